@@ -1,0 +1,1 @@
+"""barlens: train, store and serve models of price bars."""

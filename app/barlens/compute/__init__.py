@@ -1,0 +1,1 @@
+"""Device choice, the context pool, and the numerical primitives."""

@@ -1,0 +1,1 @@
+"""Named tables, kept as immutable chunks."""

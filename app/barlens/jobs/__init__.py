@@ -1,0 +1,1 @@
+"""Accepting, running and cancelling work."""

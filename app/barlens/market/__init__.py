@@ -1,0 +1,1 @@
+"""Reading files, and turning bars into features and labels."""

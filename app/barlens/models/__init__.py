@@ -1,0 +1,1 @@
+"""Fitting, scoring, applying and saving models. No HTTP or SQL."""

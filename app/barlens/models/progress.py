@@ -1,0 +1,9 @@
+"""How a fit says how far it has come."""
+
+from collections.abc import Callable
+
+Progress = Callable[[float], None]
+"""Takes the share of one step that is done, from 0 to 1."""
+
+StageProgress = Callable[[str, float], None]
+"""Takes the running stage's name and the share of the whole job that is done."""

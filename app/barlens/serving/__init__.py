@@ -1,0 +1,1 @@
+"""Answering requests from stored models."""
