@@ -1,7 +1,8 @@
 """Array types, and matrices that are too large to hold whole."""
 
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,3 +30,52 @@ def blocks(rows: int, columns: int, values: int = BLOCK_VALUES) -> Iterator[slic
     """Consecutive slices that cover `rows`, each of about `values` cells."""
     step = max(1, values // max(1, columns))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+@dataclass(frozen=True)
+class ChosenRows:
+    """Some rows of another matrix, by number."""
+
+    source: Rows
+    numbers: Indices
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.numbers), self.source.shape[1]
+
+    def __getitem__(self, rows: slice | Indices, /) -> Float64:
+        numbers = self.numbers[rows]
+        # A slice of the source is quicker than a gather.
+        if len(numbers) and (np.diff(numbers) == 1).all():
+            return self.source[numbers[0] : numbers[-1] + 1]
+        return self.source[numbers]
+
+
+@dataclass(frozen=True)
+class MappedRows:
+    """Another matrix, seen through a function of its rows."""
+
+    source: Rows
+    convert: Callable[[Float64], Float64]
+    columns: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.source.shape[0], self.columns
+
+    def __getitem__(self, rows: slice | Indices, /) -> Float64:
+        return self.convert(self.source[rows])
+
+
+def spread_sample(rows: int, most: int) -> Indices:
+    """Up to `most` row numbers, evenly spaced from the first row to the last."""
+    return np.linspace(0, rows - 1, min(rows, most)).round().astype(np.int64)
+
+
+def require_array(array: NDArray[Any], dtype: type[np.generic], *shape: int) -> None:
+    """Raises ValueError unless a stored array has this type and shape, and finite values."""
+    if array.dtype != dtype or array.shape != shape:
+        found = f"{array.dtype} {array.shape}"
+        raise ValueError(f"expected an array of {np.dtype(dtype)} {shape}, found {found}")
+    if not np.isfinite(array).all():
+        raise ValueError("an array holds a value that is not finite")
