@@ -1,0 +1,124 @@
+"""Finds the best OpenCL device that really works, without opening one in this process."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from typing import Self
+
+import pyopencl as cl
+
+from barlens.compute.environment import prepare_environment
+from barlens.errors import UnavailableError
+from barlens.schema import Schema
+from barlens.settings import Backend
+
+LISTING_PREFIX = "devices: "
+
+_SELF_TEST = (sys.executable, "-P", "-m", "barlens.compute.self_test")
+_SELF_TEST_SECONDS = 60
+_FAULT_CHARACTERS = 300
+_ADVICE = (
+    "Install your GPU's OpenCL driver or, for the CPU, PoCL and a linker "
+    "(Debian and Ubuntu: apt install pocl-opencl-icd binutils libc6-dev)."
+)
+
+
+class DeviceAddress(Schema):
+    """What another process on this machine needs to open the same device."""
+
+    name: str
+    driver: str
+    platform_number: int
+    device_number: int
+
+    @classmethod
+    def of(cls, device: cl.Device, platform_number: int, device_number: int) -> Self:
+        return cls(
+            name=device.name.strip(),
+            driver=f"{device.platform.name} {device.driver_version}".strip(),
+            platform_number=platform_number,
+            device_number=device_number,
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.driver})"
+
+
+class DeviceTest(Schema):
+    device: DeviceAddress
+    fault: str | None
+    """None if the device passed."""
+
+
+class DeviceChoice(Schema):
+    device: DeviceAddress | None
+    """None means NumPy."""
+    reason: str
+    """For the operator: what was chosen, what failed, and what to install."""
+
+
+def choose_device(backend: Backend, device: str | None = None) -> DeviceChoice:
+    """The best working device whose name or driver holds `device`, else NumPy."""
+    if backend == "numpy":
+        return DeviceChoice(device=None, reason="BARLENS_BACKEND is numpy.")
+    faults = []
+    try:
+        for test in run_self_tests(device, until_one_passes=True):
+            if test.fault is None:
+                reason = " ".join([f"{test.device} passed its self-test.", *faults])
+                return DeviceChoice(device=test.device, reason=reason)
+            faults.append(f"{test.device} failed its self-test: {test.fault}.")
+    except UnavailableError as error:
+        faults.append(error.detail)
+    if device and not faults:
+        reason = f"No OpenCL device matches BARLENS_DEVICE={device}. See `barlens devices`."
+    else:
+        reason = " ".join([*(faults or ["No OpenCL device was found."]), _ADVICE])
+    if backend == "opencl":
+        raise UnavailableError("no_device", f"BARLENS_BACKEND is opencl. {reason}")
+    return DeviceChoice(device=None, reason=reason)
+
+
+def run_self_tests(name: str | None = None, *, until_one_passes: bool = False) -> list[DeviceTest]:
+    """Tests the devices that match `name`, best first, each in a process of its own."""
+    prepare_environment()
+    tests: list[DeviceTest] = []
+    while True:
+        devices, fault = _test_in_child(len(tests), name or "")
+        if len(tests) < len(devices):
+            tests.append(DeviceTest(device=devices[len(tests)], fault=fault))
+        if len(tests) >= len(devices) or (until_one_passes and fault is None):
+            return tests
+
+
+def _test_in_child(rank: int, name: str) -> tuple[list[DeviceAddress], str | None]:
+    # A warm cache would hide a missing linker.
+    with tempfile.TemporaryDirectory(prefix="barlens-self-test-") as cold_cache:
+        try:
+            child = subprocess.run(
+                [*_SELF_TEST, str(rank), name],
+                env=os.environ | {"POCL_CACHE_DIR": cold_cache},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_SELF_TEST_SECONDS,
+            )
+            output, fault = child.stdout, _fault_of(child)
+        except subprocess.TimeoutExpired as error:
+            output, fault = error.stdout or b"", f"no answer in {_SELF_TEST_SECONDS} s"
+    for line in output.decode(errors="replace").splitlines():
+        if line.startswith(LISTING_PREFIX):
+            listing = json.loads(line.removeprefix(LISTING_PREFIX))
+            return [DeviceAddress(**fields) for fields in listing], fault
+    raise UnavailableError("no_device", f"The OpenCL devices could not be listed: {fault}.")
+
+
+def _fault_of(child: subprocess.CompletedProcess[bytes]) -> str | None:
+    if child.returncode == 0:
+        return None
+    lines = child.stderr.decode(errors="replace").strip().splitlines()
+    words = [lines[-1][:_FAULT_CHARACTERS]] if lines else []
+    if child.returncode < 0 or not lines:
+        words.append(f"the process ended with status {child.returncode}")
+    return "; ".join(words)

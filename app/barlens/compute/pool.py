@@ -1,0 +1,192 @@
+"""One OpenCL context that many threads share."""
+
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from queue import LifoQueue
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from barlens.compute.program import Family, Program
+from barlens.errors import UnavailableError
+from barlens.metrics import KERNEL_LAUNCHES, POOL_WAIT_SECONDS
+from barlens.schema import Schema
+
+Buffer: TypeAlias = cl.Buffer
+
+_GPU_GROUP = 64
+
+
+@dataclass(frozen=True)
+class Output:
+    """A contiguous array that a kernel may read and write. It is up to date after the launch."""
+
+    array: NDArray[Any]
+
+
+Argument: TypeAlias = Buffer | Output | NDArray[Any] | np.generic | int | float | cl.LocalMemory
+
+
+class PoolStatus(Schema):
+    slots: int
+    busy: int
+
+
+@dataclass
+class _Slot:
+    """A kernel object holds its arguments, so two threads must never share one."""
+
+    queue: cl.CommandQueue
+    kernels: dict[tuple[Program, str], cl.Kernel] = field(default_factory=dict)
+
+
+class DevicePool:
+    """The context, built programs and buffers are shared. Each launch borrows a slot.
+
+    Every method returns once the device has finished, and raises UnavailableError if it failed.
+    """
+
+    def __init__(self, device: cl.Device, slots: int, family: Family | None = None) -> None:
+        self.family = family or _family_of(device)
+        self.compute_units: int = device.max_compute_units
+        self.max_buffer_bytes: int = device.max_mem_alloc_size
+        self._device = device
+        self._slots = slots
+        self._programs: dict[Program, cl.Program] = {}
+        self._building = threading.Lock()
+        # A CPU works on the caller's arrays where they lie.
+        in_place = _family_of(device) != "gpu" and self.family != "gpu"
+        self._placement = cl.mem_flags.USE_HOST_PTR if in_place else cl.mem_flags.COPY_HOST_PTR
+        # The slot used last has its kernel objects made already.
+        self._free: LifoQueue[_Slot] = LifoQueue()
+        with device_errors():
+            self._context = cl.Context([device])
+            for _ in range(slots):
+                self._free.put(_Slot(cl.CommandQueue(self._context)))
+
+    def status(self) -> PoolStatus:
+        return PoolStatus(slots=self._slots, busy=self._slots - self._free.qsize())
+
+    def tiles(self, program: Program) -> Mapping[str, int]:
+        return program.tiles[self.family]
+
+    def upload(self, array: NDArray[Any]) -> Buffer:
+        """A read-only buffer, for several launches. Do not change the array while it lives."""
+        return self._buffer(np.ascontiguousarray(array), cl.mem_flags.READ_ONLY)
+
+    def allocate(self, size_bytes: int) -> Buffer:
+        """Uninitialised memory that stays on the device."""
+        with device_errors():
+            return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(1, size_bytes))
+
+    def launch(
+        self,
+        program: Program,
+        kernel_name: str,
+        items: int,
+        *arguments: Argument,
+        group: int | None = None,
+    ) -> None:
+        """Runs a kernel on `items` work-items, rounded up to whole groups: it must check its id.
+
+        A group is 1 item on a CPU and 64 on a GPU, unless given. A bare array is a read-only
+        input, an int is an `int`, and a float is a `float`.
+        """
+        if items == 0:
+            return
+        values = [self._kernel_value(argument) for argument in arguments]
+        with device_errors():
+            built = self._built(program)
+        with self._slot() as slot:
+            if (program, kernel_name) not in slot.kernels:
+                slot.kernels[program, kernel_name] = cl.Kernel(built, kernel_name)
+            kernel = slot.kernels[program, kernel_name]
+            group = group or self._group_size(kernel)
+            done = kernel(slot.queue, (-(-items // group) * group,), (group,), *values)
+            KERNEL_LAUNCHES.labels(kernel_name).inc()
+            for argument, value in zip(arguments, values, strict=True):
+                if isinstance(argument, Output) and argument.array.size:
+                    cl.enqueue_copy(slot.queue, argument.array, value)
+            done.wait()
+
+    def compile(self, program: Program) -> None:
+        """Does now the work that the first launch of each of the program's kernels would do."""
+        with device_errors():
+            # PoCL makes machine code only for a launch, or when it is asked for the binaries.
+            self._built(program).get_info(cl.program_info.BINARY_SIZES)
+
+    def close(self) -> None:
+        """Waits for running launches, then frees the kernels and programs."""
+        slots = [self._free.get() for _ in range(self._slots)]
+        self._programs.clear()
+        for slot in slots:
+            slot.kernels.clear()
+            self._free.put(slot)
+
+    @contextmanager
+    def _slot(self) -> Iterator[_Slot]:
+        asked_at = time.perf_counter()
+        slot = self._free.get()
+        try:
+            POOL_WAIT_SECONDS.observe(time.perf_counter() - asked_at)
+            with device_errors():
+                try:
+                    yield slot
+                except cl.Error:
+                    # A failed command can spoil its queue for those that follow.
+                    failed, slot = slot, _Slot(cl.CommandQueue(self._context))
+                    failed.queue.finish()
+                    raise
+        finally:
+            self._free.put(slot)
+
+    def _built(self, program: Program) -> cl.Program:
+        if program not in self._programs:
+            with self._building, warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)
+                if program not in self._programs:
+                    source = program.source(self.family)
+                    self._programs[program] = cl.Program(self._context, source).build(["-w"])
+        return self._programs[program]
+
+    def _group_size(self, kernel: cl.Kernel) -> int:
+        if self.family != "gpu":
+            return 1
+        most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
+        return min(_GPU_GROUP, most)
+
+    def _kernel_value(self, argument: Argument) -> Any:
+        if isinstance(argument, Output):
+            return self._buffer(argument.array, cl.mem_flags.READ_WRITE)
+        if isinstance(argument, np.ndarray):
+            return self.upload(argument)
+        if isinstance(argument, int):
+            return np.int32(argument)
+        return np.float32(argument) if isinstance(argument, float) else argument
+
+    def _buffer(self, array: NDArray[Any], access: int) -> Buffer:
+        if not array.size:  # OpenCL has no empty buffers.
+            return self.allocate(1)
+        with device_errors():
+            return cl.Buffer(self._context, access | self._placement, hostbuf=array)
+
+
+@contextmanager
+def device_errors() -> Iterator[None]:
+    try:
+        yield
+    except cl.Error as error:
+        detail = f"The OpenCL device failed: {error}. Try again, or set BARLENS_BACKEND=numpy."
+        raise UnavailableError("device_error", detail) from error
+
+
+def _family_of(device: cl.Device) -> Family:
+    if not device.type & cl.device_type.CPU:
+        return "gpu"
+    return "avx512" if device.native_vector_width_float >= 16 else "simd"
