@@ -1,0 +1,1 @@
+"""Three hidden layers from the cluster softmax and the features to buy and sell."""

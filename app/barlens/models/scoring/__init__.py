@@ -1,0 +1,1 @@
+"""What a forecast is worth on given rows, beside the naive forecast."""

@@ -1,0 +1,85 @@
+"""Puts a report together from scored rows."""
+
+from typing import Any
+
+import numpy as np
+
+from barlens.arrays import Float64
+from barlens.market.spacing import iso_times
+from barlens.models.scoring import figures
+from barlens.models.scoring.intervals import Blocks, Estimate
+from barlens.models.scoring.report import OverallReport, Report, SideReport
+from barlens.models.scoring.scored import Scored
+from barlens.models.scoring.signals import signals
+from barlens.models.scoring.verdict import beats_naive, verdict
+
+
+def build_report(scored: Scored, horizon: int, threshold: float, cost_bps: float) -> Report:
+    """`horizon` is how many rows ahead the labels and returns look."""
+    rows, in_sample_rows = len(scored), int(scored.in_sample.sum())
+    blocks = Blocks(rows, horizon)
+    positions = signals(scored.probabilities, threshold).astype(np.float64)
+    overall = _overall(scored, positions, cost_bps, blocks)
+    period = iso_times(scored.time[[0, -1]]) if scored.time is not None and rows else (None, None)
+    return Report(
+        verdict=verdict(overall, rows, in_sample_rows),
+        beats_naive=beats_naive(overall, in_sample_rows),
+        rows=rows,
+        start=period[0],
+        end=period[1],
+        horizon=horizon,
+        threshold=threshold,
+        cost_bps=cost_bps,
+        in_sample_rows=in_sample_rows,
+        buy=_side(scored, 0, positions.clip(min=0), cost_bps, blocks),
+        sell=_side(scored, 1, positions.clip(max=0), cost_bps, blocks),
+        overall=overall,
+    )
+
+
+def _overall(scored: Scored, positions: Float64, cost_bps: float, blocks: Blocks) -> OverallReport:
+    always_long = np.ones(len(scored))
+    return OverallReport(
+        signals=int(np.count_nonzero(positions)),
+        market_return_bps=figures.mean_return_bps(scored.returns, always_long, 0, blocks).value,
+        **_with_intervals(
+            gain_over_naive=figures.skill_gain(
+                scored.probabilities, scored.naive, scored.base_rates, scored.labels, blocks
+            ),
+            mean_return_bps=figures.mean_return_bps(scored.returns, positions, cost_bps, blocks),
+        ),
+    )
+
+
+def _side(
+    scored: Scored, side: int, positions: Float64, cost_bps: float, blocks: Blocks
+) -> SideReport:
+    probabilities, labels = scored.probabilities[:, side], scored.labels[:, side]
+    naive, base_rates = scored.naive[:, side], scored.base_rates[:, side]
+
+    def gain(forecast: Float64, rival: Float64) -> Estimate:
+        return figures.skill_gain(
+            forecast[:, None], rival[:, None], base_rates[:, None], labels[:, None], blocks
+        )
+
+    bins = figures.calibration_bins(probabilities, labels, blocks)
+    return SideReport(
+        training_base_rate=float(base_rates.mean()) if len(scored) else None,
+        calibration=bins,
+        signals=int(np.count_nonzero(positions)),
+        **_with_intervals(
+            base_rate=blocks.share(labels, np.ones_like(labels)),
+            brier_skill=gain(probabilities, base_rates),
+            naive_skill=gain(naive, base_rates),
+            gain_over_naive=gain(probabilities, naive),
+            auc=figures.auc(probabilities, labels, blocks),
+            calibration_error=figures.calibration_error(bins),
+            hit_rate=blocks.share(labels, positions != 0),
+            mean_return_bps=figures.mean_return_bps(scored.returns, positions, cost_bps, blocks),
+        ),
+    )
+
+
+def _with_intervals(**estimates: Estimate) -> dict[str, Any]:
+    values = {name: estimate.value for name, estimate in estimates.items()}
+    return values | {f"{name}_interval": estimate.interval for name, estimate in estimates.items()}

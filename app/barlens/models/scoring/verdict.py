@@ -1,0 +1,53 @@
+"""One sentence on whether a forecast beats the naive one, and whether its signals earned.
+
+It makes two claims, each on both sides pooled and each wrong in the model's favour at most one
+time in 40. So a worthless model is praised for anything at most one time in 20.
+"""
+
+from barlens.models.scoring.report import OverallReport
+
+# A base rate is itself an estimate, so a constant a shade nearer the truth can beat it steadily.
+# A gain that small is no forecast.
+_LEAST_GAIN = 0.001
+
+
+def beats_naive(overall: OverallReport, in_sample_rows: int) -> bool:
+    interval = overall.gain_over_naive_interval
+    return not in_sample_rows and interval is not None and interval[0] > _LEAST_GAIN
+
+
+def verdict(overall: OverallReport, rows: int, in_sample_rows: int) -> str:
+    if in_sample_rows:
+        return (
+            f"The model trained on {in_sample_rows:,} of these {rows:,} rows, so these in-sample "
+            "scores cannot show that it beats the naive forecast or that its signals earn anything."
+        )
+    return f"{_on_skill(overall)}; {_on_return(overall)}."
+
+
+def _on_skill(overall: OverallReport) -> str:
+    gain, interval = overall.gain_over_naive, overall.gain_over_naive_interval
+    if gain is None or interval is None:
+        return (
+            "There are too few rows of each outcome to tell if the model beats the naive forecast"
+        )
+    if beats_naive(overall, in_sample_rows=0):
+        return f"The model beats the naive forecast by {gain:.3f} of skill"
+    if interval[1] < -_LEAST_GAIN:
+        return f"The model is worse than the naive forecast by {-gain:.3f} of skill"
+    return "The model does not beat the naive forecast by more than chance would"
+
+
+def _on_return(overall: OverallReport) -> str:
+    mean, interval = overall.mean_return_bps, overall.mean_return_bps_interval
+    if not overall.signals:
+        return "it gave no signals, so it earned nothing"
+    if mean is None:
+        return "without returns, what its signals earned is unknown"
+    if interval is None:
+        return "it gave too few separate signals to tell if they earn anything"
+    if interval[0] > 0:
+        return f"its signals earned {mean:.3g} bps each after the stated cost"
+    if interval[1] < 0:
+        return f"its signals lost {-mean:.3g} bps each after the stated cost"
+    return "its signals earned nothing that chance would not explain"
