@@ -1,0 +1,1 @@
+"""barlens and its peers, timed side by side on real bars."""
