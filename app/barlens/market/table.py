@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
+import numpy as np
+
 from barlens.arrays import Flags, Float64, Indices, Times
 
 PRICE_COLUMNS = ("open", "high", "low", "close")
+
+# No real value is larger, and the product of two such values still fits a float64.
+LARGEST_VALUE = 1e150
 
 TableKind = Literal["bars", "table"]
 
@@ -31,3 +36,13 @@ class Table:
     def take(self, rows: slice | Indices | Flags) -> Self:
         columns = {name: values[rows] for name, values in self.columns.items()}
         return type(self)(columns, None if self.time is None else self.time[rows])
+
+    def count_broken_bars(self) -> int:
+        """Bars whose high and low do not enclose their open and close."""
+        open_, high, low, close = (self.columns[name] for name in PRICE_COLUMNS)
+        broken = (high < np.maximum(open_, close)) | (low > np.minimum(open_, close))
+        return int(np.count_nonzero(broken))
+
+    def has_swapped_prices(self) -> bool:
+        """Real feeds break a bar now and then. Columns in another order break most of them."""
+        return self.count_broken_bars() > max(len(self) / 2, 2)

@@ -1,0 +1,32 @@
+"""Made-up bars, for the demo and for tests."""
+
+import numpy as np
+
+from barlens.market.table import Table
+
+_STEPS_PER_BAR = 24
+_FIRST_MONDAY = np.datetime64("2020-01-06", "us")
+_WEEKDAY_HOURS, _WEEK_HOURS = 120, 168
+
+
+def random_walk(bars: int, seed: int) -> Table:
+    """Hourly weekday bars near 1.1, with busy and quiet hours and no direction to forecast.
+
+    A longer walk starts with the bars of a shorter one of the same seed.
+    """
+    step_rng, volume_rng = np.random.default_rng(seed).spawn(2)
+    weeks, hours = np.divmod(np.arange(bars), _WEEKDAY_HOURS)
+    activity = 1 - 0.4 * np.cos(2 * np.pi * (hours - 2) / 24)
+    steps = step_rng.standard_normal((bars, _STEPS_PER_BAR))
+    steps *= (0.001 / np.sqrt(_STEPS_PER_BAR) * activity)[:, None]
+    path = (1.1 * np.cumprod(1 + steps)).reshape(steps.shape).round(5)
+    close = path[:, -1].copy()
+    open_ = np.concatenate([[1.1], close])[:-1]
+    columns = {
+        "open": open_,
+        "high": np.maximum(open_, path.max(axis=1)),
+        "low": np.minimum(open_, path.min(axis=1)),
+        "close": close,
+        "volume": np.rint(1000 * activity * volume_rng.lognormal(0, 0.3, bars)),
+    }
+    return Table(columns, _FIRST_MONDAY + (weeks * _WEEK_HOURS + hours).astype("timedelta64[h]"))
