@@ -26,7 +26,7 @@ def skill_gain(
 
 
 def auc(probabilities: Float64, labels: Flags, blocks: Blocks) -> Estimate:
-    """From DeLong's placements: the share of the other class that each row is ranked right against."""
+    """The mean of DeLong's placements: each row's share of rightly ranked pairs."""
     if labels.all() or not labels.any():
         return Estimate()
     _, level = np.unique(probabilities, return_inverse=True)
