@@ -1,0 +1,1 @@
+"""FREL: feature weighting as regularised energy-based learning."""
