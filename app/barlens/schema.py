@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 
@@ -13,6 +13,10 @@ ModelRef = Annotated[str, StringConstraints(pattern=f"^{NAME_PATTERN}(@[1-9][0-9
 """`name` for the active version, or `name@3`."""
 
 Symbol = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]{1,64}$")]
+
+# One error is enough, and a million of them would cost gigabytes.
+Values = Annotated[list[float], Field(min_length=1, fail_fast=True)]
+ValueRows = Annotated[list[Values], Field(min_length=1, fail_fast=True)]
 
 
 class Schema(BaseModel):

@@ -7,3 +7,8 @@ Progress = Callable[[float], None]
 
 StageProgress = Callable[[str, float], None]
 """Takes the running stage's name and the share of the whole job that is done."""
+
+
+def part_of(progress: StageProgress, prefix: str, part: int, parts: int) -> StageProgress:
+    """Reports one of several equal parts of a job."""
+    return lambda stage, share: progress(f"{prefix}{stage}", (part + share) / parts)

@@ -1,0 +1,1 @@
+"""Makes each stage from training rows. Only a training process imports this."""

@@ -1,0 +1,54 @@
+"""What a stage is fitted from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from barlens.arrays import Flags, Indices, MappedRows, Rows
+from barlens.compute.backend import Compute
+from barlens.models.examples import Examples
+from barlens.models.pipeline import Pipeline
+from barlens.models.plan import Plan
+from barlens.models.stages.base import Flow
+
+
+@dataclass
+class Fitting:
+    """One fit under way. Each stage sees the training rows through the stages before it."""
+
+    plan: Plan
+    examples: Examples
+    features: Rows
+    compute: Compute
+    rng: np.random.Generator
+    pipeline: Pipeline = field(default_factory=Pipeline)
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Fields of `TrainingFacts`."""
+    assignment: Indices = field(init=False)
+    """Each row's cluster, once there are clusters."""
+
+    @property
+    def labels(self) -> Flags:
+        assert self.examples.labels is not None
+        return self.examples.labels
+
+    @property
+    def gap(self) -> int:
+        """0 where nothing says that the rows form a series."""
+        is_series = self.examples.time is not None or self.plan.horizon > 1
+        return self.plan.gap if is_series else 0
+
+    def view(self, result: Callable[[Flow], Any]) -> Rows:
+        """One result of the stages fitted so far, for every row, computed on demand."""
+        pipeline = self.pipeline
+
+        def convert(raw: Any) -> Any:
+            return result(pipeline.run("softmax", raw, self.compute))
+
+        return MappedRows(self.features, convert, convert(self.features[:1]).shape[1])
+
+    def resolve(self, **params: Any) -> None:
+        """Records the values that the data gave to parameters left at their defaults."""
+        self.plan = self.plan.model_copy(update={"params": self.plan.params | params})

@@ -1,0 +1,98 @@
+"""Turns a table, or lists of numbers, into a model's unscaled feature rows."""
+
+from collections.abc import Callable, Iterable, Sequence
+from difflib import get_close_matches
+
+import numpy as np
+
+from barlens.arrays import Flags, Float64, Rows, blocks
+from barlens.errors import InvalidInputError
+from barlens.market.features import bar_features
+from barlens.market.recipe import Recipe
+from barlens.market.table import Table
+
+# Squares and sums of anything below this stay finite.
+LARGEST_VALUE = 1e100
+_METATRADER_EMPTY_VALUE = 1.79e308
+
+
+def list_names(names: Iterable[str], most: int = 8) -> str:
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more
+
+
+def require_usable(values: Float64, place: Callable[..., str]) -> None:
+    """Refuses values too large to be data. `place` puts a value's indices into words."""
+    too_large = np.abs(values) > LARGEST_VALUE
+    if not too_large.any():
+        return
+    position = tuple(np.argwhere(too_large)[0])
+    cause = (
+        "MetaTrader's EMPTY_VALUE: the indicator was not ready. Wait for it, or leave the row out."
+        if abs(values[position]) >= _METATRADER_EMPTY_VALUE
+        else f"past the limit of {LARGEST_VALUE:g}. Check how it was computed."
+    )
+    raise InvalidInputError(
+        "value_too_large", f"{place(*position)} is {values[position]:g}, which is {cause}"
+    )
+
+
+def rows_as_matrix(rows: Sequence[Sequence[float]], width: int) -> Float64:
+    for number, row in enumerate(rows):
+        if len(row) != width:
+            raise InvalidInputError(
+                "wrong_width", f"rows[{number}] has {len(row)} values, and {width} are expected."
+            )
+    matrix = np.array(rows, np.float64)
+    require_usable(matrix, "rows[{}][{}]".format)
+    return matrix
+
+
+def column_of(table: Table, name: str) -> Float64:
+    if name not in table.columns:
+        by_lower_case = {known.lower(): known for known in table.columns}
+        similar = get_close_matches(name.lower(), by_lower_case, n=1)
+        hint = f" Did you mean {by_lower_case[similar[0]]!r}?" if similar else ""
+        raise InvalidInputError(
+            "unknown_column",
+            f"The data has no numeric column {name!r}. It has {list_names(table.columns)}.{hint}",
+        )
+    values = table.columns[name]
+    require_usable(values, lambda row: f"Row {row + 1} of column {name!r}")
+    return values
+
+
+def warm_up_rows(recipe: Recipe | None) -> int:
+    """How many of a table's first rows give no feature row."""
+    return recipe.bars_needed - 1 if recipe else 0
+
+
+def complete_rows(table: Table, features: Sequence[str], recipe: Recipe | None) -> Flags:
+    """For each of the table's rows, whether it has a value for every feature."""
+    complete = np.arange(len(table)) >= warm_up_rows(recipe)
+    for name in () if recipe else features:
+        complete &= ~np.isnan(column_of(table, name))
+    return complete
+
+
+def feature_rows(table: Table, features: Sequence[str], recipe: Recipe | None) -> Rows:
+    """A row for each of the table's, less the first `warm_up_rows`."""
+    if recipe:
+        require_bars(table)
+        return bar_features(table, recipe)
+    columns = [column_of(table, name) for name in features]
+    matrix = np.empty((len(table), len(columns)))
+    # By blocks, since writing a whole column across a wide matrix misses the cache on every row.
+    for block in blocks(len(table), len(columns), 1 << 20):
+        matrix[block] = np.array([column[block] for column in columns]).T
+    return matrix
+
+
+def require_bars(table: Table) -> None:
+    if table.kind != "bars":
+        raise InvalidInputError(
+            "not_bars",
+            "`recipe` and `label`, and models built with them, need bars: time, open, high, low "
+            f"and close. This is a table of {list_names(table.columns)}.",
+        )

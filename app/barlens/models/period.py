@@ -1,0 +1,64 @@
+"""`from` and `to`, wherever a request names part of a dataset."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from barlens.errors import InvalidInputError
+from barlens.market.table import Table
+from barlens.market.times import parse_time
+from barlens.schema import Schema
+
+
+def _first_moment(value: object) -> object:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        return value
+    try:
+        return parse_time(value).item()
+    except InvalidInputError as error:
+        raise ValueError(error.detail) from error
+
+
+def _last_moment(value: object) -> object:
+    moment = _first_moment(value)
+    is_date = isinstance(value, str) and len(value) <= len("2024-01-31") and not value.isdigit()
+    if is_date and isinstance(moment, datetime):
+        return moment + (timedelta(days=1) - timedelta(microseconds=1))
+    return moment
+
+
+class Period(Schema):
+    start: Annotated[
+        datetime | None, BeforeValidator(_first_moment, json_schema_input_type=str | float | None)
+    ] = Field(None, alias="from")
+    """The first time to use, in ISO 8601 or as an epoch."""
+
+    end: Annotated[
+        datetime | None, BeforeValidator(_last_moment, json_schema_input_type=str | float | None)
+    ] = Field(None, alias="to")
+    """The last time to use. A date alone includes that whole day."""
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.start and self.end and self.start > self.end:
+            raise ValueError("`from` is later than `to`")
+        return self
+
+    def rows_of(self, table: Table) -> range:
+        """The numbers of the table's rows that lie in the period."""
+        if self.start is None and self.end is None:
+            return range(len(table))
+        if table.time is None:
+            raise InvalidInputError(
+                "no_time_column", "`from` and `to` need data with times. Leave them out."
+            )
+        start, end = self.start or datetime.min, self.end or datetime.max
+        first = int(table.time.searchsorted(np.datetime64(start, "us")))
+        stop = int(table.time.searchsorted(np.datetime64(end, "us"), side="right"))
+        if first == stop:
+            raise InvalidInputError(
+                "empty_period", "No row lies between `from` and `to`. Check the dataset's times."
+            )
+        return range(first, stop)

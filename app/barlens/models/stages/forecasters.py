@@ -1,0 +1,37 @@
+"""The rule set and the network, as stages."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from barlens.models.perceptron.network import Network
+from barlens.models.rules.ruleset import RuleSet
+from barlens.models.stages.base import Flow, Route, Widths
+
+
+@dataclass(frozen=True)
+class Rules:
+    ruleset: RuleSet
+
+    serves: ClassVar[Route | None] = "probability"
+    runs_for: ClassVar[tuple[Route, ...]] = ("probability",)
+
+    def apply(self, flow: Flow) -> None:
+        # Unscaled, so that a rule's bounds read in the features' own units.
+        flow.probabilities, flow.deciding_rules = self.ruleset.predict(flow.raw[:, flow.kept])
+
+    def check(self, widths: Widths) -> None:
+        self.ruleset.check(widths.selected)
+
+
+@dataclass(frozen=True)
+class Perceptron:
+    network: Network
+
+    serves: ClassVar[Route | None] = "probability"
+    runs_for: ClassVar[tuple[Route, ...]] = ("probability",)
+
+    def apply(self, flow: Flow) -> None:
+        flow.probabilities = self.network.predict(flow.standardised, flow.softmax)
+
+    def check(self, widths: Widths) -> None:
+        self.network.check(widths.features, widths.clusters)
