@@ -1,0 +1,156 @@
+"""Counts the rows that hold every item of an itemset, on bitsets."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barlens.arrays import Flags, blocks
+from barlens.compute.backend import Compute
+from barlens.compute.pool import Buffer, DevicePool, Output
+from barlens.compute.program import Program
+
+Int32 = NDArray[np.int32]
+Bitsets = NDArray[np.uint64]
+"""(items, words): one bit a row, padded with zeros."""
+
+ROWS_PER_WORD = 64
+
+ITEMSETS = Program(
+    "itemsets",
+    {
+        "avx512": {"VECTORS": 16, "RUN": 16, "LANES": 1, "PLAIN": 1},
+        "simd": {"VECTORS": 16, "RUN": 16, "LANES": 1, "PLAIN": 1},
+        "gpu": {"VECTORS": 2, "RUN": 1, "LANES": 32, "PLAIN": 1},
+    },
+)
+
+_VECTOR_WORDS = 8
+_NUMPY_WORD_SECONDS = 1e-9
+_NUMPY_ITEMSET_SECONDS = 20e-9
+# From this many words a prefix, a Python loop over the prefixes is quicker than gathering them.
+_LOOP_WORDS = 4096
+
+
+def pack_rows(flags: Flags) -> Bitsets:
+    """From (items, rows)."""
+    items, rows = flags.shape
+    packed = np.zeros((items, -(-rows // ROWS_PER_WORD) * 8), np.uint8)
+    packed[:, : -(-rows // 8)] = np.packbits(flags, axis=1)
+    return packed.view(np.uint64)
+
+
+def count_bits(bitsets: Bitsets) -> Int32:
+    counts: Int32 = np.bitwise_count(bitsets).sum(axis=1, dtype=np.int32)
+    return counts
+
+
+@dataclass(frozen=True)
+class Itemsets:
+    """Prefix p, extended in turn by each item of `extensions[begin[p] : end[p]]`."""
+
+    prefixes: Int32
+    """(prefixes, length), where the length may be 0."""
+
+    extensions: Int32
+    begin: Int32
+    end: Int32
+
+    @classmethod
+    def from_pairs(cls, prefixes: Int32, parents: NDArray[np.integer], items: Int32) -> Self:
+        """`prefixes[parents[i]]` extended by `items[i]`, for `parents` in ascending order."""
+        numbers = np.arange(len(prefixes) + 1, dtype=parents.dtype)
+        starts = np.searchsorted(parents, numbers).astype(np.int32)
+        used = np.flatnonzero(np.diff(starts))
+        return cls(prefixes[used], items, starts[used], starts[used + 1])
+
+    @cached_property
+    def offsets(self) -> Int32:
+        """(prefixes + 1,): the number of each prefix's first itemset, then their total."""
+        return np.concatenate([[0], np.cumsum(self.end - self.begin)], dtype=np.int32)
+
+    def __len__(self) -> int:
+        return int(self.offsets[-1])
+
+    def expand(self, numbers: NDArray[np.integer]) -> tuple[Int32, Int32]:
+        """The prefix number and last item of each of these itemsets, given in ascending order."""
+        sizes = np.diff(np.searchsorted(numbers, self.offsets))
+        parents = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        places = numbers + np.repeat(self.begin - self.offsets[:-1], sizes)
+        return parents, self.extensions[places]
+
+
+class ItemsetCounter:
+    """Counts itemsets in one set of rows. The bitsets go to the device once."""
+
+    def __init__(self, bitsets: Bitsets, compute: Compute) -> None:
+        self._bitsets = bitsets
+        self._compute = compute
+        self._uploaded: Buffer | None = None
+
+    def count(self, itemsets: Itemsets) -> Int32:
+        """(len(itemsets),)"""
+        words = self._bitsets.shape[1]
+        if not len(itemsets) or not words:
+            return np.zeros(len(itemsets), np.int32)
+        seconds = len(itemsets) * (words * _NUMPY_WORD_SECONDS + _NUMPY_ITEMSET_SECONDS)
+        if pool := self._compute.device_for(seconds, self._bitsets.nbytes):
+            return self._count_on_device(itemsets, pool)
+        if len(itemsets) * words >= _LOOP_WORDS * len(itemsets.prefixes):
+            return self._count_by_prefix(itemsets)
+        return self._count_in_blocks(itemsets)
+
+    def _count_by_prefix(self, itemsets: Itemsets) -> Int32:
+        counts = np.empty(len(itemsets), np.int32)
+        for number, prefix in enumerate(itemsets.prefixes):
+            rows = np.bitwise_and.reduce(self._bitsets[prefix])
+            items = itemsets.extensions[itemsets.begin[number] : itemsets.end[number]]
+            own_counts = counts[itemsets.offsets[number] :]
+            for block in blocks(len(items), len(rows)):
+                common = self._bitsets[items[block]]
+                common &= rows
+                own_counts[block] = count_bits(common)
+        return counts
+
+    def _count_in_blocks(self, itemsets: Itemsets) -> Int32:
+        counts = np.empty(len(itemsets), np.int32)
+        parents, items = itemsets.expand(np.arange(len(itemsets)))
+        for block in blocks(len(counts), self._bitsets.shape[1]):
+            common = self._bitsets.take(items[block], axis=0)
+            for column in itemsets.prefixes.take(parents[block], axis=0).T:
+                common &= self._bitsets.take(column, axis=0)
+            counts[block] = count_bits(common)
+        return counts
+
+    def _count_on_device(self, itemsets: Itemsets, pool: DevicePool) -> Int32:
+        tiles = pool.tiles(ITEMSETS)
+        block_words = tiles["VECTORS"] * _VECTOR_WORDS
+        if self._uploaded is None:
+            self._uploaded = pool.upload(_in_blocks(self._bitsets, block_words))
+        items, words = self._bitsets.shape
+        counts = np.zeros(len(itemsets), np.int32)
+        pool.launch(
+            ITEMSETS,
+            "count_itemsets",
+            -(-len(itemsets.prefixes) // tiles["RUN"]) * tiles["LANES"],
+            *(self._uploaded, -(-words // block_words), items),
+            *(itemsets.prefixes, *itemsets.prefixes.shape),
+            *(itemsets.extensions, itemsets.begin, itemsets.end, itemsets.offsets),
+            Output(counts),
+        )
+        return counts
+
+
+def _in_blocks(bitsets: Bitsets, block_words: int) -> Bitsets:
+    """(blocks, items, block_words), aligned for the kernel's vectors."""
+    items, words = bitsets.shape
+    starts = range(0, words, block_words)
+    size = len(starts) * items * block_words
+    memory = np.zeros(size + _VECTOR_WORDS, np.uint64)
+    skip = -(memory.ctypes.data // memory.itemsize) % _VECTOR_WORDS
+    blocked = memory[skip : skip + size].reshape(len(starts), items, block_words)
+    for block, start in zip(blocked, starts, strict=True):
+        block[:, : words - start] = bitsets[:, start : start + block_words]
+    return blocked

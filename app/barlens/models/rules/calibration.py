@@ -1,0 +1,65 @@
+"""Turns a rule's score into a probability, from rows that the rule was not mined on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+from scipy.special import betaln, expit, xlogy
+
+from barlens.arrays import Flags, Float64
+
+UNMATCHED = -1.0
+"""The score of a row that meets no rule."""
+
+# Each frequency is shrunk as if this many more rows had come in at the base rate.
+_PRIOR_ROWS = 2.0
+# The log odds against there being a pattern at all. Isotonic steps fit noise a little.
+_DOUBT = 2.0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scores: Float64
+    probabilities: Float64
+    unmatched: float
+
+    def apply(self, scores: Float64) -> Float64:
+        return np.interp(scores, self.scores, self.probabilities)
+
+
+def fit_calibration(scores: Float64, label: Flags, base_rate: float, overlap: float) -> Calibration:
+    """From held-out rows' deciding scores and labels. `overlap` rows count as one observation."""
+    levels, level = np.unique(np.append(scores, UNMATCHED), return_inverse=True)
+    rows = np.bincount(level[:-1], minlength=len(levels)) / overlap
+    hits = np.bincount(level[:-1], label, len(levels)) / overlap
+    if len(levels) == 1 or base_rate in (0, 1):
+        return Calibration(np.zeros(1), np.array([base_rate]), base_rate)
+
+    # Level 0, the unmatched rows, is a step of its own.
+    starts = np.append(0, isotonic_regression(hits[1:] / rows[1:], weights=rows[1:]).blocks + 1)
+    rows, hits = np.add.reduceat(rows, starts[:-1]), np.add.reduceat(hits, starts[:-1])
+    rates = (hits + _PRIOR_ROWS * base_rate) / (rows + _PRIOR_ROWS)
+    # Shrinking a small step more than its neighbours can put it out of order.
+    rates[1:] = isotonic_regression(rates[1:], weights=rows[1:]).x
+    rates = base_rate + _belief(hits, rows, base_rate) * (rates - base_rate)
+    return Calibration(levels[1:], np.repeat(rates, np.diff(starts))[1:], float(rates[0]))
+
+
+def rows_per_observation(label: Flags, gap: int) -> float:
+    """How many rows it takes to tell as much as an independent one, when labels overlap."""
+    centred = label - label.mean()
+    if gap < 2 or not centred.any():
+        return 1.0
+    # The variance of a moving sum, against what independent rows would give.
+    span = min(gap, max(1, len(label) // 10))
+    totals = np.append(0, np.cumsum(centred))
+    return max(1.0, float(np.mean((totals[span:] - totals[:-span]) ** 2) / (span * centred.var())))
+
+
+def _belief(hits: Float64, rows: Float64, base_rate: float) -> float:
+    """The probability that the steps have rates of their own, and not all the base rate."""
+    misses = rows - hits
+    prior_hits, prior_misses = _PRIOR_ROWS * base_rate, _PRIOR_ROWS * (1 - base_rate)
+    own = betaln(hits + prior_hits, misses + prior_misses) - betaln(prior_hits, prior_misses)
+    shared = xlogy(hits, base_rate) + xlogy(misses, 1 - base_rate)
+    return float(expit(np.sum(own - shared) - _DOUBT))
