@@ -1,23 +1,26 @@
-"""Trains the perceptron."""
+"""Trains the perceptron, and stops once rows held back from it stop improving."""
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+import sklearn
+from threadpoolctl import ThreadpoolController
 
-from barlens.arrays import Flags, Rows
+from barlens.arrays import Flags, Float64, Indices, Rows
 from barlens.models.perceptron.inputs import encode_all, fit_inputs
-from barlens.models.perceptron.layers import (
-    OUTCOMES,
-    backpropagate,
-    cross_entropy,
-    forward,
-    outcome_shares,
-    parameter_count,
-    unpack,
-)
-from barlens.models.perceptron.network import Network
+from barlens.models.perceptron.learner import Learner
+from barlens.models.perceptron.network import OUTCOME_SIDES, Layer, Network
 from barlens.models.perceptron.params import PerceptronParams
+from barlens.models.perceptron.validation import Validation
 from barlens.models.progress import Progress
 from barlens.models.splits import spread_split
+
+_HELD_SHARE = 0.15
+_PATIENCE = 5
+_LEAST_PROGRESS = 1e-4
+# An outcome that never came counts as this many rows, so that its logit is finite.
+_UNSEEN_ROWS = 0.01
+
+# Finding the loaded libraries takes longer than a small fit's epochs, so it is done once.
+_THREADS = ThreadpoolController()
 
 
 def fit_network(
@@ -29,38 +32,51 @@ def fit_network(
     rng: np.random.Generator,
     progress: Progress,
 ) -> Network:
-    with threadpool_limits(1):
+    """From standardised features (n, width), softmax (n, clusters) and labels (n, 2)."""
+    outcomes = labels[:, 0] + 2 * labels[:, 1].astype(np.int64)
+    counts = np.bincount(outcomes, minlength=len(OUTCOME_SIDES)).clip(min=_UNSEEN_ROWS)
+    prior_logits = np.log(counts / counts.sum())
+    learning_rows, held_rows = _split(len(labels), gap)
+    # BLAS sums in an order that depends on its thread count, and training magnifies the rounding.
+    with (
+        _THREADS.limit(limits=1, user_api="blas"),
+        sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
         inputs = fit_inputs(scaled, softmax, params, rng)
-        matrix = encode_all(inputs, scaled, softmax)
-        outcomes = labels[:, 0] + 2 * labels[:, 1].astype(np.int64)
-        fitting, held = spread_split(len(matrix), 0.15, gap)
-        sizes = (inputs.count, *params.hidden, OUTCOMES)
-        weights, gradient, first, second = np.zeros((4, parameter_count(sizes)), np.float32)
-        layers, gradients = unpack(weights, sizes), unpack(gradient, sizes)
-        for matrix_, _ in layers[:-1]:
-            matrix_[:] = rng.normal(size=matrix_.shape) / np.sqrt(max(1, len(matrix_)))
-        layers[-1][1][:] = np.log(np.bincount(outcomes, minlength=OUTCOMES) + 0.01)
-        average, best, curve, step = weights.copy(), weights.copy(), [], 0
-        for epoch in range(params.epochs):
-            losses = []
-            for batch in np.array_split(rng.permutation(fitting), max(8, len(fitting) // 256)):
-                if not len(batch):
-                    continue
-                step += 1
-                losses.append(backpropagate(layers, matrix[batch], outcomes[batch], gradients))
-                first += 0.1 * (gradient - first)
-                second += 0.01 * (gradient * gradient - second)
-                weights *= 1 - 3e-4
-                weights -= 3e-3 * first / (np.sqrt(second) + 1e-8)
-                average += (weights - average) * min(1, 4 / step)
-            shares = outcome_shares(forward(unpack(average, sizes), matrix[held])[-1])
-            curve.append((np.mean(losses), cross_entropy(shares, outcomes[held])))
-            lowest = int(np.argmin([point[1] for point in curve]))
-            progress((epoch + 1) / params.epochs)
-            if lowest == epoch:
-                best = average.copy()
-            if epoch - lowest >= 4:
-                break
-    return Network(
-        **vars(inputs), hidden=np.array(params.hidden), parameters=best, loss_curve=np.array(curve)
-    )
+        encoded = encode_all(inputs, scaled, softmax)
+        learner = Learner(encoded, outcomes, learning_rows, prior_logits, params.hidden, rng)
+        validation = Validation(encoded, outcomes, held_rows, prior_logits)
+        layers, loss_curve = _best_epoch(learner, validation, params.epochs, progress)
+        first, second, third, output = validation.tempered(layers)
+    return Network(inputs, first, second, third, output, loss_curve)
+
+
+def _split(rows: int, gap: int) -> tuple[Indices, Indices]:
+    learning_rows, held_rows = spread_split(rows, _HELD_SHARE, gap)
+    # A handful of rows leave none to learn from. One held row never earns trust, so the network
+    # then gives the base rates.
+    return (learning_rows, held_rows) if len(learning_rows) else (held_rows, held_rows[:1])
+
+
+def _best_epoch(
+    learner: Learner, validation: Validation, epochs: int, progress: Progress
+) -> tuple[list[Layer], Float64]:
+    """The layers with the lowest validation loss, and the loss curve (epochs run, 2)."""
+    # Less than a fraction of a nat over all the held rows is not worth more epochs.
+    least_progress = max(_LEAST_PROGRESS, _HELD_SHARE / len(validation.rows))
+    best, curve = learner.averaged_layers(), []
+    lowest = to_beat = np.inf
+    stale_epochs = 0
+    for epoch in range(1, epochs + 1):
+        training_loss, layers = learner.run_epoch(), learner.averaged_layers()
+        loss = float(validation.losses(layers).mean())
+        curve.append((training_loss, loss))
+        progress(epoch / epochs)
+        if loss < lowest:
+            best, lowest = layers, loss
+        if loss < to_beat:
+            to_beat, stale_epochs = loss - least_progress, 0
+        elif (stale_epochs := stale_epochs + 1) == _PATIENCE:
+            break
+    progress(1.0)
+    return best, np.array(curve)

@@ -1,36 +1,33 @@
 """A trained perceptron, applied in plain NumPy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from barlens.arrays import Float32, Float64, Indices, blocks, require_array
-from barlens.models.perceptron.layers import (
-    OUTCOMES,
-    Layers,
-    forward,
-    outcome_shares,
-    parameter_count,
-    unpack,
-)
+from barlens.arrays import Float32, Float64, blocks, require_array
 
-INPUT_LIMIT = 5.0
-"""Inputs are clipped at this many deviations, so that one wild bar cannot swing the answer."""
+OUTCOME_SIDES = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], dtype=np.float64)
+"""Whether buy and sell hold in each outcome. An outcome's number is buy + 2 × sell."""
 
-# Outcome number = buy + 2 × sell.
-_OUTCOME_SIDES = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], dtype=np.float64)
-_BLOCK_VALUES = 1 << 18
+# Inputs are clipped at this many deviations, so that one wild bar cannot swing the answer.
+_INPUT_LIMIT = 5.0
+_BLOCK_VALUES = 1 << 17
+
+Floats = NDArray[np.floating[Any]]
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """How features and softmax become the first layer's inputs."""
+    """How the features and the softmax become the first layer's inputs."""
 
     feature_means: Float64
     """(width,), or empty when the network reads the softmax alone."""
     feature_gains: Float64
-    """As `feature_means`: 1 ÷ deviation, or 0 for a constant feature."""
+    """Of the same shape: 1 ÷ deviation."""
     softmax_means: Float64
     """(clusters,)"""
     softmax_axes: Float64
@@ -38,33 +35,15 @@ class Inputs:
 
     @property
     def count(self) -> int:
-        return len(self.feature_means) + self.softmax_axes.shape[1]
+        return len(self.feature_means) + len(self.softmax_axes.T)
 
-    def encode(self, scaled: Float64, softmax: Float32 | Float64) -> Float64:
+    def encode(self, scaled: Float64, softmax: Floats) -> Float64:
         """(n, count) from (n, width) and (n, clusters)."""
-        features = (scaled[:, : len(self.feature_means)] - self.feature_means) * self.feature_gains
+        features = scaled[:, : len(self.feature_means)] - self.feature_means
+        features *= self.feature_gains
         components = (softmax - self.softmax_means) @ self.softmax_axes
         inputs = np.concatenate((features, components), axis=1)
-        return inputs.clip(-INPUT_LIMIT, INPUT_LIMIT, out=inputs)
-
-
-@dataclass(frozen=True)
-class Network(Inputs):
-    hidden: Indices
-    """(3,): the units in each hidden layer."""
-    parameters: Float32
-    """Every layer's weights and biases, as `layers.unpack` reads them."""
-    loss_curve: Float64
-    """(epochs, 2): cross-entropy on the training rows, and on the held-back ones."""
-
-    def predict(self, scaled: Float64, softmax: Float32) -> Float64:
-        """(n, 2) probabilities of buy and sell, from (n, width) and (n, clusters)."""
-        probabilities = np.empty((len(softmax), 2))
-        for rows in blocks(len(softmax), self._widest, _BLOCK_VALUES):
-            logits = forward(self._layers, self.encode(scaled[rows], softmax[rows]))[-1]
-            probabilities[rows] = outcome_shares(logits) @ _OUTCOME_SIDES
-        # Two rounded shares can add up to just over 1.
-        return np.minimum(probabilities, 1.0, out=probabilities)
+        return inputs.clip(-_INPUT_LIMIT, _INPUT_LIMIT, out=inputs)
 
     def check(self, width: int, clusters: int) -> None:
         features = width if self.feature_means.size else 0
@@ -72,21 +51,69 @@ class Network(Inputs):
         require_array(self.feature_gains, np.float64, features)
         require_array(self.softmax_means, np.float64, clusters)
         require_array(self.softmax_axes, np.float64, clusters, self.softmax_axes.size // clusters)
-        require_array(self.hidden, np.int64, 3)
-        if self.hidden.min() < 1:
-            raise ValueError("a hidden layer has no units")
-        require_array(self.parameters, np.float32, parameter_count(self._sizes))
+        largest = max(np.abs(array).max(initial=0) for array in vars(self).values())
+        if largest > np.sqrt(np.finfo(np.float64).max) / clusters:
+            raise ValueError("an array of the network's inputs would overflow")
+
+
+@dataclass(frozen=True)
+class Layer:
+    weights: Floats
+    """(inputs, units)"""
+    biases: Floats
+    """(units,)"""
+
+    def copy_as(self, dtype: type[np.floating[Any]]) -> Self:
+        return type(self)(self.weights.astype(dtype), self.biases.astype(dtype))
+
+
+def logits(layers: Sequence[Layer], inputs: Floats) -> Floats:
+    """(n, outcomes) from (n, inputs), with a ReLU between each layer and the next."""
+    signal = inputs
+    for depth, layer in enumerate(layers):
+        if depth:
+            np.maximum(signal, 0, out=signal)
+        signal = signal @ layer.weights
+        signal += layer.biases
+    return signal
+
+
+@dataclass(frozen=True)
+class Network:
+    inputs: Inputs
+    first: Layer
+    second: Layer
+    third: Layer
+    output: Layer
+    loss_curve: Float64
+    """(epochs, 2): cross-entropy on the training rows, and on those held back for validation."""
+
+    def predict(self, scaled: Float64, softmax: Float32) -> Float64:
+        """(n, 2) probabilities of buy and sell, from (n, width) and (n, clusters)."""
+        probabilities = np.empty((len(softmax), 2))
+        for rows in blocks(len(softmax), self._widest, _BLOCK_VALUES):
+            scores = logits(self._layers, self.inputs.encode(scaled[rows], softmax[rows]))
+            odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+            probabilities[rows] = odds @ OUTCOME_SIDES / odds.sum(axis=1, keepdims=True)
+        return probabilities
+
+    def check(self, width: int, clusters: int) -> None:
+        self.inputs.check(width, clusters)
+        inputs = self.inputs.count
+        for layer in (self.first, self.second, self.third, self.output):
+            units = len(OUTCOME_SIDES) if layer is self.output else layer.biases.size
+            require_array(layer.weights, np.float32, inputs, units)
+            require_array(layer.biases, np.float32, units)
+            inputs = units
         require_array(self.loss_curve, np.float64, self.loss_curve.size // 2, 2)
 
     @cached_property
-    def _sizes(self) -> tuple[int, ...]:
-        return (self.count, *self.hidden.tolist(), OUTCOMES)
+    def _layers(self) -> list[Layer]:
+        # In float32, BLAS's order of summing would make a row's answer depend on its batch.
+        stored = (self.first, self.second, self.third, self.output)
+        return [layer.copy_as(np.float64) for layer in stored]
 
     @cached_property
     def _widest(self) -> int:
-        return max(len(self.softmax_means), *self._sizes)
-
-    @cached_property
-    def _layers(self) -> Layers:
-        # In float32, BLAS's order of summing would make a row's answer depend on its batch.
-        return unpack(self.parameters.astype(np.float64), self._sizes)
+        units = (layer.biases.size for layer in self._layers)
+        return max(len(self.inputs.softmax_means), self.inputs.count, *units)

@@ -62,7 +62,7 @@ class Blocks:
         The interval is Wilson's, on the number of independent rows that would be as precise
         (Korn and Graubard's effective sample size), so five hits in five do not read as certain.
         """
-        smallest = min(np.count_nonzero(group) for group in groups)
+        smallest = min(int(group.sum()) for group in groups)
         if not smallest:
             return Estimate()
         value = float(values[groups[0]].mean())
