@@ -1,9 +1,11 @@
 """Compiles every kernel ahead of the first job or request."""
 
 from barlens.compute.backend import Compute
+from barlens.compute.clusters import CLUSTERS
+from barlens.compute.distances import DISTANCES
 from barlens.compute.program import Program
 
-_PROGRAMS: tuple[Program, ...] = ()
+_PROGRAMS: tuple[Program, ...] = (DISTANCES, CLUSTERS)
 
 
 def warm_up(compute: Compute) -> None:

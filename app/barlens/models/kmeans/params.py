@@ -17,7 +17,7 @@ class KMeansParams(Schema):
     """By default 500, or one for each 20 rows if that is fewer, and at least 2."""
     max_iter: int = Field(100, ge=1, le=10_000)
     """The most times that the centres are moved."""
-    tol: float = Field(1e-3, ge=0, le=1)
+    tol: float = Field(1.5e-3, ge=0, le=1)
     """Stop once an iteration lowers the mean squared distance by no more than this share."""
 
     def resolved(self, rows: int) -> Self:

@@ -1,0 +1,168 @@
+"""Passes over rows that are grouped by cluster: means, nearby rival centres, and splits."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barlens.arrays import Flags, Float32, Float64, Indices, blocks
+from barlens.compute.distances import TILES, Points, pack_panels
+from barlens.compute.dot_products import squared_norms
+from barlens.compute.pool import Argument, DevicePool, Output
+from barlens.compute.program import Program
+
+_ON_A_CPU = {"PREFETCH": 1, "COLUMN_ITEMS": 1, "PIECE_ROWS": 320}
+CLUSTERS = Program(
+    "clusters",
+    {
+        "avx512": {**TILES["avx512"], **_ON_A_CPU},
+        "simd": {**TILES["simd"], **_ON_A_CPU},
+        "gpu": {**TILES["gpu"], "PREFETCH": 0, "COLUMN_ITEMS": 64, "PIECE_ROWS": 4},
+    },
+    headers=("tiles",),
+)
+
+LISTED = 32
+"""The centres in a cluster's list. It is a whole number of panels on every device."""
+
+# A float32 sum of this many offsets is still accurate, and so many rows stay in cache.
+_SUMMED_ROWS = 1024
+_PACKED_VALUES = 1 << 22
+_SPLIT_ROUNDS = 3
+_FIRST_CUT = 0.1
+
+
+class Rivals(NamedTuple):
+    """For each row: the distance to its own centre, and the nearest other listed centre."""
+
+    own_distance: Float32
+    cluster: NDArray[np.int32]
+    distance: Float32
+
+
+class Partition:
+    """An assignment (n,) of the points to `clusters` clusters, some of which may be empty."""
+
+    def __init__(self, points: Points, assignment: Indices, clusters: int) -> None:
+        self.points = points
+        self.assignment = assignment
+        self.sizes: Indices = np.bincount(assignment, minlength=clusters)
+        self._stops = self.sizes.cumsum()
+        self._starts = self._stops - self.sizes
+        # NumPy sorts keys of up to 16 bits by radix.
+        keys = assignment.astype(np.min_scalar_type(clusters))
+        self._members = keys.argsort(kind="stable").astype(np.int32)
+
+    def members(self, cluster: int) -> NDArray[np.int32]:
+        return self._members[self._starts[cluster] : self._stops[cluster]]
+
+    def means(self, centers: Float32) -> Float32:
+        """Summed as offsets from the nearby `centers` (k, d). An empty cluster keeps its centre."""
+        points, pieces = self.points, self._pieces(_SUMMED_ROWS)
+        sums = np.empty((len(pieces), points.width), np.float32)
+        if pool := points.pool:
+            items = len(pieces) * pool.tiles(CLUSTERS)["COLUMN_ITEMS"]
+            self._launch(pool, "sum_offsets", items, pieces, centers, Output(sums))
+        else:
+            ones = np.ones(_SUMMED_ROWS, np.float32)
+            for total, (_, _, offsets) in zip(sums, self._offsets(pieces, centers), strict=True):
+                np.dot(ones[: len(offsets)], offsets, total)
+        filled = np.flatnonzero(self.sizes)
+        if len(pieces) > len(filled):
+            sums = np.add.reduceat(sums, np.searchsorted(pieces[:, 0], filled))
+        means = centers.copy()
+        means[filled] += sums / self.sizes[filled, None].astype(np.float32)
+        return means
+
+    def rivals(self, centers: Float32, lists: NDArray[np.int32]) -> Rivals:
+        """`lists` (k, LISTED) names each cluster, then at least one other; -1 fills a short list."""
+        count = self.points.count
+        rivals = Rivals(*(np.empty(count, kind) for kind in (np.float32, np.int32, np.float32)))
+        if self.points.pool:
+            self._rivals_on_device(self.points.pool, centers, lists, rivals)
+            return rivals
+        others = lists[:, 1 : len(centers)]
+        for cluster, members, offsets in self._offsets(self._pieces(_SUMMED_ROWS), centers):
+            # About the cluster's own centre, the dot-product shortcut has little to cancel.
+            steps = centers[others[cluster]] - centers[cluster]
+            scores = offsets @ (-2 * steps).T
+            scores += squared_norms(steps)
+            best = scores.argmin(axis=1)
+            rivals.own_distance[members] = own = squared_norms(offsets)
+            rivals.cluster[members] = others[cluster][best]
+            rivals.distance[members] = own + scores[np.arange(len(best)), best]
+        return rivals
+
+    def splits(self, means: Float32, clusters: Indices, seeds: Indices) -> tuple[Flags, Float64]:
+        """Cuts each of `clusters` in two, by a few rounds of 2-means from one of its rows.
+
+        Returns the rows that would leave (n,), and each cut's fall in summed squared distance.
+        """
+        pieces = np.column_stack((clusters, self._starts[clusters], self._stops[clusters]))
+        leaves = np.zeros(self.points.count, np.bool_)
+        gains = np.empty(len(clusters), np.float32)
+        if pool := self.points.pool:
+            scratch = pool.allocate(8 * len(clusters) * self.points.width)
+            inputs = means, seeds.astype(np.int32), _SPLIT_ROUNDS, _FIRST_CUT, scratch
+            outputs = Output(leaves), Output(gains)
+            self._launch(pool, "split_clusters", len(clusters), pieces, *inputs, *outputs)
+        else:
+            for number, (cluster, members, offsets) in enumerate(self._offsets(pieces, means)):
+                seed = self.points.rows[seeds[number]] - means[cluster]
+                leaves[members], gains[number] = _split(offsets, seed)
+        return leaves, gains * self.sizes[clusters]
+
+    def _pieces(self, most_rows: int) -> Indices:
+        """(pieces, 3): a cluster, and the start and stop of a run of its members."""
+        counts = -(-self.sizes // most_rows)
+        cluster = np.repeat(np.arange(len(counts)), counts)
+        within = np.arange(len(cluster)) - (counts.cumsum() - counts)[cluster]
+        start = self._starts[cluster] + within * most_rows
+        return np.column_stack(
+            (cluster, start, np.minimum(start + most_rows, self._stops[cluster]))
+        )
+
+    def _offsets(
+        self, pieces: Indices, centers: Float32
+    ) -> Iterator[tuple[int, NDArray[np.int32], Float32]]:
+        for cluster, start, stop in pieces.tolist():
+            members = self._members[start:stop]
+            offsets = self.points.rows.take(members, axis=0)
+            offsets -= centers[cluster]
+            yield cluster, members, offsets
+
+    def _rivals_on_device(
+        self, pool: DevicePool, centers: Float32, lists: NDArray[np.int32], rivals: Rivals
+    ) -> None:
+        pieces = self._pieces(pool.tiles(CLUSTERS)["PIECE_ROWS"])
+        width = self.points.width
+        batches = list(blocks(len(centers), LISTED * width, _PACKED_VALUES))
+        panels = pool.allocate(4 * batches[0].stop * LISTED * width)
+        for batch in batches:
+            pack_panels(pool, centers, width, lists[batch], panels)
+            first, stop = np.searchsorted(pieces[:, 0], (batch.start, batch.stop)).tolist()
+            arguments = batch.start, lists[batch], LISTED, panels, *map(Output, rivals)
+            self._launch(pool, "nearest_rivals", stop - first, pieces[first:stop], *arguments)
+
+    def _launch(
+        self, pool: DevicePool, kernel: str, items: int, pieces: Indices, *arguments: Argument
+    ) -> None:
+        grouped = self.points.buffer, self.points.width, self._members
+        pool.launch(
+            CLUSTERS, kernel, items, *grouped, pieces.astype(np.int32), len(pieces), *arguments
+        )
+
+
+def _split(offsets: Float32, offset: Float32) -> tuple[Flags, float]:
+    """The NumPy form of `split_clusters`, for one cluster's offsets from its mean."""
+    cut = _FIRST_CUT * float(offset @ offset)
+    for _ in range(_SPLIT_ROUNDS):
+        leaves = offsets @ offset > cut
+        leaving = int(np.count_nonzero(leaves))
+        if leaving in (0, len(offsets)):
+            return leaves, 0.0
+        offset = leaves.astype(np.float32) @ offsets / np.float32(leaving)
+        length, odds = float(offset @ offset), leaving / (len(offsets) - leaving)
+        cut = length * (1 - odds) / 2
+    return leaves, length * odds

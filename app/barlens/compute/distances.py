@@ -1,0 +1,128 @@
+"""Float32 rows against all of a set of centres: the nearest one, or every distance."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barlens.arrays import Float32, Indices
+from barlens.compute.backend import Compute
+from barlens.compute.dot_products import DotProducts, Floats, squared_norms
+from barlens.compute.pool import Buffer, DevicePool, Output
+from barlens.compute.program import Family, Program
+
+TILES: Mapping[Family, Mapping[str, int]] = {
+    "avx512": {"LANES": 16, "VECTORS": 2, "ROWS": 8},
+    "simd": {"LANES": 8, "VECTORS": 2, "ROWS": 5},
+    "gpu": {"LANES": 4, "VECTORS": 4, "ROWS": 4},
+}
+DISTANCES = Program("distances", TILES, headers=("tiles",))
+
+LARGEST_NORM = float(np.finfo(np.float32).max) / 64
+"""Of a row, squared. Past this, its distances could leave float32."""
+
+
+class Ranks(NamedTuple):
+    """For each row: its nearest centre, and its two least squared distances."""
+
+    nearest: NDArray[np.integer]
+    least: Floats
+    second: Floats
+
+
+def numpy_seconds(rows: int, centers: int, width: int) -> float:
+    """A guess at NumPy's time to rank the centres for each row."""
+    return 20e-6 + rows * (50e-9 + centers * (0.5e-9 + width * 10e-12))
+
+
+class Panels:
+    """Centres on a device, in the layout of `tiles.cl`."""
+
+    def __init__(self, pool: DevicePool, centers: Float32) -> None:
+        self.pool = pool
+        self._count, self._width = centers.shape
+        chosen = np.arange(self._count + -self._count % panel_size(pool), dtype=np.int32)
+        chosen[self._count :] = -1
+        self._buffer = pool.allocate(4 * len(chosen) * self._width)
+        pack_panels(pool, centers, self._width, chosen, self._buffer)
+
+    def rank(self, rows: Float32 | Buffer, count: int, softmax: Float32 | None = None) -> Ranks:
+        """Also fills `softmax` (count, k), if given."""
+        ranks = Ranks(np.empty(count, np.int32), *np.empty((2, count), np.float32))
+        if softmax is None:
+            self._launch("nearest_centers", rows, count, *ranks)
+        else:
+            self._launch("softmax_centers", rows, count, *ranks, softmax)
+        return ranks
+
+    def distances(self, rows: Float32) -> Float32:
+        matrix = np.empty((len(rows), self._count), np.float32)
+        self._launch("all_distances", rows, len(rows), matrix)
+        return matrix
+
+    def _launch(
+        self, kernel: str, rows: Float32 | Buffer, count: int, *results: NDArray[np.number]
+    ) -> None:
+        tiles = -(-count // self.pool.tiles(DISTANCES)["ROWS"])
+        inputs = rows, count, self._width, self._buffer, self._count
+        self.pool.launch(DISTANCES, kernel, tiles, *inputs, *map(Output, results))
+
+
+def panel_size(pool: DevicePool) -> int:
+    tiles = pool.tiles(DISTANCES)
+    return tiles["LANES"] * tiles["VECTORS"]
+
+
+def pack_panels(
+    pool: DevicePool, centers: Float32, width: int, chosen: NDArray[np.int32], panels: Buffer
+) -> None:
+    """`chosen` holds centre numbers, or -1 for none, and fills whole panels."""
+    count = chosen.size // panel_size(pool)
+    pool.launch(DISTANCES, "pack_panels", count, centers, width, chosen, count, panels)
+
+
+class Points:
+    """Rows (n, d) that many passes will read, kept wherever those run quickest.
+
+    All passes run in one place: BLAS threads spin after a call, on the cores that PoCL needs.
+    """
+
+    def __init__(self, rows: Float32, clusters: int, compute: Compute) -> None:
+        self.rows = rows
+        self.count, self.width = rows.shape
+        # Work on grouped rows costs NumPy a few calls for each cluster.
+        seconds = numpy_seconds(self.count, clusters, self.width) + clusters * 10e-6
+        self.pool = compute.device_for(seconds, rows.nbytes)
+
+    @cached_property
+    def buffer(self) -> Buffer:
+        assert self.pool
+        return self.pool.upload(self.rows)
+
+    def largest_norm(self) -> float:
+        """The largest squared norm of a row. Not finite if a row is not."""
+        if self.pool is None:
+            return float(self._norms.max())
+        return float(self.nearest(np.zeros((1, self.width), np.float32))[1].max())
+
+    def nearest(self, centers: Float32) -> tuple[Indices, Floats]:
+        """Each row's nearest centre, the lower of a tie, and its squared distance."""
+        if self.pool is None:
+            return DotProducts(centers).nearest(self.rows, self._norms)
+        ranks = Panels(self.pool, centers).rank(self.buffer, self.count)
+        return ranks.nearest.astype(np.int64), ranks.least
+
+    def between(self, these: Float32, those: Float32) -> Float32:
+        """Squared distances (len(these), len(those)) between centres, or between a few rows."""
+        if self.pool:
+            return Panels(self.pool, those).distances(these)
+        doubles = these.astype(np.float64)
+        distances = DotProducts(those.astype(np.float64)).scores(doubles)
+        distances += squared_norms(doubles)[:, None]
+        return np.maximum(distances, 0, dtype=np.float32)
+
+    @cached_property
+    def _norms(self) -> Floats:
+        return squared_norms(self.rows)

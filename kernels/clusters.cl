@@ -1,0 +1,162 @@
+// Work on rows that are grouped by cluster. `members` lists row numbers, cluster by cluster, and
+// a piece is a run of one cluster's members. See tiles.cl for the layout and the tie rule.
+
+typedef struct {
+    int cluster, start, stop;
+} Piece;
+
+INLINE __global const float *row_at(__global const float *rows, int row, int width)
+{
+    return rows + (size_t)row * width;
+}
+
+// Members lie scattered through memory, where a CPU cannot guess the next one.
+INLINE void fetch_ahead(__global const float *row, int width)
+{
+#if PREFETCH && defined(__clang__)
+    for (int column = 0; column < width + 15; column += 16)
+        __builtin_prefetch((const void *)(size_t)(row + column));
+#endif
+}
+
+// COLUMN_ITEMS work-items a piece: sums[piece] is the sum of its rows less their centre.
+__kernel void sum_offsets(__global const float *restrict rows, int width,
+                          __global const int *restrict members, __global const Piece *pieces,
+                          int piece_count, __global const float *restrict centers,
+                          __global float *restrict sums)
+{
+    size_t number = get_global_id(0) / COLUMN_ITEMS;
+    if (number >= piece_count)
+        return;
+    int first_column = get_global_id(0) % COLUMN_ITEMS;
+    Piece piece = pieces[number];
+    __global const float *center = row_at(centers, piece.cluster, width);
+    __global float *sum = sums + number * width;
+
+    for (int column = first_column; column < width; column += COLUMN_ITEMS)
+        sum[column] = 0;
+    for (int place = piece.start; place < piece.stop; place++) {
+        fetch_ahead(row_at(rows, members[min(place + 8, piece.stop - 1)], width), width);
+        __global const float *row = row_at(rows, members[place], width);
+        for (int column = first_column; column < width; column += COLUMN_ITEMS)
+            sum[column] += row[column] - center[column];
+    }
+}
+
+// One work-item a piece. Each cluster from `first_cluster` on has `listed` centres, its own first,
+// in `lists` and packed in `panels`. Gives each row's distance to its own centre, and the nearest
+// of the other listed centres with its distance.
+__kernel void nearest_rivals(__global const float *rows, int width, __global const int *members,
+                             __global const Piece *pieces, int piece_count, int first_cluster,
+                             __global const int *lists, int listed, __global const floats *panels,
+                             __global float *own_distance, __global int *rival,
+                             __global float *rival_distance)
+{
+    if (get_global_id(0) >= piece_count)
+        return;
+    Piece piece = pieces[get_global_id(0)];
+    size_t list = (size_t)(piece.cluster - first_cluster) * listed;
+
+    for (int first = piece.start; first < piece.stop; first += ROWS) {
+        __global const float *tile[ROWS];
+        Ranking rankings[ROWS];
+        float own[ROWS];
+        UNROLL for (int r = 0; r < ROWS; r++) {
+            tile[r] = row_at(rows, members[min(first + r, piece.stop - 1)], width);
+            rankings[r] = empty_ranking();
+        }
+        for (int place = first + ROWS; place < min(first + 2 * ROWS, piece.stop); place++)
+            fetch_ahead(row_at(rows, members[place], width), width);
+
+        for (int start = 0; start < listed; start += PANEL) {
+            floats squares[ROWS][VECTORS];
+            measure_tile(tile, panels, list + start, width, squares);
+            UNROLL for (int r = 0; r < ROWS; r++) {
+                if (start == 0) {
+                    own[r] = squares[r][0].s0;
+                    squares[r][0].s0 = INFINITY;
+                }
+                UNROLL for (int v = 0; v < VECTORS; v++)
+                    rank(&rankings[r], squares[r][v], center_numbers(start, v));
+            }
+        }
+        UNROLL for (int r = 0; r < ROWS; r++) {
+            int row = members[min(first + r, piece.stop - 1)];
+            float least = least_lane(rankings[r].least);
+            own_distance[row] = own[r];
+            rival[row] = lists[list + winner(&rankings[r], least)];
+            rival_distance[row] = least;
+        }
+    }
+}
+
+// How far `row` lies from `center` along `direction`, times the direction's length.
+INLINE float project(__global const float *row, __global const float *center,
+                     __global const float *direction, int width)
+{
+    floats sums = 0;
+    int column = 0;
+    for (; column + LANES <= width; column += LANES)
+        sums += (load_lanes(row + column) - load_lanes(center + column)) * load_lanes(direction + column);
+    float sum = sum_lanes(sums);
+    for (; column < width; column++)
+        sum += (row[column] - center[column]) * direction[column];
+    return sum;
+}
+
+// One work-item a piece, which is a whole cluster: a few rounds of 2-means about its mean, from
+// the row `seeds[piece]`. Marks the rows that part from it in `leaves`, and gives the fall in the
+// cluster's mean squared distance. `scratch` holds two vectors a piece.
+__kernel void split_clusters(__global const float *restrict rows, int width,
+                             __global const int *restrict members, __global const Piece *pieces,
+                             int piece_count, __global const float *restrict centers,
+                             __global const int *restrict seeds, int rounds, float first_cut,
+                             __global float *restrict scratch, __global uchar *restrict leaves,
+                             __global float *restrict gains)
+{
+    size_t number = get_global_id(0);
+    if (number >= piece_count)
+        return;
+    Piece piece = pieces[number];
+    float size = piece.stop - piece.start;
+    __global const float *center = row_at(centers, piece.cluster, width);
+    // The parting rows' mean less the centre, and the sum that gives the next one.
+    __global float *offset = scratch + 2 * number * width, *sum = offset + width;
+
+    float length = 0, leaving = 1;
+    for (int column = 0; column < width; column++) {
+        offset[column] = row_at(rows, seeds[number], width)[column] - center[column];
+        length += offset[column] * offset[column];
+    }
+    // A lone row is a poor guess at a mean, so the first cut passes near the centre.
+    float cut = first_cut * length;
+    for (int round = 0; round < rounds; round++) {
+        leaving = 0;
+        for (int column = 0; column < width; column++)
+            sum[column] = 0;
+        for (int place = piece.start; place < piece.stop; place++) {
+            if (round == 0)
+                fetch_ahead(row_at(rows, members[min(place + 8, piece.stop - 1)], width), width);
+            __global const float *row = row_at(rows, members[place], width);
+            bool parts = project(row, center, offset, width) > cut;
+            leaves[members[place]] = parts;
+            if (parts) {
+                leaving++;
+                for (int column = 0; column < width; column++)
+                    sum[column] += row[column] - center[column];
+            }
+        }
+        if (leaving == 0 || leaving == size) {
+            gains[number] = 0;
+            return;
+        }
+        length = 0;
+        for (int column = 0; column < width; column++) {
+            offset[column] = sum[column] / leaving;
+            length += offset[column] * offset[column];
+        }
+        // The other rows' mean lies at -offset * leaving / (size - leaving). Cut halfway.
+        cut = length * (1 - leaving / (size - leaving)) / 2;
+    }
+    gains[number] = length * (leaving / (size - leaving));
+}

@@ -1,0 +1,119 @@
+// Squared distances from ROWS rows to a panel of LANES x VECTORS centres, held in registers.
+//
+// Rows are row-major. A panel is column-major: panel[column][centre]. Distances are sums of
+// direct differences, so nothing cancels, wherever the data lie.
+
+#define PANEL (LANES * VECTORS)
+#define UNROLL _Pragma("unroll")
+#define INLINE static inline __attribute__((always_inline))
+#define PASTE(name, size) name##size
+#define SIZED(name, size) PASTE(name, size)
+
+#define floats SIZED(float, LANES)
+#define ints SIZED(int, LANES)
+#define load_lanes(address) SIZED(vload, LANES)(0, address)
+#define store_lanes(value, address) SIZED(vstore, LANES)(value, 0, address)
+
+#define SMALLER(a, b) ((a) < (b) ? (a) : (b))
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+#define PLUS(a, b) ((a) + (b))
+
+// Defines NAME16, NAME8 and NAME4, which fold a vector's lanes into one value.
+#define DEFINE_FOLD(name, type, op)                                        \
+    INLINE type name##4(type##4 v) { return op(op(v.x, v.y), op(v.z, v.w)); } \
+    INLINE type name##8(type##8 v) { return name##4(op(v.lo, v.hi)); }     \
+    INLINE type name##16(type##16 v) { return name##8(op(v.lo, v.hi)); }
+
+DEFINE_FOLD(least_float, float, SMALLER)
+DEFINE_FOLD(least_int, int, SMALLER)
+DEFINE_FOLD(greatest_float, float, LARGER)
+DEFINE_FOLD(sum_float, float, PLUS)
+#define least_lane SIZED(least_float, LANES)
+#define least_int_lane SIZED(least_int, LANES)
+#define greatest_lane SIZED(greatest_float, LANES)
+#define sum_lanes SIZED(sum_float, LANES)
+
+__constant int LANE_NUMBERS[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
+// The numbers of the centres in one vector of the panel that starts at centre `first`.
+INLINE ints center_numbers(int first, int vector)
+{
+    return load_lanes(LANE_NUMBERS) + (first + vector * LANES);
+}
+
+// A vector of the first `count` values, filled up with zeros.
+INLINE floats load_some(__global const float *values, int count)
+{
+    if (count >= LANES)
+        return load_lanes(values);
+    float lanes[LANES];
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        lanes[lane] = lane < count ? values[lane] : 0;
+    return load_lanes(lanes);
+}
+
+INLINE void store_some(floats vector, int count, __global float *values)
+{
+    if (count >= LANES) {
+        store_lanes(vector, values);
+        return;
+    }
+    float lanes[LANES];
+    store_lanes(vector, lanes);
+    for (int lane = 0; lane < count; lane++)
+        values[lane] = lanes[lane];
+}
+
+// A short last tile repeats its last row.
+INLINE void point_at_rows(__global const float *tile[ROWS], __global const float *rows,
+                          int first, int count, int width)
+{
+    UNROLL for (int r = 0; r < ROWS; r++)
+        tile[r] = rows + (size_t)min(first + r, count - 1) * width;
+}
+
+INLINE void measure_tile(__global const float *tile[ROWS], __global const floats *panels,
+                         size_t first_center, int width, floats squares[ROWS][VECTORS])
+{
+    __global const floats *panel = panels + first_center / LANES * width;
+    UNROLL for (int r = 0; r < ROWS; r++)
+        UNROLL for (int v = 0; v < VECTORS; v++)
+            squares[r][v] = 0;
+    for (size_t column = 0; column < width; column++)
+        UNROLL for (int r = 0; r < ROWS; r++)
+            UNROLL for (int v = 0; v < VECTORS; v++) {
+                floats difference = panel[column * VECTORS + v] - tile[r][column];
+                squares[r][v] += difference * difference;
+            }
+}
+
+// For one row, each lane's two least distances so far, and the centre that gave the least.
+typedef struct {
+    floats least, second;
+    ints center;
+} Ranking;
+
+INLINE Ranking empty_ranking(void)
+{
+    Ranking ranking = {(floats)INFINITY, (floats)INFINITY, (ints)0};
+    return ranking;
+}
+
+INLINE void rank(Ranking *ranking, floats distances, ints centers)
+{
+    floats beaten = LARGER(distances, ranking->least);
+    ranking->second = SMALLER(beaten, ranking->second);
+    ranking->center = distances < ranking->least ? centers : ranking->center;
+    ranking->least = SMALLER(distances, ranking->least);
+}
+
+// Ties go to the lower number.
+INLINE int winner(const Ranking *ranking, float least)
+{
+    return least_int_lane(ranking->least > least ? (ints)INT_MAX : ranking->center);
+}
+
+INLINE float runner_up(const Ranking *ranking, int winning_center)
+{
+    return least_lane(ranking->center == winning_center ? ranking->second : ranking->least);
+}
