@@ -10,4 +10,4 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.support.compute", "tests.support.market_data"]
+pytest_plugins = ["tests.support.compute", "tests.support.databases", "tests.support.market_data"]

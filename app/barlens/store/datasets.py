@@ -1,0 +1,104 @@
+"""A dataset as a description and a run of chunks numbered from 0. Times are in microseconds."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+
+from barlens.store.chunks import Chunk, collect_chunks, store_chunks, unlink_chunks
+from barlens.store.tables import chunks, dataset_chunks, datasets
+from barlens.store.transactions import Transactions
+
+Description = dict[str, Any]
+
+_OF_DATASET = dataset_chunks.c.dataset == sa.bindparam("name")
+_DESCRIPTION = sa.select(datasets.c.description).where(datasets.c.name == sa.bindparam("name"))
+_CHUNKS = (
+    sa.select(chunks)
+    .join(dataset_chunks)
+    .where(_OF_DATASET)
+    .where(dataset_chunks.c.position.between(sa.bindparam("first"), sa.bindparam("last")))
+    .order_by(dataset_chunks.c.position)
+)
+_POSITION_BEFORE = (
+    sa.select(dataset_chunks.c.position)
+    .where(_OF_DATASET, dataset_chunks.c.first_time < sa.bindparam("time"))
+    .order_by(dataset_chunks.c.first_time.desc(), dataset_chunks.c.position.desc())
+    .limit(1)
+)
+
+
+class DatasetView:
+    """One dataset as of one moment, whatever is written meanwhile."""
+
+    def __init__(self, connection: sa.Connection, name: str) -> None:
+        self._connection = connection
+        self.name = name
+        self.description: Description | None = connection.scalar(_DESCRIPTION, {"name": name})
+
+    def chunks(self, first: int, last: int) -> list[Chunk]:
+        """Those at positions `first` to `last`, inclusive."""
+        rows = self._connection.execute(_CHUNKS, {"name": self.name, "first": first, "last": last})
+        return [Chunk(*row) for row in rows]
+
+    def position_before(self, time: int) -> int:
+        """The last chunk that starts before `time`, or 0 if none does."""
+        return self._connection.scalar(_POSITION_BEFORE, {"name": self.name, "time": time}) or 0
+
+
+class DatasetEdit(DatasetView):
+    """The same, with no other writer until the edit ends."""
+
+    def describe(self, description: Description) -> None:
+        """Creates the dataset if it is absent."""
+        if self.description is None:
+            statement: sa.Insert | sa.Update = sa.insert(datasets).values(name=self.name)
+        else:
+            statement = sa.update(datasets).where(datasets.c.name == self.name)
+        self._connection.execute(statement, {"description": description})
+        self.description = description
+
+    def replace_chunks(
+        self, first: int, last: int, new: Sequence[Chunk], first_times: Sequence[int | None]
+    ) -> None:
+        """Removes positions `first` to `last`, and numbers `new` from `first`."""
+        old = self._unlink(dataset_chunks.c.position.between(first, last))
+        store_chunks(self._connection, new)
+        links = [
+            {"dataset": self.name, "position": position, "sha256": chunk.sha256, "first_time": time}
+            for position, (chunk, time) in enumerate(zip(new, first_times, strict=True), first)
+        ]
+        self._connection.execute(sa.insert(dataset_chunks), links)
+        collect_chunks(self._connection, old)
+
+    def delete(self) -> None:
+        collect_chunks(self._connection, self._unlink(sa.true()))
+        self._connection.execute(sa.delete(datasets).where(datasets.c.name == self.name))
+
+    def _unlink(self, chosen: sa.ColumnElement[bool]) -> Sequence[str]:
+        of_dataset = dataset_chunks.c.dataset == self.name
+        return unlink_chunks(self._connection, dataset_chunks, of_dataset & chosen)
+
+
+class DatasetRepository:
+    def __init__(self, transactions: Transactions) -> None:
+        self._transactions = transactions
+
+    def description(self, name: str) -> Description | None:
+        rows = self._transactions.query(_DESCRIPTION, name=name)
+        return rows[0].description if rows else None
+
+    def descriptions(self) -> list[Description]:
+        rows = self._transactions.query(sa.select(datasets.c.description))
+        return [row.description for row in rows]
+
+    @contextmanager
+    def view(self, name: str) -> Iterator[DatasetView]:
+        with self._transactions.read() as connection:
+            yield DatasetView(connection, name)
+
+    @contextmanager
+    def edit(self, name: str) -> Iterator[DatasetEdit]:
+        with self._transactions.write() as connection:
+            yield DatasetEdit(connection, name)

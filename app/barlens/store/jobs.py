@@ -1,0 +1,170 @@
+"""Jobs as their users see them: adding, reading, cancelling and pruning."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from barlens.errors import ConflictError, OverloadedError
+from barlens.store.chunks import Chunk, collect_chunks, store_chunks, unlink_chunks
+from barlens.store.tables import chunks, job_chunks, jobs
+from barlens.store.transactions import Transactions
+
+JobRow = Mapping[Any, Any]
+JobChunks = Mapping[str, Sequence[Chunk]]
+"""By role, which only the caller gives a meaning."""
+
+IS_OPEN = jobs.c.state.in_(["queued", "running"])
+
+_PUBLIC = sa.select(
+    *(column for column in jobs.c if column.name not in ("worker", "key_sha256", "body_sha256"))
+)
+_BY_ID = _PUBLIC.where(jobs.c.id == sa.bindparam("id"))
+
+
+@dataclass(frozen=True)
+class Idempotency:
+    key_sha256: str
+    body_sha256: str
+
+
+@dataclass(frozen=True)
+class NewJob:
+    id: str
+    kind: str
+    model: str
+    version: int | None
+    inputs: JobChunks
+    idempotency: Idempotency | None
+
+
+class JobRepository:
+    def __init__(self, transactions: Transactions) -> None:
+        self._transactions = transactions
+
+    def admit(self, idempotency: Idempotency | None, max_queued: int) -> JobRow | None:
+        """The job that this key has already made, or None if there is room for a new one."""
+        with self._transactions.read() as connection:
+            return _admit(connection, idempotency, max_queued)
+
+    def add(self, job: NewJob, max_queued: int, enqueue: Callable[[sa.Connection], None]) -> JobRow:
+        """Admits the job, pins its inputs and calls `enqueue`, all in one transaction."""
+        with self._transactions.write() as connection:
+            if earlier := _admit(connection, job.idempotency, max_queued):
+                return earlier
+            connection.execute(
+                sa.insert(jobs).values(
+                    id=job.id,
+                    kind=job.kind,
+                    state="queued",
+                    progress=0,
+                    model=job.model,
+                    version=job.version,
+                    attempts=0,
+                    created_at=time.time(),
+                    **(vars(job.idempotency) if job.idempotency else {}),
+                )
+            )
+            pin_chunks(connection, job.id, job.inputs)
+            enqueue(connection)
+            return connection.execute(_BY_ID, {"id": job.id}).mappings().one()
+
+    def get(self, job_id: str) -> JobRow | None:
+        rows = self._transactions.query(_BY_ID, id=job_id)
+        return rows[0]._mapping if rows else None
+
+    def newest(self, limit: int) -> list[JobRow]:
+        rows = self._transactions.query(_PUBLIC.order_by(jobs.c.created_at.desc()).limit(limit))
+        return [row._mapping for row in rows]
+
+    def counts(self) -> dict[str, int]:
+        by_state = sa.select(jobs.c.state, sa.func.count().label("jobs")).group_by(jobs.c.state)
+        return {row.state: row.jobs for row in self._transactions.query(by_state)}
+
+    def chunks(self, job_id: str) -> JobChunks:
+        """An open job's inputs, or a finished job's outputs."""
+        rows = self._transactions.query(
+            sa.select(job_chunks.c.role, chunks)
+            .join_from(job_chunks, chunks)
+            .where(job_chunks.c.job == job_id)
+            .order_by(job_chunks.c.role, job_chunks.c.position)
+        )
+        by_role: dict[str, list[Chunk]] = {}
+        for row in rows:
+            by_role.setdefault(row.role, []).append(Chunk(row.sha256, row.content))
+        return by_role
+
+    def cancel(self, job_id: str) -> None:
+        """Leaves a job that has ended as it is."""
+        with self._transactions.write() as connection:
+            end_jobs(connection, jobs.c.id == job_id, state="cancelled")
+
+    def prune(self, keep: int) -> None:
+        """Deletes all but the `keep` jobs that ended last."""
+        surplus = (
+            sa.select(jobs.c.id).where(~IS_OPEN).order_by(jobs.c.finished_at.desc()).offset(keep)
+        )
+        with self._transactions.write() as connection:
+            for job_id in connection.scalars(surplus).all():
+                _unpin_chunks(connection, job_id)
+                connection.execute(sa.delete(jobs).where(jobs.c.id == job_id))
+
+
+def end_jobs(connection: sa.Connection, chosen: sa.ColumnElement[bool], **values: object) -> bool:
+    """Ends those of the chosen jobs that are open, and frees their inputs. True if any was."""
+    ended = connection.scalars(
+        sa.update(jobs)
+        .where(chosen, IS_OPEN)
+        .values(finished_at=time.time(), worker=None, **values)
+        .returning(jobs.c.id)
+    ).all()
+    for job_id in ended:
+        _unpin_chunks(connection, job_id)
+    return bool(ended)
+
+
+def pin_chunks(connection: sa.Connection, job_id: str, by_role: JobChunks) -> None:
+    links = [
+        {"job": job_id, "role": role, "position": position, "sha256": chunk.sha256}
+        for role, listed in by_role.items()
+        for position, chunk in enumerate(listed)
+    ]
+    if links:
+        store_chunks(connection, [chunk for listed in by_role.values() for chunk in listed])
+        connection.execute(sa.insert(job_chunks), links)
+
+
+def _unpin_chunks(connection: sa.Connection, job_id: str) -> None:
+    collect_chunks(connection, unlink_chunks(connection, job_chunks, job_chunks.c.job == job_id))
+
+
+def _admit(
+    connection: sa.Connection, idempotency: Idempotency | None, max_queued: int
+) -> JobRow | None:
+    if idempotency and (earlier := _made_with_key(connection, idempotency)):
+        return earlier
+    queued = connection.execute(sa.select(sa.func.count()).where(jobs.c.state == "queued"))
+    if queued.scalar_one() >= max_queued:
+        raise OverloadedError(
+            "queue_full",
+            f"The queue is at its limit of {max_queued} (BARLENS_MAX_QUEUED_JOBS). "
+            "Try again when a job has started, or cancel one.",
+        )
+    return None
+
+
+def _made_with_key(connection: sa.Connection, idempotency: Idempotency) -> JobRow | None:
+    earlier = connection.execute(
+        sa.select(*jobs.c["id", "body_sha256"]).where(jobs.c.key_sha256 == idempotency.key_sha256)
+    ).first()
+    if earlier is None:
+        return None
+    if earlier.body_sha256 != idempotency.body_sha256:
+        raise ConflictError(
+            "idempotency_key_reused",
+            f"This Idempotency-Key made job {earlier.id} from a different request. "
+            "Send a new key with each new request.",
+        )
+    return connection.execute(_BY_ID, {"id": earlier.id}).mappings().one()

@@ -1,0 +1,95 @@
+"""The schema. A change here needs a migration. Every `…_at` is in epoch seconds."""
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+catalogue = sa.Table(
+    "catalogue",
+    metadata,
+    sa.Column("revision", sa.BigInteger, nullable=False),
+)
+
+# A name's row outlives its versions, so that no number is used twice.
+model_names = sa.Table(
+    "model_names",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("last_version", sa.Integer, nullable=False),
+    sa.Column("active_version", sa.Integer),
+)
+
+model_versions = sa.Table(
+    "model_versions",
+    metadata,
+    sa.Column("name", sa.Text, sa.ForeignKey("model_names.name"), primary_key=True),
+    sa.Column("version", sa.Integer, primary_key=True),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("info", sa.JSON, nullable=False),
+    # Last, because SQLite reads through a row to reach a later column.
+    sa.Column("blob", sa.LargeBinary, nullable=False),
+)
+
+chunks = sa.Table(
+    "chunks",
+    metadata,
+    sa.Column("sha256", sa.Text, primary_key=True),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)
+
+datasets = sa.Table(
+    "datasets",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("description", sa.JSON, nullable=False),
+)
+
+dataset_chunks = sa.Table(
+    "dataset_chunks",
+    metadata,
+    sa.Column("dataset", sa.Text, sa.ForeignKey("datasets.name"), primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("sha256", sa.Text, sa.ForeignKey("chunks.sha256"), nullable=False, index=True),
+    sa.Column("first_time", sa.BigInteger),
+    sa.Index("ix_dataset_chunks_time", "dataset", "first_time", "position"),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False, index=True),
+    sa.Column("stage", sa.Text),
+    sa.Column("progress", sa.Double, nullable=False),
+    sa.Column("model", sa.Text),
+    sa.Column("version", sa.Integer),
+    sa.Column("worker", sa.Text),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("key_sha256", sa.Text, index=True, unique=True),
+    sa.Column("body_sha256", sa.Text),
+    sa.Column("created_at", sa.Double, nullable=False, index=True),
+    sa.Column("started_at", sa.Double),
+    sa.Column("finished_at", sa.Double),
+    sa.Column("error", sa.JSON(none_as_null=True)),
+    sa.Column("result", sa.JSON(none_as_null=True)),
+)
+
+# What a job reads, until it ends; and what it wrote, until it is pruned.
+job_chunks = sa.Table(
+    "job_chunks",
+    metadata,
+    sa.Column("job", sa.Text, sa.ForeignKey("jobs.id"), primary_key=True),
+    sa.Column("role", sa.Text, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("sha256", sa.Text, sa.ForeignKey("chunks.sha256"), nullable=False, index=True),
+)
+
+workers = sa.Table(
+    "workers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("pid_space", sa.Text),
+    sa.Column("pid", sa.BigInteger, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+)

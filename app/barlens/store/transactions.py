@@ -1,0 +1,90 @@
+"""One concurrency rule for both databases: writers take turns, and readers see a snapshot."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from barlens.store.engines import LOCK_TIMEOUT_SECONDS
+from barlens.store.failures import busy, explained_failures
+
+AnyRow = sa.Row[*tuple[Any, ...]]
+
+_WRITERS_LOCK = int.from_bytes(b"barlens")
+
+# The second timeout frees the lock when its holder is frozen or cut off.
+_TAKE_POSTGRES_TURN = f"""
+SELECT set_config('lock_timeout', '{LOCK_TIMEOUT_SECONDS}s', true),
+       set_config('idle_in_transaction_session_timeout', '{LOCK_TIMEOUT_SECONDS}s', true),
+       pg_advisory_xact_lock({_WRITERS_LOCK})
+"""
+
+
+class Transactions:
+    """Every method raises UnavailableError when the database, a lock or the disk fails."""
+
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+        self._is_sqlite = engine.dialect.name == "sqlite"
+        self._sqlite_turn = threading.Lock()
+        if self._is_sqlite:
+            self._autocommit = self._snapshots = engine
+        else:
+            self._autocommit = engine.execution_options(isolation_level="AUTOCOMMIT")
+            self._snapshots = engine.execution_options(isolation_level="REPEATABLE READ")
+
+    def query(self, statement: sa.Executable, **parameters: object) -> Sequence[AnyRow]:
+        """The rows of one SELECT, without the round trips of a transaction."""
+        with explained_failures(), self._autocommit.connect() as connection:
+            return connection.execute(statement, parameters).all()
+
+    def touch(self, statement: sa.Executable) -> None:
+        """Changes one row. On Postgres this does not wait behind a long upload."""
+        with explained_failures(), self._autocommit.begin() as connection:
+            connection.execute(statement)
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        with explained_failures(), self._snapshots.begin() as connection:
+            if self._is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """No other `write`, in any process, runs until this one ends."""
+        with explained_failures(), self._turn_in_process(), self._engine.begin() as connection:
+            connection.exec_driver_sql(
+                "BEGIN IMMEDIATE" if self._is_sqlite else _TAKE_POSTGRES_TURN
+            )
+            yield connection
+
+    def clock(self) -> sa.ColumnElement[float]:
+        """Epoch seconds at the database, so that machines whose clocks differ still agree."""
+        if self._is_sqlite:
+            return sa.literal(time.time())
+        return sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
+
+    def upsert(self, table: sa.Table, **values: object) -> sa.Executable:
+        """An INSERT that overwrites the row with the same primary key."""
+        insert = sqlite.insert(table) if self._is_sqlite else postgresql.insert(table)
+        return insert.values(values).on_conflict_do_update(
+            index_elements=list(table.primary_key), set_=values
+        )
+
+    @contextmanager
+    def _turn_in_process(self) -> Iterator[None]:
+        """SQLite's own wait is a loop of ever longer sleeps, which starves some threads."""
+        if not self._is_sqlite:
+            yield
+            return
+        if not self._sqlite_turn.acquire(timeout=LOCK_TIMEOUT_SECONDS):
+            raise busy()
+        try:
+            yield
+        finally:
+            self._sqlite_turn.release()
