@@ -35,6 +35,8 @@ class Settings(BaseSettings):
     cache_bytes: PositiveInt = 512 << 20
 
     worker_timeout_seconds: PositiveFloat = 15.0
+    training_priority: Literal["idle", "normal"] = "idle"
+    kept_jobs: PositiveInt = 1000
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @field_validator("cors_origins", mode="before")
