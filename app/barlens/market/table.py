@@ -45,4 +45,4 @@ class Table:
 
     def has_swapped_prices(self) -> bool:
         """Real feeds break a bar now and then. Columns in another order break most of them."""
-        return self.count_broken_bars() > max(len(self) / 2, 2)
+        return self.count_broken_bars() > max(0.75 * len(self), 2)

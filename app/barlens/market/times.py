@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from barlens.arrays import Float64, Times
+from barlens.arrays import Flags, Times
 from barlens.errors import InvalidInputError
+from barlens.market.epochs import times_from_numbers
 
-EARLIEST, LATEST = np.datetime64("1000-01-01", "us"), np.datetime64("9000-01-01", "us")
+_EARLIEST, _LATEST = np.datetime64("1000-01-01", "us"), np.datetime64("9000-01-01", "us")
 
 _YEAR_FIRST = re.compile(
     r"(?P<year>\d{4})(?P<mark>[-./])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)"
@@ -49,41 +50,16 @@ def parse_times(values: Sequence[Any], place: Callable[[int], str]) -> Times:
     return times
 
 
-def times_from_numbers(numbers: Float64) -> Times:
-    """Epochs in s, ms, µs or ns, told apart by size, or dates written as 20240102[0300[00]]."""
-    low, high = numbers.min(), numbers.max()
-    largest = max(-low, high)
-    if not largest < 9e18:
-        raise ValueError("not a time")
-    for clock_digits in (0, 4, 6):
-        if low >= 1800_00_00 * 10**clock_digits and high < 2200_00_00 * 10**clock_digits:
-            with suppress(ValueError):
-                return _from_packed_digits(numbers * 10 ** (6 - clock_digits))
-    # 1e11 seconds is the year 5138, and 1e11 milliseconds is 1973.
-    microseconds = 1e6 if largest < 1e11 else 1e3 if largest < 1e14 else 1
-    scaled = numbers * microseconds if largest < 1e17 else numbers / 1e3
-    times: Times = np.rint(scaled).astype(np.int64).view("datetime64[us]")
-    return times if low >= 0 else _in_range(times)
-
-
-def _from_packed_digits(numbers: Float64) -> Times:
-    """From YYYYMMDDHHMMSS."""
-    digits = numbers.astype(np.int64)
-    month, day, hour, minute, second = (digits // 10**power % 100 for power in (8, 6, 4, 2, 0))
-    months = ((digits // 10**10 - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1)
-    is_date = (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
-    if not (is_date & (hour < 24) & (minute < 60) & (second < 60)).all():
-        raise ValueError("not a date")
-    times: Times = days + (hour * 3600 + minute * 60 + second).astype("timedelta64[s]")
-    return times.astype("datetime64[us]")
+def is_plausible(times: Times) -> Flags:
+    """False for NaT, and for years that only a slip gives."""
+    return (times >= _EARLIEST) & (times <= _LATEST)
 
 
 def _parse_alike(values: Sequence[Any]) -> Times:
     """All at once, which needs numbers, or texts that differ only in their digits."""
     kinds = set(map(type, values))
     if kinds <= {int, float}:
-        return times_from_numbers(np.fromiter(values, np.float64, len(values)))
+        return _from_numbers(values)
     if kinds != {str}:
         raise ValueError("mixed types")
     lines = "\n".join(values) + "\n"
@@ -91,7 +67,7 @@ def _parse_alike(values: Sequence[Any]) -> Times:
     if shapes != shapes[: len(values[0]) + 1] * len(values):
         raise ValueError("mixed shapes")
     if _NUMBER.fullmatch(values[0]):
-        return times_from_numbers(np.fromiter(values, np.float64, len(values)))
+        return _from_numbers(values)
     first = _YEAR_FIRST.fullmatch(values[0])
     if first is None or lines.count(f"{first['zone'] or ''}\n") != len(values):
         raise ValueError("mixed offsets")
@@ -111,7 +87,7 @@ def _parse_one(value: object) -> np.datetime64:
         value = value.strip()
     time: np.datetime64
     if type(value) in (int, float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
-        time = times_from_numbers(np.array([value], np.float64))[0]
+        time = _from_numbers([value])[0]
         return time
     if not isinstance(value, str):
         raise ValueError("not text")
@@ -125,7 +101,11 @@ def _parse_one(value: object) -> np.datetime64:
     return time
 
 
+def _from_numbers(values: Sequence[Any]) -> Times:
+    return _in_range(times_from_numbers(np.fromiter(values, np.float64, len(values))))
+
+
 def _in_range(times: Times) -> Times:
-    if times.min() < EARLIEST or times.max() > LATEST:
+    if not is_plausible(times).all():
         raise ValueError("out of range")
     return times

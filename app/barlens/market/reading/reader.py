@@ -1,12 +1,29 @@
-"""From bytes to a Table."""
+"""From bytes to a Table: unpack, find the cells, find their meaning, put the rows in order."""
 
-import gzip
 from dataclasses import dataclass
 
-import polars as pl
+import numpy as np
+from charset_normalizer import from_bytes
 
+from barlens.arrays import Float64, Indices
+from barlens.errors import InvalidInputError
+from barlens.market.reading.arrow_sheet import arrow_sheet, is_arrow
+from barlens.market.reading.cells import cell_kind
+from barlens.market.reading.columns import Columns, distinct, name_columns
+from barlens.market.reading.csv_sheet import csv_sheet
+from barlens.market.reading.json_sheet import is_json, json_sheet
+from barlens.market.reading.number_cells import read_numbers
 from barlens.market.reading.options import ReadOptions
-from barlens.market.table import Table
+from barlens.market.reading.prices import find_prices
+from barlens.market.reading.rows import in_time_order, skipped, without_empty_rows
+from barlens.market.reading.sheet import Column, Sheet, counted, listed, no_rows
+from barlens.market.reading.time_cells import read_times
+from barlens.market.reading.time_column import find_time
+from barlens.market.reading.unpack import unpack
+from barlens.market.table import LARGEST_VALUE, PRICE_COLUMNS, Table
+
+# A header is too few words to tell a hundred code pages apart by, so only the likely ones compete.
+_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932"
 
 
 @dataclass(frozen=True)
@@ -18,12 +35,98 @@ class Reading:
 
 
 def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
-    if body.startswith(b"\x1f\x8b"):
-        body = gzip.decompress(body)
-    frame = pl.read_csv(body, try_parse_dates=True, infer_schema_length=None)
-    time = None
-    if "time" in frame.columns:
-        frame = frame.sort("time", maintain_order=True)
-        time = frame.drop_in_place("time").cast(pl.Datetime("us")).to_numpy()
-    columns = {column.name: column.cast(pl.Float64).to_numpy() for column in frame}
-    return Reading(Table(columns, time), [])
+    """Raises LimitError past `max_bytes` unpacked, and InvalidInputError rather than guess."""
+    sheet = _sheet(unpack(body, max_bytes), options, max_bytes)
+    warnings = list(sheet.warnings)
+    sheet = without_empty_rows(sheet, warnings)
+    columns = name_columns(sheet, options, warnings)
+    time_parts = find_time(columns, options)
+    time = read_times(time_parts, options.date_order) if time_parts else None
+    others = {column.name: column for column in columns.all}
+    for part in time_parts:
+        del others[part.name]
+    numbers = read_numbers(list(others.values()), options, sheet.has_semicolons, warnings)
+    roles = find_prices(columns, numbers, options, warnings) if time_parts else {}
+    prices = [columns.called(roles[role], role) for role in PRICE_COLUMNS if role in roles]
+    for column in prices:
+        _require_prices(column, numbers.get(column.name))
+    if text := [name for name in others if name not in numbers]:
+        warnings.append(f"Set aside columns that are not numbers: {listed(text)}.")
+    if not numbers:
+        raise no_rows()
+    numbers = {name: _finite(others[name], values, warnings) for name, values in numbers.items()}
+    table, rows = Table(_renamed(numbers, roles, columns), time), sheet.rows
+    if prices:
+        table, rows = _with_whole_bars(table, prices, warnings)
+    elif columns.names_prices and not time_parts and not options.time:
+        warnings.append("No column is the time, so this is a table. For bars, pass time=NAME.")
+    return Reading(in_time_order(table, rows, warnings), warnings, columns.named)
+
+
+def _sheet(body: bytes, options: ReadOptions, max_bytes: int) -> Sheet:
+    if is_arrow(body):
+        return arrow_sheet(body, max_bytes)
+    encodings = [options.encoding] if options.encoding else _ENCODINGS.split()
+    decoded = from_bytes(body, steps=1, chunk_size=256, threshold=1, cp_isolation=encodings).best()
+    if decoded is None:
+        raise InvalidInputError(
+            "unsupported_format",
+            "This is not text, Parquet or Feather. If it is text, pass its encoding=.",
+        )
+    # MetaTrader ends a body with a NUL, which old bytes may follow. DOS ends a file with 0x1A.
+    text = str(decoded).partition("\0")[0].removesuffix("\x1a")
+    return json_sheet(text) if is_json(text) else csv_sheet(text)
+
+
+def _require_prices(column: Column, prices: Float64 | None) -> None:
+    if prices is None:
+        words = np.array([cell_kind(str(cell).strip()) != "number" for cell in column.cells[:1000]])
+        column.refuse(words | ~words.any(), "bad_cell", "a price must be a number.")
+    else:
+        advice = "that is no price. MetaTrader writes it for data that is not ready."
+        column.refuse(np.isfinite(prices) & (np.abs(prices) > LARGEST_VALUE), "bad_cell", advice)
+
+
+def _finite(column: Column, values: Float64, warnings: list[str]) -> Float64:
+    too_large = np.abs(values) > LARGEST_VALUE
+    if not too_large.any():
+        return values
+    advice = "that is not finite, as after a division by zero. Correct it, or leave it empty."
+    column.refuse(np.isinf(values), "bad_cell", advice)
+    warnings.append(
+        f"Read MetaTrader's EMPTY_VALUE as empty in {counted(too_large.sum(), 'cell')} "
+        f"of {column.name!r}."
+    )
+    return np.where(too_large, np.nan, values)
+
+
+def _renamed(
+    numbers: dict[str, Float64], roles: dict[str, str], columns: Columns
+) -> dict[str, Float64]:
+    """The columns that have a role come first, under its name."""
+    rest = [name for name in numbers if name not in roles.values()]
+    names = distinct([*roles, *rest])
+    if not columns.named and not roles:
+        names = [f"f{place}" for place in range(len(rest))]
+    return {new: numbers[old] for new, old in zip(names, [*roles.values(), *rest], strict=True)}
+
+
+def _with_whole_bars(
+    bars: Table, prices: list[Column], warnings: list[str]
+) -> tuple[Table, Indices]:
+    """Skips rows with no price at all, which vendors write for holidays."""
+    rows = prices[0].rows
+    missing = np.isnan([bars.columns[role] for role in PRICE_COLUMNS])
+    empty = missing.all(axis=0)
+    if empty.all():
+        raise no_rows()
+    for column, gaps in zip(prices, missing, strict=True):
+        column.refuse(gaps & ~empty, "bad_cell", "a bar needs all four prices. Fill or remove it.")
+    if empty.any():
+        warnings.append(skipped(rows[empty], "empty row"))
+        bars, rows = bars.take(~empty), rows[~empty]
+    if broken := bars.count_broken_bars():
+        warnings.append(
+            f"Kept {counted(broken, 'bar')} whose high and low do not enclose the open and close."
+        )
+    return bars, rows

@@ -1,0 +1,84 @@
+"""A file's cells in rows and columns, before anything is known of their meaning."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from barlens.arrays import Flags, Indices
+from barlens.errors import InvalidInputError, LimitError
+from barlens.market.reading.cells import EMPTY_WORDS
+
+MOST_COLUMNS = 10_000
+_SAMPLE_CELLS = 24
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cells: pl.Series
+    """Text, or the type that the format gave them."""
+    rows: Indices
+    """Each cell's row in the file, from 1."""
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Some cells that are not empty, from all through the column, as text."""
+        cells = self.cells.drop_nulls() if self.cells.has_nulls() else self.cells
+        if cells.dtype.is_temporal():
+            cells = cells.head(_SAMPLE_CELLS).cast(pl.String)
+        places = range(0, len(cells), len(cells) // _SAMPLE_CELLS + 1)
+        texts = (str(cells[place]).strip() for place in places)
+        return [text for text in texts if text.lower() not in EMPTY_WORDS]
+
+    def quote(self, index: int) -> str:
+        cell = self.cells.slice(index, 1).cast(pl.String).item()
+        shown = "empty" if cell is None else repr(cell[:60])
+        return f"Row {self.rows[index]}, column {self.name!r} is {shown}"
+
+    def refuse(self, faulty: Flags, code: str, advice: str) -> None:
+        """Raises for the first faulty cell, if there is one."""
+        if faulty.any():
+            raise InvalidInputError(code, f"{self.quote(int(faulty.argmax()))}: {advice}")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    names: list[str] | None
+    """None for a file without a header."""
+    cells: list[pl.Series]
+    rows: Indices
+    warnings: list[str] = field(default_factory=list)
+    has_semicolons: bool = False
+    """Spreadsheets use them in countries where 1.234 is over a thousand."""
+
+
+def row_numbers(count: int, first: int = 1) -> Indices:
+    return np.arange(first, first + count)
+
+
+def require_shape(rows: int, columns: int, file_bytes: int) -> None:
+    """Keeps a small file from standing for a huge grid of cells that it does not hold."""
+    if columns > MOST_COLUMNS:
+        raise LimitError(
+            "too_many_columns", f"The file has {columns:,} columns. The most is {MOST_COLUMNS:,}."
+        )
+    if rows * columns > 2 * file_bytes + 1_000_000:
+        raise InvalidInputError(
+            "ragged_rows", f"Most rows hold few of the {columns:,} columns. Give each row them all."
+        )
+
+
+def no_rows() -> InvalidInputError:
+    return InvalidInputError("no_rows", "The file has no rows of numbers. Check the export.")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    quoted = [repr(name[:60]) for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if quoted[most:] else "")

@@ -1,0 +1,165 @@
+"""A column's cells as times."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from barlens.arrays import Times
+from barlens.errors import InvalidInputError
+from barlens.market.epochs import is_recent, times_from_numbers
+from barlens.market.reading.cells import cell_kind
+from barlens.market.reading.date_formats import date_format, is_clock, is_date, possible_orders
+from barlens.market.reading.options import DateOrder
+from barlens.market.reading.sheet import Column
+from barlens.market.times import is_plausible
+
+# A file may leave the clock off at midnight, or be joined from several exports.
+_MOST_FORMATS = 12
+_SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
+_SPREADSHEET_DAYS = (20_000, 80_000)
+_SMALLEST_EPOCH = 1e7
+_MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?$")
+_ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+def holds_dates(column: Column) -> bool:
+    """Whether its cells say so by themselves, which bare numbers do not."""
+    cells = column.sample
+    return _mostly([cell_kind(cell) == "time" and is_date(cell) for cell in cells])
+
+
+def holds_epochs(column: Column) -> bool:
+    """Whether its numbers are large enough to be times, and not row numbers or hours."""
+    return _mostly([abs(number) >= _SMALLEST_EPOCH for number in _sample_numbers(column)])
+
+
+def holds_running_epochs(column: Column) -> bool:
+    """For a column without a name: whole numbers that are recent times and run one way."""
+    numbers = np.array(_sample_numbers(column))
+    numbers = numbers[~np.isnan(numbers)]
+    if not holds_epochs(column) or (numbers != np.rint(numbers)).any():
+        return False
+    times = times_from_numbers(numbers)
+    rises = np.mean(np.sign(np.diff(numbers))) if len(numbers) > 1 else 1
+    return _mostly(is_recent(times).tolist()) and bool(abs(rises) >= 0.5)
+
+
+def holds_whole_days(column: Column) -> bool:
+    """Dates to which a time of day can be added."""
+    days = (_MIDNIGHT.sub("", cell) for cell in column.sample)
+    return _mostly([is_date(day) and ":" not in day for day in days])
+
+
+def holds_spreadsheet_days(column: Column) -> bool:
+    low, high = _SPREADSHEET_DAYS
+    return _mostly([low <= number <= high for number in _sample_numbers(column)])
+
+
+def holds_clocks(column: Column, packed: bool) -> bool:
+    """Times of day. With `packed`, also bare digits: 930 or 093000."""
+    cells = column.sample
+    return _mostly(
+        [is_clock(cell) or (packed and cell.isdigit() and len(cell) <= 6) for cell in cells]
+    )
+
+
+def read_times(parts: list[Column], order: DateOrder | None) -> Times:
+    """From one column, or a date and a clock. In UTC where the cells give a zone."""
+    column = parts[0] if len(parts) == 1 else _joined(*parts)
+    if column.cells.dtype in (pl.Datetime, pl.Date):
+        times = _to_numpy(column.cells)
+    elif _mostly([np.isfinite(number) for number in _sample_numbers(column)]):
+        times = _from_numbers(column)
+    else:
+        times = _from_text(column, order)
+    advice = "that is not a time. Correct it, or pass time=none to read the file without times."
+    column.refuse(~is_plausible(times), "bad_time", advice)
+    return times
+
+
+def _joined(date: Column, clock: Column) -> Column:
+    days, clocks = (part.cells.cast(pl.String).str.strip_chars() for part in (date, clock))
+    if any(":" in cell for cell in date.sample):
+        days = days.str.replace(_MIDNIGHT.pattern, "")
+    if clock.cells.dtype == pl.Time:
+        clocks = clock.cells.dt.to_string("%H:%M:%S%.f")
+    elif not holds_clocks(clock, packed=False):
+        clocks = clocks.str.zfill(6 if (clocks.str.len_bytes() > 4).any() else 4)
+    return replace(date, name=f"{date.name} + {clock.name}", cells=days + " " + clocks)
+
+
+def _from_numbers(column: Column) -> Times:
+    cells = column.cells
+    if cells.dtype == pl.String:
+        # A spreadsheet saves 1704164400000 as 1.70416E+12, which is weeks away from it.
+        rounded = cells.str.contains(r"^\s*[0-9][.,][0-9]{0,7}E\+").fill_null(False).to_numpy()
+        column.refuse(rounded, "bad_time", "a spreadsheet has rounded it. Use the original export.")
+        cells = cells.str.strip_chars().str.replace(",", ".", literal=True)
+    numbers = cells.cast(pl.Float64, strict=False).to_numpy()
+    if not holds_spreadsheet_days(column):
+        return times_from_numbers(numbers)
+    low, high = _SPREADSHEET_DAYS
+    seconds = np.where((numbers >= low) & (numbers <= high), numbers * 86_400, np.nan)
+    times: Times = _SPREADSHEET_EPOCH + np.rint(seconds).astype("timedelta64[s]")
+    return times
+
+
+def _from_text(column: Column, order: DateOrder | None) -> Times:
+    text = column.cells.cast(pl.String).str.strip_chars()
+    shapes = max(map(possible_orders, column.sample), key=len, default=("ymd",))
+    readings = {each: _parse(text, each) for each in ((order,) if order else shapes)}
+    whole = {each: times for each, times in readings.items() if not np.isnat(times).any()}
+    if not whole:
+        return min(readings.values(), key=lambda times: int(np.isnat(times).sum()))
+    if "ymd" in whole and any(_span(times) < _span(whole["ymd"]) / 20 for times in whole.values()):
+        # Nearly any 31/12/24 can be read year first, but its days then spread over decades.
+        del whole["ymd"]
+    first, *others = whole.values()
+    differs = np.any([times != first for times in others], axis=0)
+    if differs.any():
+        choices = " or ".join(f"date_order={each} ({_ORDER_WORDS[each]})" for each in whole)
+        raise InvalidInputError(
+            "ambiguous_date",
+            f"{column.quote(int(differs.argmax()))}, and no row shows which part is the day. "
+            f"Pass {choices}.",
+        )
+    return first
+
+
+def _parse(text: pl.Series, order: DateOrder) -> Times:
+    """Takes a format from the first unread cell, reads all that it fits, and repeats."""
+    times = np.full(len(text), np.datetime64("NaT", "us"))
+    unread = np.arange(len(text))
+    for _ in range(_MOST_FORMATS):
+        cells = text if len(unread) == len(text) else text.gather(unread)
+        pattern = date_format(cells[0] or "", order)
+        if pattern is None:
+            break
+        parsed = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+        fits = is_plausible(found := _to_numpy(parsed))
+        times[unread[fits]] = found[fits]
+        unread = unread[~fits]
+        if not fits[0] or not len(unread):
+            break
+    return times
+
+
+def _to_numpy(cells: pl.Series) -> Times:
+    return cells.to_numpy().astype("datetime64[us]", copy=False)
+
+
+def _span(times: Times) -> float:
+    return float(np.ptp(times.view(np.int64)))
+
+
+def _sample_numbers(column: Column) -> list[float]:
+    """NaN for a cell that is no plain number."""
+    cells = pl.Series([cell.replace(",", ".") for cell in column.sample], dtype=pl.String)
+    numbers: list[float] = cells.cast(pl.Float64, strict=False).to_numpy().tolist()
+    return numbers
+
+
+def _mostly(flags: list[bool]) -> bool:
+    return any(flags) and 2 * sum(flags) >= len(flags)

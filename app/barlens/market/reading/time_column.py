@@ -1,0 +1,64 @@
+"""Which column, or pair of columns, holds the time."""
+
+from collections.abc import Iterator
+
+from barlens.errors import InvalidInputError
+from barlens.market.reading import time_cells
+from barlens.market.reading.cells import is_value
+from barlens.market.reading.columns import Columns
+from barlens.market.reading.options import ReadOptions
+from barlens.market.reading.sheet import Column
+
+
+def find_time(columns: Columns, options: ReadOptions) -> list[Column]:
+    """No column, one, or a date and a time of day."""
+    if options.time is not None and options.time.lower() == "none":
+        return []
+    date = columns.called(options.time, "time") if options.time else next(_dates(columns), None)
+    if date is None:
+        return []
+    clock = next(_clocks(columns, date), None)
+    return [date] if clock is None else [date, clock]
+
+
+def _dates(columns: Columns) -> Iterator[Column]:
+    """Likeliest first. In a table, `t` or `day` may as well be a feature, so cells must agree."""
+    named = columns.with_role("time") + columns.with_role("date")
+    for column in named:
+        if time_cells.holds_dates(column) or time_cells.holds_epochs(column):
+            yield column
+    first = columns.all[0]
+    if not columns.written[0] and time_cells.holds_running_epochs(first):
+        yield first
+    yield from filter(time_cells.holds_dates, columns.all)
+    for column in named if columns.names_prices else columns.with_role("date"):
+        if time_cells.holds_spreadsheet_days(column):
+            yield column
+    if columns.names_prices and (unknown := [each for each in named if _holds_words(each)]):
+        raise InvalidInputError(
+            "bad_time",
+            f"{unknown[0].quote(0)}, which is no date that is known here. Write it as "
+            "2024-01-02 03:00, or pass time=none to read the file without times.",
+        )
+
+
+def _clocks(columns: Columns, date: Column) -> Iterator[Column]:
+    if not time_cells.holds_whole_days(date):
+        return
+    for column in columns.with_role("time"):
+        if column is not date and time_cells.holds_clocks(column, packed=columns.names_prices):
+            yield column
+    after = [column.name for column in columns.all].index(date.name) + 1
+    for column in columns.all[after : after + 1]:
+        if time_cells.holds_clocks(column, packed=not columns.named and _is_padded(column)):
+            yield column
+
+
+def _is_padded(column: Column) -> bool:
+    """Without a header, only its leading zeros tell 093000 from a price."""
+    cells = column.sample
+    return set(map(len, cells)) in ({4}, {6}) and any(cell.startswith("0") for cell in cells)
+
+
+def _holds_words(column: Column) -> bool:
+    return not all(map(is_value, column.sample))
