@@ -16,6 +16,8 @@ _SMALLEST_BATCH, _LARGEST_BATCH = 16, 256
 _LEARNING_RATE = 0.004
 # Adam moves every weight by about the rate, so a layer with more units than this needs less.
 _USUAL_UNITS = 64
+# Input weights start this much smaller, or the lasso would spend epochs erasing them.
+_INPUT_START = 0.1
 # The average spans about the last 1/6 of the rounds so far.
 _AVERAGE_RECENCY = 6
 
@@ -51,6 +53,7 @@ class Learner:
         # The library makes its arrays at the first call, and updates them in place from then on.
         self._descend(rows[: self._batch], classes=np.arange(len(OUTCOME_SIDES)))
         self._layers = list(map(Layer, self._classifier.coefs_, self._classifier.intercepts_))
+        self._layers[0].weights[:] *= _INPUT_START
         self._layers[-1].weights[:], self._layers[-1].biases[:] = 0, prior_logits
         self._average = [layer.copy_as(np.float32) for layer in self._layers]
         self._rounds = 0

@@ -12,8 +12,6 @@ from barlens.models.perceptron.network import Layer, logits
 
 _BLOCK_VALUES = 1 << 18
 _MOST_STRETCHES = 20
-# The best of many epochs shows a gain of over one standard error by chance alone.
-_CHANCE_T_SQUARED = 2.0
 
 
 @dataclass(frozen=True)
@@ -50,4 +48,4 @@ class Validation:
         if len(means) < 2 or means.mean() <= 0:
             return 0.0
         variance = means.var(ddof=1) / len(means)
-        return max(0.0, 1 - _CHANCE_T_SQUARED * float(variance / means.mean() ** 2))
+        return max(0.0, 1 - float(variance / means.mean() ** 2))
