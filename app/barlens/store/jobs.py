@@ -34,7 +34,7 @@ class Idempotency:
 class NewJob:
     id: str
     kind: str
-    model: str
+    model: str | None
     version: int | None
     inputs: JobChunks
     idempotency: Idempotency | None
@@ -112,8 +112,10 @@ class JobRepository:
                 connection.execute(sa.delete(jobs).where(jobs.c.id == job_id))
 
 
-def end_jobs(connection: sa.Connection, chosen: sa.ColumnElement[bool], **values: object) -> bool:
-    """Ends those of the chosen jobs that are open, and frees their inputs. True if any was."""
+def end_jobs(
+    connection: sa.Connection, chosen: sa.ColumnElement[bool], **values: object
+) -> Sequence[str]:
+    """Ends those of the chosen jobs that are open, and frees their inputs and returns their ids."""
     ended = connection.scalars(
         sa.update(jobs)
         .where(chosen, IS_OPEN)
@@ -122,7 +124,7 @@ def end_jobs(connection: sa.Connection, chosen: sa.ColumnElement[bool], **values
     ).all()
     for job_id in ended:
         _unpin_chunks(connection, job_id)
-    return bool(ended)
+    return ended
 
 
 def pin_chunks(connection: sa.Connection, job_id: str, by_role: JobChunks) -> None:

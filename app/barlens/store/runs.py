@@ -5,7 +5,7 @@ job was cancelled or taken over changes nothing, and a job that runs twice is sa
 """
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,18 +69,19 @@ class RunRepository:
 
     def fail(self, job_id: str, worker: str, error: Mapping[str, str]) -> bool:
         with self._transactions.write() as connection:
-            return end_jobs(connection, _held(job_id, worker), state="failed", error=error)
+            return bool(end_jobs(connection, _held(job_id, worker), state="failed", error=error))
 
     def retry(
         self, workers: Collection[str], max_attempts: int, error: Mapping[str, str]
-    ) -> Sequence[str]:
-        """Fails these workers' jobs that are out of attempts. Queues and returns the others."""
+    ) -> dict[str, str]:
+        """Queues these workers' jobs, or fails those out of attempts. Returns the new states."""
         theirs = jobs.c.worker.in_(workers)
         with self._transactions.write() as connection:
             spent = theirs & (jobs.c.attempts >= max_attempts)
-            end_jobs(connection, spent, state="failed", error=error)
+            failed = end_jobs(connection, spent, state="failed", error=error)
             requeue = sa.update(jobs).where(theirs).values(_QUEUED_AGAIN)
-            return connection.scalars(requeue.returning(jobs.c.id)).all()
+            queued = connection.scalars(requeue.returning(jobs.c.id)).all()
+        return dict.fromkeys(failed, "failed") | dict.fromkeys(queued, "queued")
 
     def hand_back(self, worker: str) -> None:
         """Queues this worker's job again, and does not count the attempt against it."""

@@ -1,6 +1,5 @@
 """Heartbeats. A worker counts as alive until the time that it last promised to report by."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -32,11 +31,12 @@ class WorkerRepository:
         rows = self._transactions.query(identities.where(~self._has_expired()))
         return [WorkerIdentity(*row) for row in rows]
 
-    def remove(self, worker_ids: Collection[str]) -> None:
-        """Forgets these workers, and any that have expired."""
+    def forget(self, worker_id: str) -> None:
+        self._transactions.touch(sa.delete(workers).where(workers.c.id == worker_id))
+
+    def forget_expired(self) -> None:
         with self._transactions.write() as connection:
-            gone = workers.c.id.in_(worker_ids) | self._has_expired()
-            connection.execute(sa.delete(workers).where(gone))
+            connection.execute(sa.delete(workers).where(self._has_expired()))
 
     def _has_expired(self) -> sa.ColumnElement[bool]:
         return workers.c.expires_at < self._transactions.clock()

@@ -1,0 +1,76 @@
+"""Gathers a request's data, and refuses at once what could only fail later."""
+
+from typing import NamedTuple
+
+from barlens.datasets import Datasets, chunks
+from barlens.jobs.job import JobKind
+from barlens.jobs.task import Task
+from barlens.market.table import Table
+from barlens.models.checks import check_evaluation, check_training
+from barlens.models.file import load_model
+from barlens.models.info import Source
+from barlens.models.request import EvaluationRequest, Training, TrainingRequest
+from barlens.schema import split_ref
+from barlens.store.chunks import Chunk
+from barlens.store.database import Store
+
+
+class Accepted(NamedTuple):
+    kind: JobKind
+    task: Task
+    model: str | None
+    version: int | None = None
+
+
+class _Data(NamedTuple):
+    table: Table
+    source: Source
+    chunks: list[Chunk]
+
+
+class Acceptance:
+    """A task carries the very chunks that were checked, whatever happens to the dataset next."""
+
+    def __init__(self, store: Store, max_matrix_values: int) -> None:
+        self._models = store.models
+        self._datasets = Datasets(store)
+        self._max_values = max_matrix_values
+
+    def training(self, request: TrainingRequest) -> Accepted:
+        data = self._training_data(request)
+        request = request.without_inline_data()
+        check_training(request, data.table, data.source, self._max_values)
+        return Accepted("training", Task(request, data.source, data.chunks), request.name)
+
+    def evaluation(self, request: EvaluationRequest) -> Accepted:
+        if request.train is not None:
+            return self._walk_forward(request, request.train)
+        assert request.model is not None
+        assert request.dataset is not None
+        record = self._models.get(*split_ref(request.model))
+        model_file = self._models.blob(record.name, record.version)
+        model, data = load_model(model_file), self._stored_data(request.dataset)
+        model.info.data.require_symbol(data.source.symbol)
+        check_evaluation(request, model, data.table, data.source, self._max_values)
+        task = Task(request, data.source, data.chunks, model_file)
+        return Accepted("evaluation", task, record.name, record.version)
+
+    def _walk_forward(self, request: EvaluationRequest, training: Training) -> Accepted:
+        data = self._training_data(training)
+        request = request.model_copy(update={"train": training.without_inline_data()})
+        check_evaluation(request, None, data.table, data.source, self._max_values)
+        return Accepted("walk_forward", Task(request, data.source, data.chunks), training.name)
+
+    def _training_data(self, request: Training) -> _Data:
+        if request.dataset is not None:
+            return self._stored_data(request.dataset)
+        table = request.inline_table()
+        encoded = chunks.encode(table)
+        source = Source(
+            dataset=None, sha256=chunks.digest(encoded), symbol=request.symbol, spacing_seconds=None
+        )
+        return _Data(table, source, encoded)
+
+    def _stored_data(self, name: str) -> _Data:
+        info, encoded = self._datasets.snapshot(name)
+        return _Data(chunks.decode(encoded), info.source, encoded)

@@ -1,0 +1,106 @@
+"""DBOS, which hands each job's id to one worker, and to another if that one dies.
+
+The job's row is the only state that users see. A workflow lasts until its job has ended.
+"""
+
+import logging
+from collections.abc import Callable, Collection
+
+import sqlalchemy as sa
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+
+from barlens.store.database import Store
+
+_APPLICATION = "barlens"
+# A workflow only ever runs under the version that it started with, so this never changes.
+_APPLICATION_VERSION = "1"
+_QUEUE = "jobs"
+_WORKFLOW = "run_job"
+
+# With a handler, DBOS adds none of its own and its records reach ours. Its info lines hold the URL.
+_dbos_log = logging.getLogger("dbos")
+_dbos_log.addHandler(logging.NullHandler())
+_dbos_log.setLevel(logging.WARNING)
+
+
+class Producer:
+    def __init__(self, store: Store) -> None:
+        self._client = DBOSClient(
+            system_database_engine=store.engine,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=_APPLICATION,
+            lazy=True,
+            retry_connection_errors=False,
+        )
+
+    def enqueue(self, connection: sa.Connection, job_id: str) -> None:
+        """Takes effect only if the connection's transaction commits."""
+        self._client.enqueue_in_transaction(
+            connection,
+            {
+                "workflow_name": _WORKFLOW,
+                "queue_name": _QUEUE,
+                "workflow_id": job_id,
+                "app_version": _APPLICATION_VERSION,
+            },
+            job_id,
+        )
+
+    def close(self) -> None:
+        self._client.destroy()
+
+
+class Consumer:
+    """Calls `run` on a thread, for one job at a time. There can be one in a process."""
+
+    def __init__(self, store: Store, worker_id: str, run: Callable[[str], None]) -> None:
+        # The job's row counts attempts. DBOS would count a clean hand-back as one too, and at its
+        # limit would drop the workflow and leave the job waiting for ever.
+        @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None)
+        def run_job(job_id: str) -> None:
+            run(job_id)
+
+        DBOS(
+            config={
+                "name": _APPLICATION,
+                "application_version": _APPLICATION_VERSION,
+                "executor_id": worker_id,
+                "system_database_engine": store.engine,
+                "serializer": DBOSPortableJSONSerializer(),
+                "run_migrations": False,
+                "use_listen_notify": False,
+                # Shutting down waits out one such interval.
+                "notification_listener_polling_interval_sec": 0.2,
+                "log_level": "WARNING",
+            }
+        )
+        DBOS.launch()
+        DBOS.register_queue(_QUEUE, worker_concurrency=1)
+
+    def wake(self) -> None:
+        """Looks for a job now. Unprompted, DBOS looks once a second."""
+        DBOS.wake_queue(_QUEUE)
+
+    def holders(self) -> set[str]:
+        """The workers that have taken a workflow and not ended it."""
+        taken = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
+        return {workflow.executor_id for workflow in taken if workflow.executor_id}
+
+    def recover(self, worker_ids: Collection[str]) -> None:
+        """Puts these workers' workflows back in the queue, in their old places."""
+        DBOS.recover_workflows(list(worker_ids))
+
+    def prune(self) -> None:
+        done = DBOS.list_workflows(
+            status="SUCCESS", limit=5000, load_input=False, load_output=False
+        )
+        if done:
+            DBOS.delete_workflows([workflow.workflow_id for workflow in done])
+
+    def close(self) -> None:
+        DBOS.destroy(destroy_registry=True)
+
+
+def create_tables(store: Store) -> None:
+    """DBOS takes its own lock, so several processes may call this at once."""
+    DBOS.migrate(store.engine.url.render_as_string(hide_password=False))

@@ -1,0 +1,109 @@
+"""What the API can do with jobs. Any replica can do all of it, whichever worker runs the job."""
+
+import builtins
+import hashlib
+import re
+import uuid
+from collections.abc import Callable
+from typing import get_args
+
+import orjson
+
+from barlens.errors import ConflictError, NotFoundError
+from barlens.jobs.acceptance import Acceptance, Accepted
+from barlens.jobs.job import Job, JobState
+from barlens.jobs.liveness import live_worker_ids
+from barlens.jobs.queue import Producer
+from barlens.jobs.task import SIGNALS
+from barlens.models.request import EvaluationRequest, TrainingRequest
+from barlens.schema import Schema
+from barlens.settings import Settings
+from barlens.store.database import Store
+from barlens.store.jobs import Idempotency, NewJob
+
+_JOB_ID = re.compile("[0-9a-f]{32}")
+
+
+class Jobs:
+    """Thread-safe. A request repeated with its idempotency key returns the job that it made."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._max_queued = settings.max_queued_jobs
+        self._acceptance = Acceptance(store, settings.max_matrix_values)
+        self._queue = Producer(store)
+
+    def train(self, request: TrainingRequest, idempotency_key: str | None = None) -> Job:
+        idempotency = _idempotency(idempotency_key, request)
+        return self._submit(lambda: self._acceptance.training(request), idempotency)
+
+    def evaluate(self, request: EvaluationRequest, idempotency_key: str | None = None) -> Job:
+        idempotency = _idempotency(idempotency_key, request)
+        return self._submit(lambda: self._acceptance.evaluation(request), idempotency)
+
+    def get(self, job_id: str) -> Job:
+        row = self._store.jobs.get(job_id) if _JOB_ID.fullmatch(job_id) else None
+        if row is None:
+            raise NotFoundError(
+                "job_not_found", f"There is no job {job_id[:40]!r}. GET /jobs lists recent jobs."
+            )
+        return Job(**row)
+
+    def list(self, limit: int = 100) -> builtins.list[Job]:
+        """Newest first."""
+        return [Job(**row) for row in self._store.jobs.newest(limit)]
+
+    def cancel(self, job_id: str) -> Job:
+        """Once this returns, the job can save nothing. Cancelling twice is no error."""
+        self._store.jobs.cancel(self.get(job_id).id)
+        job = self.get(job_id)
+        if job.state != "cancelled":
+            raise ConflictError(
+                "job_finished", f"Job {job_id} has already {job.state}, so it cannot be cancelled."
+            )
+        return job
+
+    def signals(self, job_id: str) -> bytes:
+        """A walk-forward's out-of-sample predictions, as CSV."""
+        job = self.get(job_id)
+        if job.kind == "walk_forward" and not job.is_finished:
+            raise ConflictError(
+                "job_not_finished", f"Job {job_id} is {job.state}. Ask again when it has succeeded."
+            )
+        if job.kind == "walk_forward" and (saved := self._store.jobs.chunks(job_id).get(SIGNALS)):
+            return saved[0].verified()
+        raise NotFoundError(
+            "no_signals",
+            f"Job {job_id} has no signals. Only a walk-forward that succeeded has them: "
+            "POST /evaluations with `train`.",
+        )
+
+    def counts(self) -> dict[str, int]:
+        """By state, zeros included."""
+        return dict.fromkeys(get_args(JobState), 0) | self._store.jobs.counts()
+
+    def live_workers(self) -> int:
+        return len(live_worker_ids(self._store))
+
+    def close(self) -> None:
+        """Leaves the store open."""
+        self._queue.close()
+
+    def _submit(self, accept: Callable[[], Accepted], idempotency: Idempotency | None) -> Job:
+        # Before the data is read: a repeat or a full queue costs little, and needs no dataset.
+        if earlier := self._store.jobs.admit(idempotency, self._max_queued):
+            return Job(**earlier)
+        kind, task, model, version = accept()
+        job = NewJob(uuid.uuid4().hex, kind, model, version, task.to_chunks(), idempotency)
+        row = self._store.jobs.add(
+            job, self._max_queued, lambda connection: self._queue.enqueue(connection, job.id)
+        )
+        return Job(**row)
+
+
+def _idempotency(key: str | None, request: Schema) -> Idempotency | None:
+    if not key:
+        return None
+    fields = request.model_dump(mode="json", exclude_unset=True)
+    body = orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)
+    return Idempotency(hashlib.sha256(key.encode()).hexdigest(), hashlib.sha256(body).hexdigest())

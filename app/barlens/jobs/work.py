@@ -1,0 +1,29 @@
+"""What a job computes. Only the training process imports this."""
+
+from barlens.compute.backend import Compute
+from barlens.datasets.chunks import decode
+from barlens.jobs.task import SIGNALS, Task
+from barlens.models.evaluation import evaluate, walk_forward
+from barlens.models.file import dump_model, load_model
+from barlens.models.progress import StageProgress
+from barlens.models.request import TrainingRequest
+from barlens.models.training import should_activate, train
+from barlens.store.chunks import Chunk
+from barlens.store.models import NewModel
+from barlens.store.runs import Success
+
+
+def perform(task: Task, compute: Compute, progress: StageProgress) -> Success:
+    progress("load", 0)
+    request, table = task.request, decode(task.data)
+    if isinstance(request, TrainingRequest):
+        model = train(request, table, task.source, compute, progress)
+        info = model.info.model_dump(mode="json")
+        activate = should_activate(request, model)
+        return Success(model=NewModel(request.name, dump_model(model), info, activate))
+    if task.model_file is not None:
+        progress("score", 0)
+        report = evaluate(load_model(task.model_file), request, table, task.source, compute)
+        return Success(result=report.model_dump(mode="json"))
+    report, signals = walk_forward(request, table, task.source, compute, progress)
+    return Success(result=report.model_dump(mode="json"), outputs={SIGNALS: [Chunk.of(signals)]})
