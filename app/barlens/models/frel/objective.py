@@ -1,37 +1,47 @@
-"""FREL's loss on one subsample, and its minimum."""
+"""FREL's loss on one subsample: Li, Si, Zhou, Huang and Chen (2015), with the log loss."""
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
 
-from barlens.arrays import Float64
+from barlens.arrays import Float64, blocks
 from barlens.compute.backend import Compute
-from barlens.compute.neighbours import NO_NEIGHBOUR, NeighbourSearch, Points
-
-LOWEST_LOG_WEIGHT = -3.0
-HIGHEST_LOG_WEIGHT = 4.0
+from barlens.compute.neighbours.points import NO_NEIGHBOUR, Points
+from barlens.compute.neighbours.search import NeighbourSearch
 
 
-class Objective:
-    def __init__(self, points: Points, regularization: float, compute: Compute) -> None:
-        self.rows = points.rows
-        self.regularization = regularization
-        self.search = NeighbourSearch(points, compute)
+class NoNeighboursError(Exception):
+    """No row has both a hit and a miss, whatever the weights."""
 
-    def __call__(self, log_weights: Float64) -> tuple[float, Float64]:
-        weights = np.exp(log_weights)
-        found = self.search.nearest(weights)
-        scored = (found != NO_NEIGHBOUR).all(axis=0)
-        hit, miss = np.abs(self.rows[found[:, scored]] - self.rows[scored])
-        terms = hit - miss
-        margins = terms @ weights
-        loss = np.logaddexp(0, margins).mean() + self.regularization * weights @ weights
-        slope = expit(margins) @ terms / len(margins) + 2 * self.regularization * weights
-        return loss, slope * weights
 
-    def minimise(self) -> tuple[float, Float64]:
-        start = np.zeros(self.rows.shape[1])
-        bounds = [(LOWEST_LOG_WEIGHT, HIGHEST_LOG_WEIGHT)] * len(start)
-        options = {"maxfun": 40, "ftol": 1e-4}
-        best = minimize(self, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-        return best.fun, best.x
+class Energy:
+    """The mean over rows of log(1 + exp(distance to nearest hit - distance to nearest miss)).
+
+    Rows that lack a hit or a miss are skipped. For one thread at a time.
+    """
+
+    def __init__(self, points: Points, compute: Compute) -> None:
+        self._rows = points.rows
+        self._search = NeighbourSearch(points, compute)
+        self._neighbours = np.full((2, len(points.rows)), NO_NEIGHBOUR)
+        self._excess = np.zeros(points.rows.shape)
+        """(n, d): by how much each row is further from its hit than from its miss."""
+
+    def __call__(self, weights: Float64) -> tuple[float, Float64]:
+        """The loss and its (d,) gradient, which is exact wherever no two neighbours tie."""
+        neighbours = self._search.nearest(weights)
+        scored = (neighbours != NO_NEIGHBOUR).all(axis=0)
+        if not scored.any():
+            raise NoNeighboursError
+        changed = np.flatnonzero(scored & (neighbours != self._neighbours).any(axis=0))
+        for block in blocks(len(changed), 4 * len(weights)):
+            numbers = changed[block]
+            differences = self._rows[neighbours[:, numbers]]
+            differences -= self._rows[numbers]
+            to_hit, to_miss = np.abs(differences, out=differences)
+            self._excess[numbers] = to_hit - to_miss
+        self._neighbours = neighbours
+
+        # Not BLAS: its threads would spin on the cores that the next search needs.
+        margins = np.einsum("ij,j->i", self._excess, weights)
+        gradient = np.einsum("ij,i->j", self._excess, expit(margins)) / np.count_nonzero(scored)
+        return float(np.logaddexp(0, margins[scored]).mean()), gradient

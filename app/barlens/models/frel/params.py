@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, field_validator
 
-from barlens.errors import InvalidInputError
+from barlens.errors import InvalidInputError, LimitError
 from barlens.schema import Schema
 
 # Two classes of two rows: the least that gives every row a neighbour of each sort.
@@ -13,6 +13,12 @@ MIN_PERMUTATIONS = 20
 
 _DEFAULT_BOOTSTRAP_SIZE = 2000
 _DEFAULT_BOOTSTRAPS = 10
+
+# Work is counted in differences a pass: pairs of rows times features, plus these overheads for
+# each pair and each fit. The limit is some tens of minutes on two cores with OpenCL.
+_PAIR_WORK = 20
+_FIT_WORK = 10**8
+_MOST_WORK = 10**13
 
 
 class FrelParams(Schema):
@@ -40,8 +46,8 @@ class FrelParams(Schema):
             )
         return permutations
 
-    def resolved(self, rows: int) -> Self:
-        """A copy with its defaults filled in for this many training rows."""
+    def resolved(self, rows: int, features: int = 1) -> Self:
+        """A copy with its defaults filled in, if it suits a training matrix of this shape."""
         if rows < MIN_ROWS:
             raise InvalidInputError(
                 "too_few_rows", f"FREL needs at least {MIN_ROWS} rows and has {rows}. Send more."
@@ -54,4 +60,17 @@ class FrelParams(Schema):
                 f"drawn without replacement. Use at most {rows}, or leave it out.",
             )
         bootstraps = self.bootstraps or (1 if size == rows else _DEFAULT_BOOTSTRAPS)
+        self._require_affordable(1 if size == rows else bootstraps, size, features)
         return self.model_copy(update={"bootstraps": bootstraps, "bootstrap_size": size})
+
+    def _require_affordable(self, bootstraps: int, size: int, features: int) -> None:
+        fits = bootstraps * (1 + self.permutations)
+        work = fits * (size**2 * (features + _PAIR_WORK) + _FIT_WORK)
+        if work > _MOST_WORK:
+            raise LimitError(
+                "frel_too_costly",
+                f"bootstrap_size {size}, bootstraps {bootstraps} and permutations "
+                f"{self.permutations} ask for {work / _MOST_WORK:,.1f} times the most work that "
+                "FREL takes on. Lower one of them: the work grows with the square of "
+                "bootstrap_size, and in proportion to the other two and to the features.",
+            )
