@@ -13,13 +13,26 @@ INLINE __global const float *row_at(__global const float *rows, int row, int wid
 // Members lie scattered through memory, where a CPU cannot guess the next one.
 INLINE void fetch_ahead(__global const float *row, int width)
 {
-#if PREFETCH && defined(__clang__)
+#if defined(__x86_64__) || defined(__aarch64__)
     for (int column = 0; column < width + 15; column += 16)
         __builtin_prefetch((const void *)(size_t)(row + column));
 #endif
 }
 
-// COLUMN_ITEMS work-items a piece: sums[piece] is the sum of its rows less their centre.
+// Adds row - center to sum. This is part `item` of `items` that share the columns.
+INLINE void add_offset(__global float *sum, __global const float *row, __global const float *center,
+                       int width, int item, int items)
+{
+    int whole = width - width % LANES;
+    for (int column = item * LANES; column < whole; column += items * LANES) {
+        floats offset = load_lanes(row + column) - load_lanes(center + column);
+        store_lanes(load_lanes(sum + column) + offset, sum + column);
+    }
+    for (int column = whole + item; column < width; column += items)
+        sum[column] += row[column] - center[column];
+}
+
+// COLUMN_ITEMS work-items a piece: adds its rows, less their centre, to sums[piece].
 __kernel void sum_offsets(__global const float *restrict rows, int width,
                           __global const int *restrict members, __global const Piece *pieces,
                           int piece_count, __global const float *restrict centers,
@@ -28,18 +41,14 @@ __kernel void sum_offsets(__global const float *restrict rows, int width,
     size_t number = get_global_id(0) / COLUMN_ITEMS;
     if (number >= piece_count)
         return;
-    int first_column = get_global_id(0) % COLUMN_ITEMS;
     Piece piece = pieces[number];
     __global const float *center = row_at(centers, piece.cluster, width);
     __global float *sum = sums + number * width;
 
-    for (int column = first_column; column < width; column += COLUMN_ITEMS)
-        sum[column] = 0;
     for (int place = piece.start; place < piece.stop; place++) {
         fetch_ahead(row_at(rows, members[min(place + 8, piece.stop - 1)], width), width);
         __global const float *row = row_at(rows, members[place], width);
-        for (int column = first_column; column < width; column += COLUMN_ITEMS)
-            sum[column] += row[column] - center[column];
+        add_offset(sum, row, center, width, get_global_id(0) % COLUMN_ITEMS, COLUMN_ITEMS);
     }
 }
 
@@ -97,7 +106,8 @@ INLINE float project(__global const float *row, __global const float *center,
     floats sums = 0;
     int column = 0;
     for (; column + LANES <= width; column += LANES)
-        sums += (load_lanes(row + column) - load_lanes(center + column)) * load_lanes(direction + column);
+        sums += (load_lanes(row + column) - load_lanes(center + column))
+              * load_lanes(direction + column);
     float sum = sum_lanes(sums);
     for (; column < width; column++)
         sum += (row[column] - center[column]) * direction[column];
@@ -123,40 +133,39 @@ __kernel void split_clusters(__global const float *restrict rows, int width,
     // The parting rows' mean less the centre, and the sum that gives the next one.
     __global float *offset = scratch + 2 * number * width, *sum = offset + width;
 
-    float length = 0, leaving = 1;
+    float square = 0, leaving = 1;
     for (int column = 0; column < width; column++) {
         offset[column] = row_at(rows, seeds[number], width)[column] - center[column];
-        length += offset[column] * offset[column];
+        square += offset[column] * offset[column];
     }
     // A lone row is a poor guess at a mean, so the first cut passes near the centre.
-    float cut = first_cut * length;
-    for (int round = 0; round < rounds; round++) {
+    float cut = first_cut * square;
+    for (int turn = 0; turn < rounds; turn++) {
         leaving = 0;
         for (int column = 0; column < width; column++)
             sum[column] = 0;
         for (int place = piece.start; place < piece.stop; place++) {
-            if (round == 0)
+            if (turn == 0)
                 fetch_ahead(row_at(rows, members[min(place + 8, piece.stop - 1)], width), width);
             __global const float *row = row_at(rows, members[place], width);
             bool parts = project(row, center, offset, width) > cut;
             leaves[members[place]] = parts;
             if (parts) {
                 leaving++;
-                for (int column = 0; column < width; column++)
-                    sum[column] += row[column] - center[column];
+                add_offset(sum, row, center, width, 0, 1);
             }
         }
         if (leaving == 0 || leaving == size) {
             gains[number] = 0;
             return;
         }
-        length = 0;
+        square = 0;
         for (int column = 0; column < width; column++) {
             offset[column] = sum[column] / leaving;
-            length += offset[column] * offset[column];
+            square += offset[column] * offset[column];
         }
         // The other rows' mean lies at -offset * leaving / (size - leaving). Cut halfway.
-        cut = length * (1 - leaving / (size - leaving)) / 2;
+        cut = square * (1 - leaving / (size - leaving)) / 2;
     }
-    gains[number] = length * (leaving / (size - leaving));
+    gains[number] = square * (leaving / (size - leaving));
 }

@@ -8,12 +8,16 @@ __kernel void pack_panels(__global const float *restrict centers, int width,
     size_t panel = get_global_id(0);
     if (panel >= panel_count)
         return;
+    __global const float *sources[PANEL];
+    float padding[PANEL];
     for (int place = 0; place < PANEL; place++) {
         int center = chosen[panel * PANEL + place];
-        __global float *packed = panels + panel * PANEL * width + place;
-        for (size_t column = 0; column < width; column++)
-            packed[column * PANEL] = center < 0 ? INFINITY : centers[center * (size_t)width + column];
+        sources[place] = centers + (size_t)max(center, 0) * width;
+        padding[place] = center < 0 ? INFINITY : 0;
     }
+    for (size_t column = 0; column < width; column++)
+        UNROLL for (int place = 0; place < PANEL; place++)
+            panels[(panel * width + column) * PANEL + place] = sources[place][column] + padding[place];
 }
 
 // Ranks every centre for a tile of rows. Also stores the distances, if `matrix` is not null.
@@ -75,13 +79,11 @@ __kernel void all_distances(__global const float *rows, int count, int width,
     rank_tile(rows, first, count, width, panels, centers, rankings, matrix);
 }
 
-// For x within 0.5 of 0, where this series is right to float32's last place.
+// For x within 0.5 of 0, where this series is right to 2 parts in 10 million.
 INLINE floats small_exp(floats x)
 {
-    floats sum = 1;
-    UNROLL for (int term = 8; term > 0; term--)
-        sum = 1 + sum * (x * (1.0f / term));
-    return sum;
+    floats high_terms = 1.0f / 24 + x * (1.0f / 120 + x * (1.0f / 720 + x * (1.0f / 5040)));
+    return 1 + x * (1 + x * (1.0f / 2 + x * (1.0f / 6 + x * high_terms)));
 }
 
 // Distances d become exp(-d / largest) over their sum. Any constant may be added to the exponent.

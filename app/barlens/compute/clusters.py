@@ -12,13 +12,13 @@ from barlens.compute.dot_products import squared_norms
 from barlens.compute.pool import Argument, DevicePool, Output
 from barlens.compute.program import Program
 
-_ON_A_CPU = {"PREFETCH": 1, "COLUMN_ITEMS": 1, "PIECE_ROWS": 320}
+_ON_A_CPU = {"COLUMN_ITEMS": 1, "PIECE_ROWS": 320}
 CLUSTERS = Program(
     "clusters",
     {
         "avx512": {**TILES["avx512"], **_ON_A_CPU},
         "simd": {**TILES["simd"], **_ON_A_CPU},
-        "gpu": {**TILES["gpu"], "PREFETCH": 0, "COLUMN_ITEMS": 64, "PIECE_ROWS": 4},
+        "gpu": {**TILES["gpu"], "COLUMN_ITEMS": 32, "PIECE_ROWS": 4},
     },
     headers=("tiles",),
 )
@@ -60,7 +60,7 @@ class Partition:
     def means(self, centers: Float32) -> Float32:
         """Summed as offsets from the nearby `centers` (k, d). An empty cluster keeps its centre."""
         points, pieces = self.points, self._pieces(_SUMMED_ROWS)
-        sums = np.empty((len(pieces), points.width), np.float32)
+        sums: Float32 = np.zeros((len(pieces), points.width), np.float32)
         if pool := points.pool:
             items = len(pieces) * pool.tiles(CLUSTERS)["COLUMN_ITEMS"]
             self._launch(pool, "sum_offsets", items, pieces, centers, Output(sums))
@@ -72,13 +72,15 @@ class Partition:
         if len(pieces) > len(filled):
             sums = np.add.reduceat(sums, np.searchsorted(pieces[:, 0], filled))
         means = centers.copy()
-        means[filled] += sums / self.sizes[filled, None].astype(np.float32)
+        means[filled] += sums / self.sizes[filled, None]
         return means
 
     def rivals(self, centers: Float32, lists: NDArray[np.int32]) -> Rivals:
-        """`lists` (k, LISTED) names each cluster, then at least one other; -1 fills a short list."""
+        """`lists` (k, LISTED) names each cluster, then one or more others, then -1s."""
         count = self.points.count
-        rivals = Rivals(*(np.empty(count, kind) for kind in (np.float32, np.int32, np.float32)))
+        rivals = Rivals(
+            np.empty(count, np.float32), np.empty(count, np.int32), np.empty(count, np.float32)
+        )
         if self.points.pool:
             self._rivals_on_device(self.points.pool, centers, lists, rivals)
             return rivals
@@ -111,7 +113,7 @@ class Partition:
             for number, (cluster, members, offsets) in enumerate(self._offsets(pieces, means)):
                 seed = self.points.rows[seeds[number]] - means[cluster]
                 leaves[members], gains[number] = _split(offsets, seed)
-        return leaves, gains * self.sizes[clusters]
+        return leaves, gains.astype(np.float64) * self.sizes[clusters]
 
     def _pieces(self, most_rows: int) -> Indices:
         """(pieces, 3): a cluster, and the start and stop of a run of its members."""
@@ -163,6 +165,6 @@ def _split(offsets: Float32, offset: Float32) -> tuple[Flags, float]:
         if leaving in (0, len(offsets)):
             return leaves, 0.0
         offset = leaves.astype(np.float32) @ offsets / np.float32(leaving)
-        length, odds = float(offset @ offset), leaving / (len(offsets) - leaving)
-        cut = length * (1 - odds) / 2
-    return leaves, length * odds
+        square, odds = float(offset @ offset), leaving / (len(offsets) - leaving)
+        cut = square * (1 - odds) / 2
+    return leaves, square * odds

@@ -63,7 +63,7 @@ def choose_device(backend: Backend, device: str | None = None) -> DeviceChoice:
     """The best working device whose name or driver holds `device`, else NumPy."""
     if backend == "numpy":
         return DeviceChoice(device=None, reason="BARLENS_BACKEND is numpy.")
-    faults = []
+    faults: list[str] = []
     try:
         for test in run_self_tests(device, until_one_passes=True):
             if test.fault is None:

@@ -101,16 +101,17 @@ class Points:
         assert self.pool
         return self.pool.upload(self.rows)
 
-    def largest_norm(self) -> float:
-        """The largest squared norm of a row. Not finite if a row is not."""
+    @cached_property
+    def norms(self) -> Floats:
+        """Each row's squared norm."""
         if self.pool is None:
-            return float(self._norms.max())
-        return float(self.nearest(np.zeros((1, self.width), np.float32))[1].max())
+            return squared_norms(self.rows)
+        return self.nearest(np.zeros((1, self.width), np.float32))[1]
 
     def nearest(self, centers: Float32) -> tuple[Indices, Floats]:
         """Each row's nearest centre, the lower of a tie, and its squared distance."""
         if self.pool is None:
-            return DotProducts(centers).nearest(self.rows, self._norms)
+            return DotProducts(centers).nearest(self.rows, self.norms)
         ranks = Panels(self.pool, centers).rank(self.buffer, self.count)
         return ranks.nearest.astype(np.int64), ranks.least
 
@@ -122,7 +123,3 @@ class Points:
         distances = DotProducts(those.astype(np.float64)).scores(doubles)
         distances += squared_norms(doubles)[:, None]
         return np.maximum(distances, 0, dtype=np.float32)
-
-    @cached_property
-    def _norms(self) -> Floats:
-        return squared_norms(self.rows)

@@ -43,7 +43,7 @@ class DotProducts:
 
     def scores(self, rows: Floats, out: Floats | None = None) -> Floats:
         """Squared distances less the row's own squared norm: (n, k), or (k,) for one vector."""
-        scores: Floats = np.dot(rows, self._weights, out)
+        scores: Floats = rows.dot(self._weights, out)
         scores += self._norms
         return scores
 
@@ -81,7 +81,7 @@ class DotProducts:
         for block in blocks(len(row_of), rows.shape[1]):
             differences = rows[row_of[block]] - self._centers[center_of[block]]
             distances[row_of[block], center_of[block]] = squared_norms(differences)
-        return distances.argmin(axis=1)
+        return distances.argmin(axis=1).astype(np.int64)
 
 
 def two_least(scores: Floats) -> tuple[Indices, Floats, Floats]:

@@ -114,10 +114,11 @@ def _neighbour_lists(points: Points, centers: Float32) -> NDArray[np.int32]:
 
 
 def _reassign(partition: Partition, rivals: Rivals, by_hartigan: bool) -> Indices:
-    """Hartigan's rule allows for how a row pulls the centre that it leaves, and the one it joins."""
+    """Hartigan's rule allows for a row's own pull on the centres that it leaves and joins."""
     staying, leaving = rivals.own_distance, rivals.distance
     if by_hartigan:
         sizes = partition.sizes.astype(np.float32)
-        staying = staying * (sizes / np.maximum(sizes - 1, 1)).take(partition.assignment)
+        release: Float32 = sizes / np.maximum(sizes - 1, 1, dtype=np.float32)
+        staying = staying * release.take(partition.assignment)
         leaving = leaving * (sizes / (sizes + 1)).take(rivals.cluster)
     return np.where(leaving < staying, rivals.cluster, partition.assignment)

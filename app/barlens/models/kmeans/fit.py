@@ -43,7 +43,7 @@ def fit_kmeans(
     if len(rows) < clusters:
         raise too_few_rows(len(rows), clusters)
     points = Points(rows, clusters, compute)
-    reach = points.largest_norm()
+    reach = points.norms.max()
     if not reach <= LARGEST_NORM:
         raise _overflow(rows)
     if reach < _SMALLEST_NORM and rows.any():

@@ -56,7 +56,8 @@ def _dissolving_costs(
     rises = np.maximum(rivals.distance - rivals.own_distance, 0)
     handing_over = np.bincount(partition.assignment, rises, len(means))
     weights = sizes * sizes[neighbour] / np.maximum(sizes + sizes[neighbour], 1)
-    return np.minimum(handing_over, weights * squared_norms(means - means[neighbour]))
+    costs: Float64 = np.minimum(handing_over, weights * squared_norms(means - means[neighbour]))
+    return costs
 
 
 def _farthest_members(partition: Partition, rivals: Rivals) -> Indices:
