@@ -4,11 +4,10 @@ from barlens.compute.backend import Compute
 from barlens.compute.clusters import CLUSTERS
 from barlens.compute.distances import DISTANCES
 from barlens.compute.itemsets import ITEMSETS
-from barlens.compute.neighbours import NEIGHBOURS
 from barlens.compute.neighbours.device import NEIGHBOURS
 from barlens.compute.program import Program
 
-_PROGRAMS: tuple[Program, ...] = (DISTANCES, CLUSTERS, NEIGHBOURS, ITEMSETS, NEIGHBOURS)
+_PROGRAMS: tuple[Program, ...] = (DISTANCES, CLUSTERS, NEIGHBOURS, ITEMSETS)
 
 
 def warm_up(compute: Compute) -> None:
