@@ -91,7 +91,8 @@ def test_prefers_a_gpu_then_the_systems_pocl():
         device(cl.device_type.CPU, "OpenCL 3.0 PoCL 3.1+debian", units=128),
         device(cl.device_type.CPU, "OpenCL 3.0 PoCL 3.0-rc2", units=256),
     ]
-    assert sorted(best_first[::-1], key=preference) == best_first
+    worst_first = best_first[::-1]
+    assert sorted(worst_first, key=preference) == best_first
 
 
 def test_a_device_that_has_gone_is_not_replaced_by_another(device_choice):

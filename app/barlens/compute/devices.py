@@ -118,7 +118,7 @@ def _fault_of(child: subprocess.CompletedProcess[bytes]) -> str | None:
     if child.returncode == 0:
         return None
     lines = child.stderr.decode(errors="replace").strip().splitlines()
-    words = [lines[-1][:_FAULT_CHARACTERS]] if lines else []
+    words = [lines[-1][:_FAULT_CHARACTERS].rstrip(".")] if lines else []
     if child.returncode < 0 or not lines:
         words.append(f"the process ended with status {child.returncode}")
     return "; ".join(words)

@@ -81,7 +81,8 @@ class DotProducts:
         for block in blocks(len(row_of), rows.shape[1]):
             differences = rows[row_of[block]] - self._centers[center_of[block]]
             distances[row_of[block], center_of[block]] = squared_norms(differences)
-        return distances.argmin(axis=1).astype(np.int64)
+        nearest: Indices = distances.argmin(axis=1)
+        return nearest
 
 
 def two_least(scores: Floats) -> tuple[Indices, Floats, Floats]:

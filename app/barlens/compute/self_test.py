@@ -60,7 +60,9 @@ def _main(rank: str, name: str = "") -> None:
         if devices and not _gives_right_results(devices[int(rank)][1]):
             sys.exit("a test kernel gave wrong results")
     except UnavailableError as error:
-        sys.exit(" ".join(str(error.__cause__).split()))
+        # A build log is long, and its cause is on the line that says "error".
+        lines = str(error.__cause__).splitlines()
+        sys.exit(next((line for line in lines if "error" in line), lines[0]))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from barlens.arrays import Float32, Indices, blocks
 from barlens.compute.clusters import LISTED, Partition, Rivals
 from barlens.compute.distances import Points
-from barlens.compute.dot_products import SCORE_BLOCK_VALUES, squared_norms
+from barlens.compute.dot_products import SCORE_BLOCK_VALUES, Floats, squared_norms
 from barlens.models.kmeans.relocation import relocate
 from barlens.models.kmeans.seeding import draw_seeds
 
@@ -115,10 +115,10 @@ def _neighbour_lists(points: Points, centers: Float32) -> NDArray[np.int32]:
 
 def _reassign(partition: Partition, rivals: Rivals, by_hartigan: bool) -> Indices:
     """Hartigan's rule allows for a row's own pull on the centres that it leaves and joins."""
-    staying, leaving = rivals.own_distance, rivals.distance
+    staying: Floats = rivals.own_distance
+    leaving: Floats = rivals.distance
     if by_hartigan:
         sizes = partition.sizes.astype(np.float32)
-        release: Float32 = sizes / np.maximum(sizes - 1, 1, dtype=np.float32)
-        staying = staying * release.take(partition.assignment)
+        staying = staying * (sizes / np.maximum(sizes - 1, 1)).take(partition.assignment)
         leaving = leaving * (sizes / (sizes + 1)).take(rivals.cluster)
     return np.where(leaving < staying, rivals.cluster, partition.assignment)
