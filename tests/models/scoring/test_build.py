@@ -113,7 +113,8 @@ def test_a_constant_a_shade_nearer_the_truth_is_no_forecast():
     base_rates = np.full_like(scored.naive, 0.4)
     nudged = replace(scored, base_rates=base_rates, naive=base_rates)
     report = report_on(replace(nudged, probabilities=base_rates + 1e-4))
-    assert report.overall.gain_over_naive_interval[0] > 0
+    assert report.overall.gain_over_naive > 0
+    assert report.overall.gain_over_naive_interval == (0, 0.001)
     assert not report.beats_naive
 
 

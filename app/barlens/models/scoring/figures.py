@@ -1,5 +1,7 @@
 """Each figure of a report, with its interval."""
 
+from math import ceil, floor
+
 import numpy as np
 
 from barlens.arrays import Flags, Float64
@@ -8,6 +10,9 @@ from barlens.models.scoring.report import CalibrationBin
 
 _BINS = 10
 _BPS = 10_000
+# A base rate is itself an estimate, so a constant a hair nearer the truth beats it steadily. That
+# is no forecast, and rounding a skill's interval outward keeps it from reading as one.
+_SKILL_STEPS = 1000
 
 
 def skill_gain(
@@ -22,7 +27,10 @@ def skill_gain(
     saved = squared_errors(rival) - squared_errors(forecast)
     gain = blocks.ratio(saved, squared_errors(base_rates))
     # Where the other outcome never came, nothing shows what it would have cost.
-    return gain if (labels != labels[:1]).any() else Estimate(gain.value)
+    if gain.interval is None or (labels == labels[0]).all():
+        return Estimate(gain.value)
+    low, high = (end * _SKILL_STEPS for end in gain.interval)
+    return Estimate(gain.value, (floor(low) / _SKILL_STEPS, ceil(high) / _SKILL_STEPS))
 
 
 def auc(probabilities: Float64, labels: Flags, blocks: Blocks) -> Estimate:

@@ -1,4 +1,7 @@
-"""The report as users read it. An undefined figure is null, and every interval is 95%."""
+"""The report as users read it. An undefined figure is null, and every interval is 95%.
+
+The intervals of skills are rounded outward to thousandths.
+"""
 
 from pydantic import Field
 
@@ -67,7 +70,7 @@ class OverallReport(Schema):
 class Report(Schema):
     verdict: str
     beats_naive: bool
-    """Whether `overall.gain_over_naive_interval` starts above 0.001, with no row in sample."""
+    """Whether `overall.gain_over_naive_interval` starts above 0, with no row in sample."""
     rows: int
     start: str | None = Field(alias="from")
     end: str | None = Field(alias="to")

@@ -6,14 +6,10 @@ time in 40. So a worthless model is praised for anything at most one time in 20.
 
 from barlens.models.scoring.report import OverallReport
 
-# A base rate is itself an estimate, so a constant a shade nearer the truth can beat it steadily.
-# A gain that small is no forecast.
-_LEAST_GAIN = 0.001
-
 
 def beats_naive(overall: OverallReport, in_sample_rows: int) -> bool:
     interval = overall.gain_over_naive_interval
-    return not in_sample_rows and interval is not None and interval[0] > _LEAST_GAIN
+    return not in_sample_rows and interval is not None and interval[0] > 0
 
 
 def verdict(overall: OverallReport, rows: int, in_sample_rows: int) -> str:
@@ -33,7 +29,7 @@ def _on_skill(overall: OverallReport) -> str:
         )
     if beats_naive(overall, in_sample_rows=0):
         return f"The model beats the naive forecast by {gain:.3f} of skill"
-    if interval[1] < -_LEAST_GAIN:
+    if interval[1] < 0:
         return f"The model is worse than the naive forecast by {-gain:.3f} of skill"
     return "The model does not beat the naive forecast by more than chance would"
 

@@ -1,0 +1,114 @@
+"""The perceptron beside the naive table and LightGBM, and what each of its stages adds.
+
+Skills and calibration errors are the holdout's, as buy / sell, on fractal labels.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from lightgbm import LGBMClassifier
+
+from barlens.market.recipe import Recipe
+from barlens.market.table import Table
+from barlens.models.checks import holdout_split, training_material
+from barlens.models.request import Training
+from barlens.models.scoring.baseline import fit_baseline
+from barlens.models.scoring.build import build_report
+from barlens.models.scoring.report import Report
+from barlens.models.scoring.scored import Scored
+from benchmarks.harness import ARTICLE_ROWS, Bench, Result, timed
+from benchmarks.reports import SOURCE, trained_report
+
+_MARKETS = ("eurusd_h1", "xauusd_h1", "btcusdt_h1")
+_MOST_CALIBRATION_ERROR = 0.025
+
+_SOFTMAX_ALONE = {"inputs": "softmax"}
+_ABLATIONS: dict[str, dict[str, Any]] = {
+    "article preset, cluster rates": {"kind": "kmeans", "preset": "article"},
+    "article preset, perceptron": {"kind": "perceptron", "preset": "article"},
+    "k-means, cluster rates": {"kind": "kmeans"},
+    "FREL top 16, k-means, cluster rates": {"kind": "kmeans", "select": {"top": 16}},
+    "FREL top 8, rules": {"kind": "fptree"},
+    "k-means, softmax alone, network": {
+        "kind": "perceptron",
+        "select": None,
+        "params": _SOFTMAX_ALONE,
+    },
+    "FREL top 16, k-means, softmax alone, network": {
+        "kind": "perceptron",
+        "params": _SOFTMAX_ALONE,
+    },
+    "features beside only 2 clusters, no FREL": {
+        "kind": "perceptron",
+        "select": None,
+        "params": {"clusters": 2},
+    },
+    "the default, but on the articles' 160 features": {
+        "kind": "perceptron",
+        "recipe": {"relative": False},
+    },
+}
+
+
+def run(bench: Bench) -> Iterator[Result]:
+    for market in _MARKETS:
+        yield _against_peers(bench, market)
+    bars = _newest_bars(bench, "eurusd_h1")
+    whole = timed(partial(trained_report, bars, bench.compute, kind="perceptron", refit=True), 1)
+    yield Result("perceptron, eurusd_h1, refit included", whole.seconds, note="the limit is 45 s")
+    for name, request in _ABLATIONS.items():
+        ablation = timed(partial(trained_report, bars, bench.compute, **request), 1)
+        yield Result(name, ablation.seconds, note=_quality(ablation.value))
+
+
+def _newest_bars(bench: Bench, market: str) -> Table:
+    return bench.bars(market).take(slice(-(ARTICLE_ROWS + Recipe().bars_needed), None))
+
+
+def _against_peers(bench: Bench, market: str) -> Result:
+    bars = _newest_bars(bench, market)
+    ours = timed(partial(trained_report, bars, bench.compute, kind="perceptron"), 1)
+    peer = timed(partial(_lightgbm_report, bars), 1)
+    met = all(
+        own.brier_skill > own.naive_skill
+        and own.brier_skill >= rival.brier_skill
+        and own.calibration_error <= _MOST_CALIBRATION_ERROR
+        for own, rival in ((ours.value.buy, peer.value.buy), (ours.value.sell, peer.value.sell))
+    )
+    note = (
+        f"{_quality(ours.value)}; LightGBM {_quality(peer.value)}; "
+        f"naive skill {_both_sides(ours.value, 'naive_skill')}: {'met' if met else 'MISSED'}"
+    )
+    return Result(f"perceptron, {market}", ours.seconds, "LightGBM", peer.seconds, note=note)
+
+
+def _lightgbm_report(bars: Table) -> Report:
+    """On the rows and features that the perceptron gets."""
+    material = training_material(Training(kind="perceptron"), bars, SOURCE)
+    earlier, held = holdout_split(material)
+    features = material.features()
+    seen, unseen = features.of(earlier)[:], features.of(held)[:]
+    forest = LGBMClassifier(n_estimators=200, learning_rate=0.05, verbose=-1)
+    sides = [forest.fit(seen, labels).predict_proba(unseen)[:, 1] for labels in earlier.labels.T]
+    baseline = fit_baseline(earlier.labels, earlier.cues)
+    scored = Scored(
+        probabilities=np.column_stack(sides),
+        labels=held.labels,
+        base_rates=baseline.naive(None, len(held)),
+        naive=baseline.naive(held.cues, len(held)),
+        returns=held.returns,
+        time=held.time,
+        in_sample=np.zeros(len(held), dtype=bool),
+    )
+    return build_report(scored, material.plan.horizon, threshold=0.5, cost_bps=0)
+
+
+def _quality(report: Report) -> str:
+    skill, error = _both_sides(report, "brier_skill"), _both_sides(report, "calibration_error")
+    return f"skill {skill}, calibration error {error}"
+
+
+def _both_sides(report: Report, figure: str) -> str:
+    return f"{getattr(report.buy, figure):.4f} / {getattr(report.sell, figure):.4f}"
