@@ -62,7 +62,7 @@ def _fields_of_one(bar: object, position: int) -> Sequence[Any]:
 
 
 def _keys(bar: dict[str, Any], position: int) -> Sequence[str]:
-    if all(field in bar for field in _FIELDS) and "date" not in bar:
+    if all(field in bar for field in _FIELDS):
         return _FIELDS
     names = list(bar)
     roles = find_roles(names)

@@ -76,7 +76,7 @@ def _microseconds(time: Times) -> Indices:
 
 def _gaps(time: Times) -> Indices:
     """Whole seconds between distinct times, evened out for clock changes and months' lengths."""
-    gaps = (np.diff(_microseconds(time)) + _MICROSECONDS // 2) // _MICROSECONDS
+    gaps: Indices = (np.diff(_microseconds(time)) + _MICROSECONDS // 2) // _MICROSECONDS
     gaps = gaps[gaps > 0]
     is_long = gaps >= DAY - HOUR
     long = gaps[is_long]

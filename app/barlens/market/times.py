@@ -35,18 +35,18 @@ def parse_time(value: str | int | float) -> np.datetime64:
 
 def parse_times(values: Sequence[Any], place: Callable[[int], str]) -> Times:
     """Parsed JSON values as datetime64[us]. `place` names a position for an error."""
-    with suppress(ValueError, OverflowError):
-        return _parse_alike(values)
-    times = np.empty(len(values), "datetime64[us]")
-    for position, value in enumerate(values):
-        try:
-            times[position] = _parse_one(value)
-        except (ValueError, OverflowError):
-            raise InvalidInputError(
-                "bad_time",
-                f"{place(position)} is {value!r:.60}, which is not a time. Write it as "
-                "2024-01-02T03:00:00 or 2024.01.02 03:00, or as an epoch in s, ms or µs.",
-            ) from None
+    try:
+        times = _parse_alike(values)
+    except (ValueError, OverflowError):
+        times = np.array(list(map(_parse_one, values)), "datetime64[us]")
+    plausible = is_plausible(times)
+    if not plausible.all():
+        position = int(plausible.argmin())
+        raise InvalidInputError(
+            "bad_time",
+            f"{place(position)} is {values[position]!r:.60}, which is not a time. Write it as "
+            "2024-01-02T03:00:00 or 2024.01.02 03:00, or as an epoch in s, ms or µs.",
+        )
     return times
 
 
@@ -78,34 +78,29 @@ def _parse_alike(values: Sequence[Any]) -> Times:
         values = lines[:-1].split("\n")
     times: Times = np.array(values, "datetime64[us]")
     if first["offset"]:
-        times += _parse_one(first.string) - times[0]
-    return _in_range(times)
+        times += _from_text(first.string) - times[0]
+    return times
 
 
 def _parse_one(value: object) -> np.datetime64:
-    if isinstance(value, str):
-        value = value.strip()
-    time: np.datetime64
-    if type(value) in (int, float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
-        time = _from_numbers([value])[0]
-        return time
-    if not isinstance(value, str):
-        raise ValueError("not text")
-    if parts := _YEAR_FIRST.fullmatch(value):
-        hour, _, rest = (parts["clock"] or "0:00").partition(":")
-        date = f"{parts['year']}-{parts['month']:0>2}-{parts['day']:0>2}"
-        value = f"{date}T{hour:0>2}:{rest}{parts['offset'] or ''}"
-    moment = datetime.fromisoformat(value)
-    since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
-    time = _in_range(np.array([since_epoch // timedelta(microseconds=1)], "datetime64[us]"))[0]
+    time = np.datetime64("NaT", "us")
+    with suppress(ValueError, OverflowError):
+        if isinstance(value, str) and not _NUMBER.fullmatch(value.strip()):
+            time = _from_text(value.strip())
+        elif type(value) in (int, float, str):
+            time = _from_numbers([value])[0]
     return time
 
 
+def _from_text(text: str) -> np.datetime64:
+    if parts := _YEAR_FIRST.fullmatch(text):
+        hour, _, rest = (parts["clock"] or "0:00").partition(":")
+        date = f"{parts['year']}-{parts['month']:0>2}-{parts['day']:0>2}"
+        text = f"{date}T{hour:0>2}:{rest}{parts['offset'] or ''}"
+    moment = datetime.fromisoformat(text)
+    since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+    return np.datetime64(since_epoch // timedelta(microseconds=1), "us")
+
+
 def _from_numbers(values: Sequence[Any]) -> Times:
-    return _in_range(times_from_numbers(np.fromiter(values, np.float64, len(values))))
-
-
-def _in_range(times: Times) -> Times:
-    if not is_plausible(times).all():
-        raise ValueError("out of range")
-    return times
+    return times_from_numbers(np.fromiter(values, np.float64, len(values)))

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from barlens.market.column_names import find_roles
 from barlens.market.reading.cells import cell_kind, is_value
@@ -13,14 +14,13 @@ from barlens.market.reading.sheet import no_rows, require_shape
 
 SEPARATORS = "\t;|, "
 _SAMPLE_LINES = 8
-_TOTAL = re.compile(
-    r"(grand )?(totals?|sum|summe|gesamt|average|mean|count|итого|всего|合计|总计)\b", re.IGNORECASE
-)
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|итого|всего|合计|总计)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Line:
     cells: list[str]
+    is_comment: bool = False
 
     @cached_property
     def kinds(self) -> list[str]:
@@ -38,20 +38,20 @@ class Line:
     def words(self) -> set[int]:
         return {place for place, kind in enumerate(self.kinds) if kind == "text"}
 
-    @property
-    def is_comment(self) -> bool:
-        return bool(self.cells) and self.cells[0].startswith(("# ", "//"))
-
 
 @dataclass(frozen=True)
 class Outline:
     separator: str
-    names: list[str] | None
-    header_line: int | None
+    names: list[str]
+    """All empty without a header."""
     first_line: int
     """Of the data, from 0."""
-    width: int
     value_columns: set[int]
+    header_line: int | None
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
 
     def is_footer(self, text: str) -> bool:
         """A line of words or totals, and not a row of data with a bad cell."""
@@ -71,36 +71,37 @@ class Outline:
 
 def split(text: str, separator: str) -> Line:
     with suppress(csv.Error):
-        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-        return Line([cell.strip() for cell in cells])
+        # NumPy writes its header as a comment.
+        lines = [text.removeprefix("# ")]
+        cells = next(csv.reader(lines, delimiter=separator, skipinitialspace=True), [])
+        return Line([cell.strip() for cell in cells], text.startswith(("# ", "//")))
     return Line([text])
 
 
-def find_outline(head: list[str]) -> Outline:
-    """From the first lines of the text."""
+def find_outline(head: list[str], has_header: bool | None) -> Outline:
+    """From the first lines of the text, and the user's word on whether one is a header."""
     sample = _data_sample(head)
-    separator = _find_separator(sample, head[0])
+    separator = _find_separator(sample, head[0]) if sample else ","
     rows = [line for text in sample if (line := split(text, separator)).values]
     if not rows:
         raise no_rows()
     width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
     value_columns = _value_columns([row for row in rows if len(row.cells) == width])
     above = _lines_above_data(head, separator, value_columns)
-    header = _find_header(above, value_columns) if above else None
-    if header is not None:
-        names = _names(above[header])
-    elif above and (names := _names_split_otherwise(head[len(above) - 1], width)):
-        header = len(above) - 1
-    elif _numbers_its_columns(first := split(head[len(above)], separator), rows):
-        names, header = first.cells, len(above)
-    else:
-        width = max(width, *(row.filled_width for row in rows if len(row.cells) == width))
-        return Outline(separator, None, None, len(above), width, value_columns)
-    first_line = header + 1
-    # Rows of units or tickers, as under a header of several levels.
-    while first_line < len(above) and not above[first_line].values and width > 1:
-        first_line += 1
-    return Outline(separator, names, header, first_line, len(names), value_columns)
+    header = _find_header(above, value_columns)
+    if header is not None and has_header is not False:
+        units = takewhile(lambda line: not line.values and width > 1, above[header + 1 :])
+        first_line = header + 1 + len(list(units))
+        return Outline(separator, above[header].cells, first_line, value_columns, header)
+    if above and (names := _names_split_otherwise(head[len(above) - 1], width)):
+        return Outline(separator, names, len(above), value_columns, len(above) - 1)
+    # Rows with few values may still be data, as while indicators warm up.
+    while above and len(above[-1].cells) == width and (has_header is False or not above[-1].words):
+        above.pop()
+    first = split(head[len(above)], separator)
+    if has_header or (has_header is None and _numbers_its_columns(first, rows)):
+        return Outline(separator, first.cells, len(above) + 1, value_columns, len(above))
+    return Outline(separator, [""] * width, len(above), value_columns, None)
 
 
 def _data_sample(head: list[str]) -> list[str]:
@@ -120,6 +121,8 @@ def _find_separator(sample: list[str], first_line: str) -> str:
         return sum(len(cell) for cells in lines for cell in cells[:100] if is_value(cell))
 
     scores = {separator: score(separator) for separator in SEPARATORS}
+    # Spaces also stand inside cells, so they separate only where nothing else does.
+    scores[" "] *= not any(scores[separator] for separator in SEPARATORS.strip(" "))
     best = max(scores, key=scores.__getitem__)
     # A name above cells such as 1,5 heads one column, and not two.
     is_one_column = best not in first_line and all(
@@ -136,7 +139,7 @@ def _value_columns(rows: list[Line]) -> set[int]:
 
 
 def _lines_above_data(head: list[str], separator: str, value_columns: set[int]) -> list[Line]:
-    above = []
+    above: list[Line] = []
     for text in head:
         line = split(text, separator)
         values, words = len(line.values & value_columns), len(line.words & value_columns)
@@ -158,8 +161,8 @@ def _find_header(above: list[Line], value_columns: set[int]) -> int | None:
 
     def merit(place: int) -> tuple[int, int]:
         line = above[place]
-        named = {line.cells[column] for column in line.words | line.values}
-        return len(find_roles(_names(line))) + len(named), -place
+        words = {line.cells[column] for column in line.words}
+        return 2 * (len(find_roles(line.cells)) + len(words)) + len(line.values), -place
 
     candidates = [
         place
@@ -171,11 +174,6 @@ def _find_header(above: list[Line], value_columns: set[int]) -> int | None:
     return max(candidates, key=merit, default=None)
 
 
-def _names(header: Line) -> list[str]:
-    first, *others = header.cells
-    return [first.removeprefix("# "), *others]
-
-
 def _names_split_otherwise(text: str, width: int) -> list[str]:
     """Some terminals put tabs between the names and commas between the values."""
     lines = (split(text, separator) for separator in SEPARATORS)
@@ -185,9 +183,11 @@ def _names_split_otherwise(text: str, width: int) -> list[str]:
 
 def _numbers_its_columns(first: Line, rows: list[Line]) -> bool:
     """pandas heads unnamed columns 0, 1, 2…, after an empty cell if it writes its index."""
-    has_index = first.cells[0] == ""
+    has_index = first.cells[:1] == [""]
     numbers = first.cells[has_index:]
-    if numbers != [str(number) for number in range(len(numbers))]:
+    if not numbers or numbers != [str(number) for number in range(len(numbers))]:
         return False
     fractions = sum(not cell.lstrip("-").isdigit() for cell in rows[-1].cells)
-    return has_index or (len(numbers) > 2 and 2 * fractions > len(numbers))
+    return (has_index and bool(rows[-1].cells[0])) or (
+        len(numbers) > 2 and 2 * fractions > len(numbers)
+    )

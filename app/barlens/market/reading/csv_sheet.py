@@ -15,12 +15,13 @@ from barlens.market.reading.sheet import Sheet, counted, no_rows, require_shape,
 _HEAD_LINES = 100
 _MOST_FOOTER_LINES = 30
 _LONGEST_LINE = 1 << 20
+_OPEN_QUOTE = re.compile(rb'(?:^|[,;\t|])"[^"]*+\Z')
 
 
-def csv_sheet(text: str) -> Sheet:
+def csv_sheet(text: str, has_header: bool | None) -> Sheet:
     body = _with_plain_line_ends(text.encode(errors="replace"))
     head = _head(body)
-    outline = find_outline(_as_text(head))
+    outline = find_outline(list(map(_as_text, head)), has_header)
     start = sum(map(len, head[: outline.first_line]))
     end, footer_lines = _end_of_data(body, start, outline)
     data = _tidied(body[start:end], outline.separator)
@@ -34,7 +35,8 @@ def csv_sheet(text: str) -> Sheet:
         frame, rows = frame.filter(~aside), rows[~aside]
         warnings.append(f"Skipped {counted(aside.sum(), 'comment or repeated header')}.")
     cells = frame.get_columns()[: outline.width]
-    return Sheet(outline.names, cells, rows, warnings, has_semicolons=outline.separator == ";")
+    names = None if outline.header_line is None else outline.names
+    return Sheet(names, cells, rows, warnings, has_semicolons=outline.separator == ";")
 
 
 def _with_plain_line_ends(body: bytes) -> bytes:
@@ -49,23 +51,21 @@ def _head(body: bytes) -> list[bytes]:
     """The first lines with their ends. A quoted cell may run over several."""
     stream = io.BytesIO(body)
     lines: list[bytes] = []
-    while len(lines) < _HEAD_LINES and (line := stream.readline(_LONGEST_LINE)):
+    for line in islice(iter(lambda: stream.readline(_LONGEST_LINE), b""), _HEAD_LINES):
         if len(line) == _LONGEST_LINE:
             raise InvalidInputError(
                 "bad_csv", f"Row {len(lines) + 1} is over a megabyte long. Check the line ends."
             )
-        if lines and re.search(rb'(?:^|[,;\t|])"[^",;\t|][^"]*\Z', lines[-1][-1000:]):
-            is_open = lines[-1].count(b'"') % 2
-            lines.append(lines.pop() + line if is_open else line)
-        else:
-            lines.append(line)
+        if lines and lines[-1].count(b'"') % 2 and _OPEN_QUOTE.search(lines[-1]):
+            line = lines.pop() + line
+        lines.append(line)
         if stream.tell() > 4 * _LONGEST_LINE:
             break
     return lines
 
 
-def _as_text(lines: list[bytes]) -> list[str]:
-    return [line.decode(errors="replace").strip(" \r\n") for line in lines]
+def _as_text(line: bytes) -> str:
+    return line.decode(errors="replace").strip(" \r\n")
 
 
 def _end_of_data(body: bytes, start: int, outline: Outline) -> tuple[int, int]:
@@ -73,7 +73,7 @@ def _end_of_data(body: bytes, start: int, outline: Outline) -> tuple[int, int]:
     end, footer_lines = len(body), 0
     for _ in range(_MOST_FOOTER_LINES):
         line_start = max(start, body.rfind(b"\n", start, end - 1) + 1)
-        line = body[line_start:end][:_LONGEST_LINE].decode(errors="replace").strip(" \r\n")
+        line = _as_text(body[line_start:end][:_LONGEST_LINE])
         if end == start or line.count('"') % 2 or not outline.is_footer(line):
             break
         end, footer_lines = line_start, footer_lines + bool(line)
@@ -117,7 +117,7 @@ def _headers_and_comments(frame: pl.DataFrame, outline: Outline) -> Flags:
     """Rows that come of joining files, and comments."""
     first, last = pl.nth(0), pl.nth(outline.width - 1)
     aside = first.str.starts_with("# ")
-    if outline.names and any(name and not name.isdigit() for name in outline.names):
+    if any(name and not name.isdigit() for name in outline.names):
         first_name = first.fill_null("").str.strip_chars("\ufeff ") == outline.names[0]
         aside |= first_name & (last.fill_null("").str.strip_chars() == outline.names[-1])
         aside &= first.is_not_null() | last.is_not_null()
@@ -140,9 +140,10 @@ def _require_full_rows(
     suspects = last.is_null().to_numpy() & filled.fill_null(False).to_numpy() & is_data
     if not suspects.any():
         return
-    needed = len(np.trim_zeros(np.array([len(name) for name in outline.names or ()]), "b"))
+    named = (place for place, name in enumerate(outline.names) if name)
+    needed = max(named, default=max(outline.value_columns)) + 1
     widths = _row_widths(data, outline.separator, len(frame))
-    too_short = suspects & (widths < (needed or max(outline.value_columns) + 1))
+    too_short = suspects & (widths < needed)
     if too_short.any():
         raise _ragged(rows[too_short.argmax()], "fewer", outline)
 

@@ -112,6 +112,8 @@ class _Written:
         faulty = filled & ~np.isinf(numbers) & (np.isnan(numbers) | ~self.fits[mark])
         word = "point" if mark == "." else "comma"
         advice = f"that is not a number with a decimal {word}. Correct it, or leave it empty."
+        if faulty[0] and self.column.rows[0] == 1:
+            advice += " If this row is a CSV's names, pass header=true."
         self.column.refuse(faulty, "bad_cell", advice)
         return numbers
 

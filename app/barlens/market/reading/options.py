@@ -17,6 +17,8 @@ class ReadOptions(Schema):
     """Whether 01/02/2024 is day first or month first. `ymd` is for two-digit years."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark: whether 1,234 is over a thousand (`point`) or under two (`comma`)."""
+    header: bool | None = None
+    """Whether a CSV's first row is names, where they look like numbers."""
     columns: str | None = Field(default=None, min_length=1, max_length=100_000)
     """Names for all columns, in order, separated by commas. They replace a header."""
     time: ColumnName | None = None

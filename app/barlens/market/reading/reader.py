@@ -36,8 +36,9 @@ class Reading:
 
 def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
     """Raises LimitError past `max_bytes` unpacked, and InvalidInputError rather than guess."""
-    sheet = _sheet(unpack(body, max_bytes), options, max_bytes)
-    warnings = list(sheet.warnings)
+    warnings: list[str] = []
+    sheet = _sheet(unpack(body, max_bytes), options, max_bytes, warnings)
+    warnings += sheet.warnings
     sheet = without_empty_rows(sheet, warnings)
     columns = name_columns(sheet, options, warnings)
     time_parts = find_time(columns, options)
@@ -63,19 +64,31 @@ def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
     return Reading(in_time_order(table, rows, warnings), warnings, columns.named)
 
 
-def _sheet(body: bytes, options: ReadOptions, max_bytes: int) -> Sheet:
+def _sheet(body: bytes, options: ReadOptions, max_bytes: int, warnings: list[str]) -> Sheet:
     if is_arrow(body):
         return arrow_sheet(body, max_bytes)
-    encodings = [options.encoding] if options.encoding else _ENCODINGS.split()
-    decoded = from_bytes(body, steps=1, chunk_size=256, threshold=1, cp_isolation=encodings).best()
+    # MetaTrader ends a body with a NUL, which old bytes may follow. DOS ends a file with 0x1A.
+    text, _, leftover = _decode(body, options.encoding, warnings).partition("\0")
+    if is_json(text):
+        return json_sheet(text)
+    sheet = csv_sheet(text.removesuffix("\x1a"), options.header)
+    if leftover.strip("\0"):
+        warnings.append(f"Ignored all that follows a NUL byte after row {sheet.rows[-1]}.")
+    return sheet
+
+
+def _decode(body: bytes, encoding: str | None, warnings: list[str]) -> str:
+    """Judged by the start alone, where the words are: digits read alike in every code page."""
+    likely = [encoding] if encoding else _ENCODINGS.split()
+    decoded = from_bytes(body, steps=1, chunk_size=128, threshold=1, cp_isolation=likely).best()
     if decoded is None:
         raise InvalidInputError(
             "unsupported_format",
             "This is not text, Parquet or Feather. If it is text, pass its encoding=.",
         )
-    # MetaTrader ends a body with a NUL, which old bytes may follow. DOS ends a file with 0x1A.
-    text = str(decoded).partition("\0")[0].removesuffix("\x1a")
-    return json_sheet(text) if is_json(text) else csv_sheet(text)
+    if not encoding and not decoded.encoding.startswith(("ascii", "utf")):
+        warnings.append(f"Read the text as {decoded.encoding}. If it looks wrong, pass encoding=.")
+    return str(decoded)
 
 
 def _require_prices(column: Column, prices: Float64 | None) -> None:
@@ -117,7 +130,7 @@ def _with_whole_bars(
     """Skips rows with no price at all, which vendors write for holidays."""
     rows = prices[0].rows
     missing = np.isnan([bars.columns[role] for role in PRICE_COLUMNS])
-    empty = missing.all(axis=0)
+    empty = np.logical_and.reduce(missing)
     if empty.all():
         raise no_rows()
     for column, gaps in zip(prices, missing, strict=True):

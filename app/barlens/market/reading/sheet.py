@@ -1,5 +1,7 @@
 """A file's cells in rows and columns, before anything is known of their meaning."""
 
+import math
+import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -33,6 +35,16 @@ class Column:
         texts = (str(cells[place]).strip() for place in places)
         return [text for text in texts if text.lower() not in EMPTY_WORDS]
 
+    @cached_property
+    def sample_numbers(self) -> list[float]:
+        """NaN for a cell that is no plain number."""
+        return [_plain_number(cell) for cell in self.sample]
+
+    @property
+    def typical_number(self) -> float:
+        numbers = [number for number in self.sample_numbers if math.isfinite(number)]
+        return statistics.median(numbers) if numbers else math.nan
+
     def quote(self, index: int) -> str:
         cell = self.cells.slice(index, 1).cast(pl.String).item()
         shown = "empty" if cell is None else repr(cell[:60])
@@ -53,6 +65,13 @@ class Sheet:
     warnings: list[str] = field(default_factory=list)
     has_semicolons: bool = False
     """Spreadsheets use them in countries where 1.234 is over a thousand."""
+
+
+def _plain_number(cell: str) -> float:
+    try:
+        return math.nan if "_" in cell else float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan
 
 
 def row_numbers(count: int, first: int = 1) -> Indices:

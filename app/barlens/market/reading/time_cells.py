@@ -32,12 +32,12 @@ def holds_dates(column: Column) -> bool:
 
 def holds_epochs(column: Column) -> bool:
     """Whether its numbers are large enough to be times, and not row numbers or hours."""
-    return _mostly([abs(number) >= _SMALLEST_EPOCH for number in _sample_numbers(column)])
+    return _mostly([abs(number) >= _SMALLEST_EPOCH for number in column.sample_numbers])
 
 
 def holds_running_epochs(column: Column) -> bool:
     """For a column without a name: whole numbers that are recent times and run one way."""
-    numbers = np.array(_sample_numbers(column))
+    numbers = np.array(column.sample_numbers)
     numbers = numbers[~np.isnan(numbers)]
     if not holds_epochs(column) or (numbers != np.rint(numbers)).any():
         return False
@@ -54,7 +54,7 @@ def holds_whole_days(column: Column) -> bool:
 
 def holds_spreadsheet_days(column: Column) -> bool:
     low, high = _SPREADSHEET_DAYS
-    return _mostly([low <= number <= high for number in _sample_numbers(column)])
+    return _mostly([low <= number <= high for number in column.sample_numbers])
 
 
 def holds_clocks(column: Column, packed: bool) -> bool:
@@ -70,7 +70,7 @@ def read_times(parts: list[Column], order: DateOrder | None) -> Times:
     column = parts[0] if len(parts) == 1 else _joined(*parts)
     if column.cells.dtype in (pl.Datetime, pl.Date):
         times = _to_numpy(column.cells)
-    elif _mostly([np.isfinite(number) for number in _sample_numbers(column)]):
+    elif _mostly([np.isfinite(number) for number in column.sample_numbers]):
         times = _from_numbers(column)
     else:
         times = _from_text(column, order)
@@ -152,13 +152,6 @@ def _to_numpy(cells: pl.Series) -> Times:
 
 def _span(times: Times) -> float:
     return float(np.ptp(times.view(np.int64)))
-
-
-def _sample_numbers(column: Column) -> list[float]:
-    """NaN for a cell that is no plain number."""
-    cells = pl.Series([cell.replace(",", ".") for cell in column.sample], dtype=pl.String)
-    numbers: list[float] = cells.cast(pl.Float64, strict=False).to_numpy().tolist()
-    return numbers
 
 
 def _mostly(flags: list[bool]) -> bool:

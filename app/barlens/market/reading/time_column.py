@@ -28,7 +28,8 @@ def _dates(columns: Columns) -> Iterator[Column]:
         if time_cells.holds_dates(column) or time_cells.holds_epochs(column):
             yield column
     first = columns.all[0]
-    if not columns.written[0] and time_cells.holds_running_epochs(first):
+    may_be_time = not columns.written[0] if columns.named else _prices_follow(columns.all[1:])
+    if may_be_time and time_cells.holds_running_epochs(first):
         yield first
     yield from filter(time_cells.holds_dates, columns.all)
     for column in named if columns.names_prices else columns.with_role("date"):
@@ -40,6 +41,15 @@ def _dates(columns: Columns) -> Iterator[Column]:
             f"{unknown[0].quote(0)}, which is no date that is known here. Write it as "
             "2024-01-02 03:00, or pass time=none to read the file without times.",
         )
+
+
+def _prices_follow(columns: list[Column]) -> bool:
+    """Without a header, numbers are features unless four of one size follow them."""
+    for start in (0, 1):
+        sizes = [column.typical_number for column in columns[start : start + 4]]
+        if len(sizes) == 4 and all(max(sizes) / 1.5 < size for size in sizes):
+            return True
+    return False
 
 
 def _clocks(columns: Columns, date: Column) -> Iterator[Column]:

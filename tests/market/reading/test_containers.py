@@ -1,0 +1,158 @@
+import gzip
+import io
+import json
+import tracemalloc
+import zipfile
+
+import polars as pl
+import pytest
+
+from barlens.errors import LimitError
+from barlens.market.synthetic import random_walk
+from tests.support.bars import as_csv, as_json_bars, as_json_objects, names_and_rows
+from tests.support.reading import assert_same_table, read, refusal, values_of
+
+BARS = random_walk(60, seed=7)
+CSV = as_csv(BARS)
+NAMES, ROWS = names_and_rows(BARS)
+FRAME = pl.DataFrame({"date": BARS.time, **BARS.columns})
+LIMIT = 4 << 20
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", method) as archive:
+        for name, body in files.items():
+            archive.writestr(name, body)
+    return stream.getvalue()
+
+
+def written(write, **options):
+    stream = io.BytesIO()
+    write(stream, **options)
+    return stream.getvalue()
+
+
+def in_tokyo(frame):
+    return frame.with_columns(pl.col("date").dt.convert_time_zone("Asia/Tokyo"))
+
+
+FORMS = {
+    "gzip": gzip.compress(CSV),
+    "gzip in two members": gzip.compress(CSV[:500]) + gzip.compress(CSV[500:]),
+    "gzip that packs like a bomb": gzip.compress(CSV + b"\n" * 100_000),
+    "zip": zipped({"a/bars.csv": CSV, "readme.txt": "hello", "__MACOSX/._bars.csv": "x"}),
+    "gzip in a zip": zipped({"bars.csv.gz": gzip.compress(CSV)}),
+    "lists": json.dumps(as_json_bars(BARS)),
+    "objects": json.dumps(as_json_objects(BARS), indent=2),
+    "an object a line": "\n".join(map(json.dumps, as_json_objects(BARS))),
+    "bars": json.dumps({"symbol": "X", "bars": ROWS}),
+    "rows and columns": json.dumps({"columns": NAMES, "rows": ROWS}),
+    "a list of names first": json.dumps([NAMES, *ROWS]),
+    "columns by name": json.dumps(dict(zip(NAMES, zip(*ROWS, strict=True), strict=True))),
+    "MetaTrader's NUL": json.dumps(ROWS).encode() + b"\0old \xff bytes",
+    "Parquet": written(FRAME.write_parquet, row_group_size=2),
+    "Parquet with a zone": written(in_tokyo(FRAME).write_parquet),
+    "Feather": written(FRAME.write_ipc),
+    "Feather with lz4": written(FRAME.write_ipc, compression="lz4"),
+    **{name: CSV.decode().encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-32")},
+}
+
+
+@pytest.mark.parametrize("body", FORMS.values(), ids=FORMS)
+def test_every_container_gives_the_same_bars(body):
+    assert_same_table(read(body).table, BARS)
+
+
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [
+        ("Дата,Откр.,Макс.,Мин.,Цена,Объём", "cp1251"),
+        ("Datum,Eröffnung,Hoch,Tief,Schluss,Volumen", "cp1252"),
+        ("Fecha,Apertura,Máximo,Mínimo,Último,Vol.", "cp1252"),
+        ("日期,开盘,最高,最低,收盘,成交量", "gbk"),
+        ("日付,始値,高値,安値,終値,出来高", "cp932"),
+    ],
+)
+def test_names_in_old_code_pages(header, encoding):
+    text = header + CSV.decode().removeprefix(",".join(NAMES))
+    for body in (text.encode(encoding), text.encode()):
+        assert_same_table(read(body).table, BARS)
+
+
+def test_an_option_names_a_rarer_code_page():
+    assert list(read("종가,x\n1,2\n".encode("cp949"), encoding="cp949").table.columns) == [
+        "종가",
+        "x",
+    ]
+    assert "encoding=" in refusal(CSV, encoding="nonsense")
+
+
+def test_typed_columns():
+    frame = pl.DataFrame(
+        {
+            "date": BARS.time[:2].astype("datetime64[D]"),
+            "time": pl.Series(BARS.time[:2]).dt.time(),
+            "flag": [True, None],
+            "money": pl.Series(["1.25", "2.50"]).cast(pl.Decimal(10, 2)),
+            "kind": pl.Series(["a", "b"], dtype=pl.Categorical),
+            "nested": [[1], [2]],
+        }
+    )
+    reading = read(written(frame.write_parquet))
+    assert values_of(reading) == {"flag": [1, None], "money": [1.25, 2.5]}
+    assert (reading.table.time == BARS.time[:2]).all()
+    assert [warning.split()[-1] for warning in reading.warnings] == ["'nested'.", "'kind'."]
+
+
+ZEROS = bytes(8 * LIMIT)
+LONG_TEXT = pl.DataFrame({"text": ["x" * 2 * LIMIT]})
+BOMBS = {
+    "plain": ZEROS[: LIMIT + 1],
+    "gzip": gzip.compress(ZEROS),
+    "zip": zipped({"a.csv": ZEROS}),
+    "gzip twice": gzip.compress(gzip.compress(ZEROS)),
+    "Parquet rows": written(pl.select(pl.zeros(LIMIT, pl.Int8)).write_parquet),
+    "Parquet text": written(LONG_TEXT.write_parquet, statistics=False),
+    "Feather text": written(LONG_TEXT.write_ipc, compression="zstd"),
+}
+del ZEROS, LONG_TEXT
+
+
+@pytest.mark.parametrize("body", BOMBS.values(), ids=BOMBS)
+def test_a_bomb_is_refused_without_being_held(body):
+    tracemalloc.start()
+    try:
+        with pytest.raises(LimitError, match="BARLENS_MAX_UPLOAD_BYTES"):
+            read(body, max_bytes=LIMIT)
+        assert tracemalloc.get_traced_memory()[1] < 2 * LIMIT
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_limit_itself_is_allowed():
+    assert len(read(FORMS["gzip"], max_bytes=len(CSV)).table) == len(BARS)
+
+
+REFUSALS = {
+    "cut gzip": (FORMS["gzip"][:-20], "bad_archive"),
+    "cut zip": (FORMS["zip"][:-20], "bad_archive"),
+    "cut Parquet": (FORMS["Parquet"][:-20], "bad_file"),
+    "cut Feather": (FORMS["Feather"][:-20], "bad_file"),
+    "two files": (zipped({"a.csv": CSV, "b.csv": CSV}), "2 data files"),
+    "workbook": (zipped({"[Content_Types].xml": ""}), "Save it as CSV"),
+    "bzip2 in a zip": (zipped({"a.csv": CSV}, zipfile.ZIP_BZIP2), "deflate"),
+    "deep JSON": ("[" * 100_000 + "]" * 100_000, "bad_json"),
+    "NaN": ("[[1, NaN]]", "write null"),
+    "no rows in an object": ('{"a": [1], "b": [1, 2]}', "No list of rows"),
+    "bare numbers": ("[1, 2]", "row 1"),
+    "short row": ("[[1, 2], [3], [4, 5]]", "Row 2 has 1"),
+    "too few names": ('{"columns": ["a"], "rows": [[1, 2]]}', "`columns`"),
+    "bad cell": ('[{"a": 1}, {"a": 2}, {"a": [3]}]', "Row 3, column 'a'"),
+    "a name a row": (json.dumps([{str(n): 1} for n in range(5000)]), "ragged_rows"),
+}
+
+
+@pytest.mark.parametrize(("body", "words"), REFUSALS.values(), ids=REFUSALS)
+def test_refusals_name_their_cause(body, words):
+    assert words in refusal(body)

@@ -1,0 +1,100 @@
+import csv
+import io
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from barlens.errors import InvalidInputError, LimitError
+from barlens.market.synthetic import random_walk
+from barlens.market.table import PRICE_COLUMNS, Table
+from tests.support.bars import as_csv, names_and_rows
+from tests.support.reading import assert_same_table, read
+
+CELLS = st.floats(-1e100, 1e100) | st.integers(-9, 9).map(float) | st.just(np.nan)
+NAMES = st.from_regex(r'x[a-zA-Zé名_0-9]([ ,;"%-][a-z]{2})?', fullmatch=True)
+TIME_PATTERNS = ["%Y-%m-%d %H:%M", "%Y.%m.%d %H:%M:%S", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p"]
+
+
+@st.composite
+def savers(draw):
+    """One of the ways in which people save rows as CSV."""
+    separator = draw(st.sampled_from(",;\t|"))
+    mark = draw(st.sampled_from(".,"))
+    style = {
+        "delimiter": separator,
+        "lineterminator": draw(st.sampled_from(["\n", "\r\n", "\r"])),
+        "quoting": draw(st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])),
+    }
+    title = draw(st.sampled_from([[], [["Export of 2024"]], [["A report"], []]]))
+    encoding = draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+    empty = draw(st.sampled_from(["", "NaN", "null"]))
+
+    def spell(cell):
+        if isinstance(cell, str):
+            return cell
+        return empty if np.isnan(cell) else repr(cell).replace(".", mark)
+
+    def save(rows):
+        text = io.StringIO()
+        csv.writer(text, **style).writerows([*title, *(map(spell, row) for row in rows)])
+        return text.getvalue().encode(encoding)
+
+    return save
+
+
+@st.composite
+def tables(draw):
+    names = draw(st.lists(NAMES, min_size=2, max_size=5, unique=True))
+    rows = draw(st.integers(1, 12))
+    columns = {name: draw(st.lists(CELLS, min_size=rows, max_size=rows)) for name in names}
+    # This keeps every row from being empty, and shows the decimal mark.
+    columns[names[0]] = [row + 0.5 for row in range(rows)]
+    return Table({name: np.array(columns[name]) for name in draw(st.permutations(names))})
+
+
+@settings(max_examples=150)
+@given(tables(), savers())
+def test_a_table_reads_back_however_it_is_saved(table, save):
+    names, rows = names_and_rows(table)
+    assert_same_table(read(save([names, *rows])).table, table)
+
+
+@settings(max_examples=100)
+@given(
+    savers(),
+    st.integers(1, 130),
+    st.permutations(range(6)),
+    st.sampled_from(TIME_PATTERNS),
+    st.sampled_from([str.lower, str.upper, str.title, "<{}>".format]),
+    st.sampled_from([1, -1]),
+)
+def test_bars_read_back_however_they_are_saved(save, count, order, pattern, spell, direction):
+    bars = random_walk(120 + count, seed=count).take(slice(120, None))
+    names, rows = names_and_rows(bars)
+    for row, time in zip(rows, bars.time.tolist(), strict=True):
+        row[0] = time.strftime(pattern)
+    lines = [list(map(spell, names)), *rows[::direction]]
+    assert_same_table(read(save([[line[n] for n in order] for line in lines])).table, bars)
+
+
+SPLINTERS = st.sampled_from([*(bytes([byte]) for byte in b',;\t "\n\r\0-.:e#[{9'), b"\xff", b""])
+EDITS = st.lists(st.tuples(st.integers(0, 300), st.integers(0, 9), SPLINTERS), max_size=6)
+
+
+@settings(max_examples=400)
+@given(EDITS)
+def test_a_damaged_file_is_refused_or_gives_a_sound_table(edits):
+    body = bytearray(as_csv(random_walk(5, seed=0)))
+    for start, length, splinter in edits:
+        body[start : start + length] = splinter
+    try:
+        table = read(bytes(body)).table
+    except (InvalidInputError, LimitError):
+        return
+    values = np.array(list(table.columns.values()))
+    assert values.size
+    assert not np.isinf(values).any()
+    if table.kind == "bars":
+        assert (np.diff(table.time).astype(int) > 0).all()
+        assert not np.isnan([table.columns[name] for name in PRICE_COLUMNS]).any()
