@@ -9,41 +9,69 @@
 // LANES neighbouring work-items share a run of RUN prefixes, and take its extensions in turn.
 // Each count has one writer, so there are no atomics. A prefix's block is held in registers.
 
-// Adds three bit planes into one of the same weight, and one of twice that weight.
-#define CARRY_SAVE(twos, ones, a, b)                 \
-    {                                                \
-        const ulong8 first = (a), second = (b);      \
-        twos = bitselect(ones, second, ones ^ first); \
-        ones ^= first ^ second;                      \
-    }
-
-inline int common_bits(const ulong8 *prefix, __global const ulong8 *item)
+static inline int sum_of(const ulong8 values)
 {
-#if PLAIN
+    const ulong4 four = values.lo + values.hi;
+    const ulong2 two = four.lo + four.hi;
+    return two.x + two.y;
+}
+
+#if CARRY_SAVE
+
+// Harley and Seal's method, for CPUs, where counting a vector's bits takes about ten instructions:
+// the vectors are first added up bit by bit, into five planes of weights 1, 2, 4, 8 and 16.
+
+// Adds a and b into a plane, and returns the carries, which weigh twice as much.
+static inline ulong8 carry(ulong8 *plane, const ulong8 a, const ulong8 b)
+{
+    const ulong8 differ = a ^ b;
+    const ulong8 carries = (a & ~differ) | (*plane & differ);
+    *plane ^= differ;
+    return carries;
+}
+
+// PoCL's own popcount takes a vector apart.
+static inline ulong8 bits_by_byte(ulong8 bits)
+{
+    bits -= (bits >> 1) & 0x5555555555555555UL;
+    bits = (bits & 0x3333333333333333UL) + ((bits >> 2) & 0x3333333333333333UL);
+    return (bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0FUL;
+}
+
+static inline int common_bits(const ulong8 *prefix, __global const ulong8 *item)
+{
+    ulong8 ones = 0, twos = 0, fours = 0, eights = 0, carries[8];
+#pragma unroll
+    for (int v = 0; v < 8; v++)
+        carries[v] = carry(&ones, prefix[2 * v] & item[2 * v], prefix[2 * v + 1] & item[2 * v + 1]);
+#pragma unroll
+    for (int v = 0; v < 4; v++)
+        carries[v] = carry(&twos, carries[2 * v], carries[2 * v + 1]);
+#pragma unroll
+    for (int v = 0; v < 2; v++)
+        carries[v] = carry(&fours, carries[2 * v], carries[2 * v + 1]);
+    const ulong8 sixteens = carry(&eights, carries[0], carries[1]);
+
+    // A byte reaches 128 at most.
+    const ulong8 bytes = bits_by_byte(ones) + (bits_by_byte(twos) << 1) + (bits_by_byte(fours) << 2)
+        + (bits_by_byte(eights) << 3) + (bits_by_byte(sixteens) << 4);
+    ulong8 shorts = (bytes & 0x00FF00FF00FF00FFUL) + ((bytes >> 8) & 0x00FF00FF00FF00FFUL);
+    shorts += shorts >> 32;
+    return sum_of(shorts + (shorts >> 16)) & 0xFFFF;
+}
+
+#else
+
+static inline int common_bits(const ulong8 *prefix, __global const ulong8 *item)
+{
     ulong8 bits = 0;
 #pragma unroll
     for (int v = 0; v < VECTORS; v++)
         bits += popcount(prefix[v] & item[v]);
-#else
-    ulong8 ones = 0, twos = 0, fours = 0, eights = 0;
-#pragma unroll
-    for (int v = 0; v < VECTORS; v += 8) {
-        ulong8 a, b, c, d, e;
-        CARRY_SAVE(a, ones, prefix[v] & item[v], prefix[v + 1] & item[v + 1]);
-        CARRY_SAVE(b, ones, prefix[v + 2] & item[v + 2], prefix[v + 3] & item[v + 3]);
-        CARRY_SAVE(c, twos, a, b);
-        CARRY_SAVE(a, ones, prefix[v + 4] & item[v + 4], prefix[v + 5] & item[v + 5]);
-        CARRY_SAVE(b, ones, prefix[v + 6] & item[v + 6], prefix[v + 7] & item[v + 7]);
-        CARRY_SAVE(d, twos, a, b);
-        CARRY_SAVE(e, fours, c, d);
-        eights += popcount(e);
-    }
-    ulong8 bits = popcount(ones) + 2 * popcount(twos) + 4 * popcount(fours) + 8 * eights;
-#endif
-    const ulong4 four = bits.lo + bits.hi;
-    const ulong2 two = four.lo + four.hi;
-    return two.x + two.y;
+    return sum_of(bits);
 }
+
+#endif
 
 __kernel void count_itemsets(
     __global const ulong8 *restrict bitsets, const int blocks, const int items,

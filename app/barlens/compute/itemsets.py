@@ -21,9 +21,9 @@ ROWS_PER_WORD = 64
 ITEMSETS = Program(
     "itemsets",
     {
-        "avx512": {"VECTORS": 16, "RUN": 16, "LANES": 1, "PLAIN": 1},
-        "simd": {"VECTORS": 16, "RUN": 16, "LANES": 1, "PLAIN": 1},
-        "gpu": {"VECTORS": 2, "RUN": 1, "LANES": 32, "PLAIN": 1},
+        "avx512": {"VECTORS": 16, "RUN": 16, "LANES": 1, "CARRY_SAVE": 1},
+        "simd": {"VECTORS": 16, "RUN": 16, "LANES": 1, "CARRY_SAVE": 1},
+        "gpu": {"VECTORS": 2, "RUN": 1, "LANES": 32, "CARRY_SAVE": 0},
     },
 )
 

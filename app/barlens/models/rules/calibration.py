@@ -13,8 +13,9 @@ UNMATCHED = -1.0
 
 # Each frequency is shrunk as if this many more rows had come in at the base rate.
 _PRIOR_ROWS = 2.0
-# The log odds against there being a pattern at all. Isotonic steps fit noise a little.
-_DOUBT = 2.0
+# The log odds against there being a pattern at all. On small tables of noise, the evidence for
+# one passes this about once in a hundred fits.
+_DOUBT = 4.0
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ only for those that are.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -16,12 +17,13 @@ from barlens.compute.backend import Compute
 from barlens.compute.itemsets import ROWS_PER_WORD, Int32, ItemsetCounter, Itemsets, count_bits
 from barlens.models.progress import Progress
 from barlens.models.rules.budget import SearchBudget
+from barlens.models.rules.found import Found, lower_bound
 from barlens.models.rules.params import RuleParams
-from barlens.models.rules.ranking import NO_ITEM, Found, lower_bound
 from barlens.models.rules.sections import Codes, Sections
+from barlens.models.rules.trees import NO_ITEM
 
-# Itemsets are counted about this many at a time, so that their arrays stay in cache.
-_BATCH = 1 << 18
+# Itemsets are counted about this many at a time, which bounds the memory that a level takes.
+_BATCH = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,13 @@ class _Level:
     """Each one without its last item, as a number in the level before."""
 
     confidence: Float64
+
+    def find(self, parents: Indices, items: Int32) -> Indices:
+        return np.searchsorted(self._keys, parents << 32 | items)
+
+    @cached_property
+    def _keys(self) -> Indices:
+        return self.parents.astype(np.int64) << 32 | self.itemsets[:, -1]
 
 
 class Search:
@@ -139,8 +148,7 @@ class Search:
         """Of itemsets that are in a finished level."""
         numbers = np.zeros(len(itemsets), np.int64)
         for level, items in zip(self._levels[1:], itemsets.T, strict=False):
-            keys = level.parents.astype(np.int64) << 32 | level.itemsets[:, -1]
-            numbers = np.searchsorted(keys, numbers << 32 | items)
+            numbers = level.find(numbers, items)
         return self._levels[itemsets.shape[1]].confidence[numbers]
 
 

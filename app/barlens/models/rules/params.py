@@ -29,7 +29,7 @@ class RuleParams(Schema):
     """The most conditions in a rule."""
 
     prune: bool = True
-    """Keep only rules that clearly beat the base rate and their own shorter rules."""
+    """Keep only rules that clearly beat the base rate and their shorter rules, and decide a row."""
 
     max_rules: int = Field(default=5000, ge=1, le=1_000_000)
     """For each side. With `prune`, the best are kept; without it, finding more is an error."""

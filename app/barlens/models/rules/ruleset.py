@@ -43,8 +43,11 @@ class Rule(Schema):
     lift: float
     """The confidence over the label's base rate."""
 
+    decides: float
+    """The share of training rows for which this is the first of its side's rules that they meet."""
+
     probability: float
-    """What a row gets when this is the best rule that it meets. Measured on held-out rows."""
+    """What such a row gets: unlike `confidence`, it is for those rows alone, and is calibrated."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,9 @@ class RuleSet:
 
     node_hits: Indices
     """(nodes,): those of them that have the tree's label."""
+
+    rule_decided: Indices
+    """(rules,): the training rows that each decides."""
 
     rule_probability: Float64
     """(rules,)"""
@@ -112,6 +118,8 @@ class RuleSet:
         for counts in hits, matches:
             shrinks = counts[below] <= counts[self.node_parent[below]]
             _require(shrinks & (counts[below] > 0), "a node's counts do not fit its parent's")
+        require_array(decided := self.rule_decided, np.int64, len(self.rule_node))
+        _require((decided >= 0) & (decided <= matches[self.rule_node]), "a rule decides too much")
         require_array(self.rule_probability, np.float64, len(self.rule_node))
         require_array(self.unmatched_probability, np.float64, len(SIDES))
         chances = self._probabilities
@@ -155,6 +163,7 @@ class RuleSet:
             support=self.node_hits[node] / rows,
             confidence=self.confidence[number],
             lift=self.confidence[number] / (self.node_hits[root] / rows),
+            decides=self.rule_decided[number] / rows,
             probability=self.rule_probability[number],
         )
 

@@ -14,8 +14,10 @@ from barlens.models.rules.params import Binning
 Codes = NDArray[np.uint8]
 """(features, rows): the section that each value is in."""
 
-# Quantiles need whole columns. This many values of them are held at once.
+# Quantiles need whole columns. This many values of them are held at once, or more if the rows
+# would otherwise have to be built too many times.
 _HELD_VALUES = 1 << 24
+_MOST_PASSES = 4
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,17 @@ class Sections:
         """(items,). A feature's last section has no upper bound: inf."""
         return np.insert(self.cuts, np.cumsum(self.cut_counts), np.inf)
 
+    def holds(self, codes: Codes, items: NDArray[np.integer]) -> Flags:
+        """(items, rows): which rows hold each of these items."""
+        holds: Flags = codes[self.feature[items]] == self.section[items, None].astype(np.uint8)
+        return holds
+
     def bitsets(self, codes: Codes, items: NDArray[np.integer]) -> Bitsets:
-        """Which rows hold each of these items."""
+        """The same as `holds`, packed."""
         rows = codes.shape[1]
         bitsets = np.empty((len(items), -(-rows // ROWS_PER_WORD)), np.uint64)
-        features, sections = self.feature[items], self.section[items].astype(np.uint8)
         for block in blocks(len(items), rows // 8):
-            holds: Flags = codes[features[block]] == sections[block, None]
-            bitsets[block] = pack_rows(holds)
+            bitsets[block] = pack_rows(self.holds(codes, items[block]))
         return bitsets
 
 
@@ -73,9 +78,12 @@ def fit_sections(values: Rows, sections: int, binning: Binning) -> tuple[Section
 
 
 def _columns(values: Rows) -> Iterator[Float64]:
+    """Each is overwritten once the next has been asked for."""
     rows, width = values.shape
-    for group in blocks(width, rows, _HELD_VALUES):
-        columns = np.empty((group.stop - group.start, rows))
+    groups = list(blocks(width, rows, max(_HELD_VALUES, rows * -(-width // _MOST_PASSES))))
+    held = np.empty((groups[0].stop, rows))
+    for group in groups:
+        columns = held[: group.stop - group.start]
         for block in blocks(rows, width):
             columns[:, block] = values[block][:, group].T
         yield from columns

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barlens.arrays import Flags, Indices, blocks
-from barlens.compute.itemsets import ROWS_PER_WORD, Bitsets, Int32
-from barlens.models.rules.ranking import NO_ITEM
+from barlens.compute.itemsets import ROWS_PER_WORD, Bitsets, Int32, count_bits
 
 SIDES = ("buy", "sell")
+NO_ITEM = -1
 NO_RULE = -1
 
 # A walk holds this many words, one for each node and 64 rows, at once.
@@ -93,13 +93,20 @@ class PrefixTrees:
     def decide(self, bitsets: Bitsets, rows: int) -> Indices:
         """(rows, 2): each side's best matching rule, given the bitsets of `used_items`."""
         deciding = np.full((bitsets.shape[1], ROWS_PER_WORD, len(SIDES)), NO_RULE)
-        for words, reached in self.walk(bitsets):
+        for words, reached in self._walk(bitsets):
             for side, rules in enumerate(self._rules_by_side):
                 rule, word, bit = _first_bits(reached.take(self.rule_node[rules], axis=0))
                 deciding[words.start + word, bit, side] = rules.start + rule
         return deciding.reshape(-1, len(SIDES))[:rows]
 
-    def walk(self, bitsets: Bitsets) -> Iterator[tuple[slice, Bitsets]]:
+    def count(self, bitsets: Bitsets) -> Indices:
+        """(nodes,): the rows that reach each node below the roots, given the same bitsets."""
+        counts = np.zeros(len(self.parent), np.int64)
+        for _, reached in self._walk(bitsets):
+            counts += count_bits(reached)
+        return counts
+
+    def _walk(self, bitsets: Bitsets) -> Iterator[tuple[slice, Bitsets]]:
         """For each block of words, the rows that reach each node."""
         for words in blocks(bitsets.shape[1], len(self.parent), _WALK_WORDS):
             yield words, self._reached(bitsets[:, words])
