@@ -10,4 +10,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.support.compute", "tests.support.databases", "tests.support.market_data"]
+pytest_plugins = [
+    "tests.support.compute",
+    "tests.support.databases",
+    "tests.support.market_data",
+    "tests.support.service",
+]

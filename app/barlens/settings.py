@@ -1,5 +1,6 @@
 """Everything that an operator can set, each as a `BARLENS_…` environment variable."""
 
+from ipaddress import ip_address
 from typing import Annotated, Literal
 
 from platformdirs import user_data_path
@@ -7,6 +8,13 @@ from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validat
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 Backend = Literal["auto", "opencl", "numpy"]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _default_database_url() -> str:

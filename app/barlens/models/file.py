@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 import numpy as np
 import orjson
@@ -13,21 +13,28 @@ from safetensors import SafetensorError
 
 from barlens.errors import InvalidInputError
 from barlens.models.footprint import Footprint
+from barlens.models.holdout import HoldoutSample
 from barlens.models.info import ModelInfo
 from barlens.models.model import Model
 from barlens.models.pipeline import Pipeline
 from barlens.models.scoring.baseline import Baseline
+from barlens.schema import Schema
 
 FORMAT = 1
 
 Arrays = dict[str, NDArray[Any]]
-Part = TypeVar("Part")
+
+
+class _Manifest(Schema):
+    format: int
+    model: ModelInfo
+    holdout: HoldoutSample | None
 
 
 def dump_model(model: Model) -> bytes:
-    manifest = {"format": FORMAT, "model": model.info.model_dump(mode="json")}
+    manifest = _Manifest(format=FORMAT, model=model.info, holdout=model.holdout).model_dump_json()
     # safetensors' own metadata is not given back when a file is loaded from bytes.
-    arrays: Arrays = {"manifest": np.frombuffer(orjson.dumps(manifest), np.uint8)}
+    arrays: Arrays = {"manifest": np.frombuffer(manifest.encode(), np.uint8)}
     for part in (*model.pipeline.stages, model.footprint, model.baseline):
         if part is not None:
             arrays.update(_flatten(type(part).__name__, part))
@@ -55,18 +62,20 @@ def load_model(blob: bytes) -> Model:
     try:
         if not np.array_equal(checksum, _checksum(arrays)):
             raise ValueError("its checksum does not match")
-        return _checked(_assemble(ModelInfo.model_validate(manifest["model"]), arrays))
+        return _checked(_assemble(_Manifest.model_validate(manifest), arrays))
     except (KeyError, ValueError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
         raise InvalidInputError("bad_model_file", f"The model file is damaged: {reason}.") from None
 
 
-def _assemble(info: ModelInfo, arrays: Arrays) -> Model:
-    def build(part_type: type[Part]) -> Part:
+def _assemble(manifest: _Manifest, arrays: Arrays) -> Model:
+    def build(part_type: type) -> Any:
         return _build(part_type.__name__, part_type, arrays)
 
+    info = manifest.model
     pipeline = Pipeline(tuple(map(build, info.stage_types)))
-    return Model(info, pipeline, build(Footprint), build(Baseline) if info.forecasts else None)
+    baseline = build(Baseline) if info.forecasts else None
+    return Model(info, pipeline, build(Footprint), baseline, manifest.holdout)
 
 
 def _checked(model: Model) -> Model:

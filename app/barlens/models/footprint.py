@@ -36,7 +36,7 @@ class Footprint:
         tolerance = _SAME_MARKET if plan.recipe else _SAME_TABLE
         found = _values(table.take(rows[shared]), plan)
         agreeing = np.isclose(found, self.values[shared], rtol=tolerance, atol=0)
-        return inside & (agreeing.mean() >= 0.5)
+        return inside if agreeing.mean() >= 0.5 else np.zeros_like(inside)
 
     def check(self) -> None:
         require_array(self.timed, np.bool_, 1)

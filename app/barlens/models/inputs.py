@@ -93,6 +93,6 @@ def require_bars(table: Table) -> None:
     if table.kind != "bars":
         raise InvalidInputError(
             "not_bars",
-            "`recipe` and `label`, and models built with them, need bars: time, open, high, low "
-            f"and close. This is a table of {list_names(table.columns)}.",
+            "This needs bars, with time, open, high, low and close, but the data is a table of "
+            f"{list_names(table.columns)}.",
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from barlens.market.spacing import require_spacing
 from barlens.market.table import Table
 from barlens.models.footprint import Footprint
+from barlens.models.holdout import HoldoutSample
 from barlens.models.info import ModelInfo
 from barlens.models.inputs import require_bars
 from barlens.models.pipeline import Pipeline
@@ -18,6 +19,7 @@ class Model:
     footprint: Footprint
     baseline: Baseline | None
     """What its forecasts are scored against."""
+    holdout: HoldoutSample | None
 
     def require_spacing(self, table: Table) -> None:
         """Refuses bars of another length than those that the features were built from."""

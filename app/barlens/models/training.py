@@ -12,6 +12,7 @@ from barlens.models.examples import Material
 from barlens.models.fitting.context import Fitting
 from barlens.models.fitting.fit import fit
 from barlens.models.footprint import take_footprint
+from barlens.models.holdout import HoldoutSample
 from barlens.models.info import ModelInfo, Source, TrainingFacts
 from barlens.models.model import Model
 from barlens.models.progress import StageProgress, part_of
@@ -30,11 +31,12 @@ def train(
     earlier, held = holdout_split(material) or (material.examples, None)
     served = material.examples if plan.refit else earlier
 
-    fitting, report = None, None
+    fitting, report, sample = None, None, None
     if held is not None and plan.forecasts:
         first_fit = part_of(progress, "", 0, 2 if plan.refit else 1)
         fitting, scored, _ = fit_and_score(plan, earlier, held, features, compute, first_fit)
         report = report_on(scored, plan, held, DEFAULT_THRESHOLD, cost_bps=0)
+        sample = HoldoutSample.of(material.table, held, scored.probabilities)
         progress = part_of(progress, "refit: ", 1, 2)
     if fitting is None or plan.refit:
         fitting = fit(plan, served, features.of(served), compute, progress)
@@ -60,7 +62,8 @@ def train(
         ),
     )
     baseline = fit_baseline(fitting.labels, served.cues) if plan.forecasts else None
-    return Model(info, fitting.pipeline, take_footprint(material.table, plan, seen), baseline)
+    footprint = take_footprint(material.table, plan, seen)
+    return Model(info, fitting.pipeline, footprint, baseline, sample)
 
 
 def should_activate(request: Training, model: Model) -> bool:

@@ -76,7 +76,7 @@ def _shrunk_rates(assignment: Indices, labels: Flags, clusters: int) -> Float64:
     hits = np.bincount(cells, labels, _FOLDS * clusters).reshape(_FOLDS, clusters)
 
     def shrink(hits: Float64, rows: Float64, prior_rows: float) -> Float64:
-        return (hits + prior_rows * labels.mean()) / (rows + prior_rows)
+        return (hits + prior_rows * float(labels.mean())) / (rows + prior_rows)
 
     def left_out_error(prior_rows: float) -> float:
         rates = shrink(hits.sum(axis=0) - hits, rows.sum(axis=0) - rows, prior_rows)

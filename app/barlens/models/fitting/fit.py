@@ -27,7 +27,7 @@ from barlens.models.stages.clusters import ClusterRates, Clusters
 from barlens.models.stages.familiarity import Familiarity
 from barlens.models.stages.forecasters import Perceptron, Rules
 from barlens.models.stages.scale import Scale
-from barlens.models.stages.selection import Selection
+from barlens.models.stages.selection import Selection, heaviest_first
 
 
 def _fit_selection(fitting: Fitting, progress: Progress) -> Selection:
@@ -42,7 +42,7 @@ def _fit_selection(fitting: Fitting, progress: Progress) -> Selection:
     frel = fit_frel(
         rows, classes, examples.numbers, fitting.gap, params, fitting.rng, fitting.compute, progress
     )
-    kept = frel.ranking[: np.count_nonzero(frel.weights)]
+    kept = heaviest_first(frel)[: np.count_nonzero(frel.weights)]
     fitting.facts["frel_loss"] = float(frel.loss[0])
     if plan.select is None:
         fitting.resolve(**params.model_dump())

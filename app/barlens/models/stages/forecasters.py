@@ -1,8 +1,12 @@
 """The rule set and the network, as stages."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
+import numpy as np
+
+from barlens.arrays import Float64
 from barlens.models.perceptron.network import Network
 from barlens.models.rules.ruleset import RuleSet
 from barlens.models.stages.base import Flow, Route, Widths
@@ -14,6 +18,11 @@ class Rules:
 
     serves: ClassVar[Route | None] = "probability"
     runs_for: ClassVar[tuple[Route, ...]] = ("probability",)
+
+    @cached_property
+    def confidence_or_nan(self) -> Float64:
+        """By rule number, with NaN at -1: where no rule matched."""
+        return np.append(self.ruleset.confidence, np.nan)
 
     def apply(self, flow: Flow) -> None:
         # Unscaled, so that a rule's bounds read in the features' own units.

@@ -1,0 +1,76 @@
+"""/datasets"""
+
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from barlens.api.bodies import read_file, without_terminator
+from barlens.api.route import FILE_BODY, new_router
+from barlens.api.services import Injected, services_of
+from barlens.datasets import DatasetInfo
+from barlens.errors import NotFoundError
+from barlens.market.reading import Reading, ReadOptions, read_table
+from barlens.schema import Name, Symbol
+from barlens.serving.bars import BarsQuery, RecentBars, recent_bars
+
+router = new_router("datasets")
+
+_CREATED: dict[int | str, dict[str, Any]] = {201: {"model": DatasetInfo}}
+
+
+class UploadQuery(ReadOptions):
+    symbol: Symbol | None = None
+    """Tags the dataset and its models, so that another symbol's data is refused."""
+
+
+@router.put("/datasets/{name}", openapi_extra=FILE_BODY, responses=_CREATED)
+async def put_dataset(
+    request: Request, response: Response, name: Name, query: Annotated[UploadQuery, Query()]
+) -> DatasetInfo:
+    """Creates or replaces a dataset from CSV, JSON, Parquet or Feather, which may be zipped."""
+    datasets, reading = services_of(request).datasets, await _read_upload(request, query)
+    try:
+        await run_in_threadpool(datasets.describe, name)
+    except NotFoundError:
+        response.status_code = 201
+    return await run_in_threadpool(datasets.put, name, reading, query.symbol)
+
+
+@router.post("/datasets/{name}/rows", openapi_extra=FILE_BODY)
+async def add_rows(
+    request: Request, name: Name, query: Annotated[UploadQuery, Query()]
+) -> DatasetInfo:
+    """Creates the dataset if it is absent. Bars merge by time, and the newer value wins."""
+    reading = await _read_upload(request, query)
+    return await run_in_threadpool(
+        services_of(request).datasets.append, name, reading, query.symbol
+    )
+
+
+@router.get("/datasets")
+def list_datasets(services: Injected) -> list[DatasetInfo]:
+    return services.datasets.list()
+
+
+@router.get("/datasets/{name}")
+def describe_dataset(services: Injected, name: Name) -> DatasetInfo:
+    return services.datasets.describe(name)
+
+
+@router.get("/datasets/{name}/bars")
+def get_bars(services: Injected, name: Name, query: Annotated[BarsQuery, Query()]) -> RecentBars:
+    """The newest bars of a period, for a chart."""
+    return recent_bars(services.datasets, name, query)
+
+
+@router.delete("/datasets/{name}", status_code=204)
+def delete_dataset(services: Injected, name: Name) -> None:
+    """Its models, and jobs already accepted, are not affected."""
+    services.datasets.delete(name)
+
+
+async def _read_upload(request: Request, options: ReadOptions) -> Reading:
+    body = without_terminator(await read_file(request, "max_upload_bytes"))
+    limit = services_of(request).settings.max_upload_bytes
+    return await run_in_threadpool(read_table, body, options, limit)

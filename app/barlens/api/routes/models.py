@@ -1,0 +1,155 @@
+"""/models"""
+
+from datetime import datetime
+from typing import Annotated, Self
+
+from fastapi import Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
+
+from barlens.api.bodies import read_file
+from barlens.api.route import FILE_BODY, new_router
+from barlens.api.routes.jobs import ACCEPTED, IdempotencyKey, WaitQuery, wait_for, without_result
+from barlens.api.services import Injected, Services
+from barlens.models.file import load_model
+from barlens.models.holdout import HoldoutSample
+from barlens.models.info import ModelInfo
+from barlens.models.request import TrainingRequest
+from barlens.schema import ModelRef, Name, Schema, Symbol, split_ref
+from barlens.serving import insides
+from barlens.store.models import ModelRecord
+
+router = new_router("models")
+
+
+class _Stored(Schema):
+    name: str
+    version: int
+    active: bool
+    created_at: datetime
+
+
+class ModelVersion(ModelInfo, _Stored):
+    @classmethod
+    def of(cls, record: ModelRecord) -> Self:
+        stored = {name: getattr(record, name) for name in _Stored.model_fields}
+        return cls.model_validate(record.info | stored)
+
+
+class TrainingQuery(WaitQuery):
+    symbol: Symbol | None = None
+
+
+class ImportQuery(Schema):
+    activate: bool = True
+
+
+class Activation(Schema):
+    version: int = Field(ge=1, lt=1_000_000_000)
+
+
+@router.post("/models", status_code=201, response_model=ModelVersion, responses=ACCEPTED)
+async def train_model(
+    services: Injected,
+    query: Annotated[TrainingQuery, Query()],
+    body: TrainingRequest,
+    idempotency_key: IdempotencyKey = None,
+) -> ModelVersion | Response:
+    """Answers 202 with a job. With `wait`, it answers 201 with the model if that is ready."""
+    request = body.model_copy(update={"symbol": body.symbol or query.symbol})
+    job = await run_in_threadpool(services.jobs.train, request, idempotency_key)
+    job = await wait_for(services, job, query.wait)
+    if not (query.wait and job.state == "succeeded"):
+        return without_result(job, query.wait)
+    record = await run_in_threadpool(services.store.models.get, body.name, job.version)
+    return ModelVersion.of(record)
+
+
+@router.get("/models")
+def list_models(services: Injected) -> list[ModelVersion]:
+    """Each name's active version, or else its newest."""
+    return [ModelVersion.of(record) for record in services.store.models.list()]
+
+
+@router.get("/models/{ref}")
+def get_model(services: Injected, ref: ModelRef) -> ModelVersion:
+    return _once_served(services, services.store.models.get(*split_ref(ref)))
+
+
+@router.get("/models/{name}/versions")
+def list_versions(services: Injected, name: Name) -> list[ModelVersion]:
+    """Oldest first."""
+    return [ModelVersion.of(record) for record in services.store.models.versions(name)]
+
+
+@router.post("/models/{name}/activate")
+def activate_version(services: Injected, name: Name, body: Activation) -> ModelVersion:
+    """Promotes a version, or rolls back to one."""
+    return _once_served(services, services.store.models.activate(name, body.version))
+
+
+@router.delete("/models/{ref}", status_code=204)
+def delete_model(services: Injected, ref: ModelRef) -> None:
+    """A bare name deletes every version. The active one cannot go while others stay."""
+    services.store.models.delete(*split_ref(ref))
+    services.models.refresh()
+
+
+@router.get(
+    "/models/{ref}/export",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {}}}},
+)
+def export_model(services: Injected, ref: ModelRef) -> Response:
+    """One self-contained file."""
+    # Loading it first keeps a damaged blob from passing for a backup.
+    served = services.models.get(ref)
+    download = f'attachment; filename="{served.name}-{served.version}.barlens"'
+    return Response(
+        services.store.models.blob(served.name, served.version),
+        headers={"Content-Disposition": download},
+        media_type="application/octet-stream",
+    )
+
+
+@router.post("/models/{name}/import", status_code=201, openapi_extra=FILE_BODY)
+async def import_model(
+    request: Request, services: Injected, name: Name, query: Annotated[ImportQuery, Query()]
+) -> ModelVersion:
+    """Adds an exported file as the name's next version."""
+    blob = await read_file(request, "max_body_bytes")
+
+    def add() -> ModelVersion:
+        info = load_model(blob).info.model_dump(mode="json")
+        return _once_served(services, services.store.models.add(name, blob, info, query.activate))
+
+    return await run_in_threadpool(add)
+
+
+@router.get("/models/{ref}/clusters")
+def get_clusters(services: Injected, ref: ModelRef) -> insides.ClusterTable:
+    """Centres are in the features' own units."""
+    return insides.cluster_table(services.models.get(ref).model)
+
+
+@router.get("/models/{ref}/rules")
+def get_rules(services: Injected, ref: ModelRef) -> insides.RuleTable:
+    return insides.rule_table(services.models.get(ref).model)
+
+
+@router.get("/models/{ref}/loss")
+def get_loss_curve(services: Injected, ref: ModelRef) -> insides.LossCurve:
+    """A perceptron's loss after each epoch."""
+    return insides.loss_curve(services.models.get(ref).model)
+
+
+@router.get("/models/{ref}/holdout")
+def get_holdout(services: Injected, ref: ModelRef) -> HoldoutSample:
+    """The newest holdout rows, as forecast by the fit that had not seen them."""
+    return insides.holdout_sample(services.models.get(ref).model)
+
+
+def _once_served(services: Services, record: ModelRecord) -> ModelVersion:
+    """Whoever has been shown a version as active must not then be answered by another."""
+    services.models.refresh()
+    return ModelVersion.of(record)

@@ -1,0 +1,163 @@
+"""/softmax, /weights and /probability, which share one handler, and /features."""
+
+import asyncio
+from functools import lru_cache
+from itertools import chain
+from typing import Annotated, Any, cast
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
+from starlette.datastructures import QueryParams
+
+from barlens.api.bodies import is_json, parse_json, read_file, without_terminator
+from barlens.api.route import Handler, new_router
+from barlens.api.services import Injected, Services, services_of
+from barlens.api.shapes import REPLIES, FeatureRows
+from barlens.api.validation import invalid_request
+from barlens.errors import InvalidInputError
+from barlens.market.reading import ReadOptions, read_table
+from barlens.models.stages.base import Route
+from barlens.schema import Schema
+from barlens.serving.answers import answer, require_route
+from barlens.serving.cache import ServedModel
+from barlens.serving.features import show_features
+from barlens.serving.inputs import read_input
+from barlens.serving.reply import Reply
+from barlens.serving.request import FeaturesRequest, Format, PredictionOptions, PredictionRequest
+
+_CSV: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
+}
+# Handing work to a thread takes longer than answering for one row of this many bars.
+_MOST_BARS_ON_THE_LOOP = 2000
+
+
+class PredictionQuery(ReadOptions, PredictionOptions):
+    """The reading options are for a CSV body."""
+
+
+class FeaturesQuery(Schema):
+    format: Format = "json"
+
+
+class PredictionRoute(APIRoute):
+    """Validates the query and the body in one step each, where FastAPI goes field by field."""
+
+    def get_route_handler(self) -> Handler:
+        route = cast(Route, self.path.removeprefix("/"))
+
+        async def handle(request: Request) -> Response:
+            query = _parse_query(request.scope["query_string"])
+            sent, sent_file = await read_file(request, "max_body_bytes"), None
+            if query.model and not is_json(sent) and sent.strip(b"\0 \r\n"):
+                sent, sent_file = b"", without_terminator(sent)
+            body = parse_json(sent, PredictionRequest)
+            asked = _with_query(body, query) if query.model_fields_set else body
+            return await _predict(services_of(request), route, asked, query, sent_file)
+
+        return handle
+
+
+def _post_signature(query: Annotated[PredictionQuery, Query()], body: PredictionRequest) -> None:
+    """Takes `features`, `bars`, `rows` or `dataset`. A CSV body is read as bars or rows."""
+
+
+def _get_signature(query: Annotated[PredictionOptions, Query()]) -> None:
+    """For a `dataset`. /weights needs no input at all."""
+
+
+async def _predict(
+    services: Services,
+    route: Route,
+    asked: PredictionRequest,
+    read_options: ReadOptions,
+    sent_file: bytes | None,
+) -> Response:
+    if asked.model is None:
+        raise InvalidInputError("invalid_request", "`model` is required, in the body or the query.")
+    models = services.models
+    served = models.peek(asked.model) or await run_in_threadpool(models.get, asked.model)
+    require_route(served, route)
+    served.model.info.data.require_symbol(asked.symbol)
+    work = (services, route, served, asked, read_options, sent_file)
+    if asked.dataset:
+        return await run_in_threadpool(_respond, *work)
+    is_small = not (asked.rows or sent_file or len(asked.bars or ()) > _MOST_BARS_ON_THE_LOOP)
+    if is_small and services.compute.backend != "opencl":
+        return _respond(*work)
+    # Not FastAPI's threads, which can all be waiting for a database that is away.
+    return await asyncio.to_thread(_respond, *work)
+
+
+def _respond(
+    services: Services,
+    route: Route,
+    served: ServedModel,
+    asked: PredictionRequest,
+    read_options: ReadOptions,
+    sent_file: bytes | None,
+) -> Response:
+    settings = services.settings
+    reading = read_table(sent_file, read_options, settings.max_body_bytes) if sent_file else None
+    given = read_input(asked, served.model, services.datasets, reading)
+    reply = answer(route, served, given, asked, services.compute, settings.max_reply_numbers)
+    return _encoded(reply, asked.format)
+
+
+def _encoded(reply: Reply, reply_format: Format) -> Response:
+    if reply_format == "json":
+        return Response(reply.as_json(), media_type="application/json")
+    parts = reply.as_csv()
+    first, second = next(parts), next(parts, None)
+    if second is None:
+        return Response(first, media_type="text/csv")
+    return StreamingResponse(chain((first, second), parts), media_type="text/csv")
+
+
+@lru_cache(maxsize=256)
+def _parse_query(query_string: bytes) -> PredictionQuery:
+    """Cached, since a bot sends the same query every time."""
+    try:
+        return PredictionQuery.model_validate(dict(QueryParams(query_string)))
+    except ValidationError as error:
+        raise invalid_request(error.errors()) from None
+
+
+def _with_query(body: PredictionRequest, query: PredictionQuery) -> PredictionRequest:
+    given = {name: getattr(query, name) for name in query.model_fields_set & _OPTIONS}
+    for name in body.model_fields_set.intersection(given):
+        if getattr(body, name) not in (None, given[name]):
+            raise InvalidInputError(
+                "conflicting_fields", f"`{name}` differs between the query and the body."
+            )
+    return body.model_copy(update=given)
+
+
+_OPTIONS = frozenset(PredictionOptions.model_fields)
+
+router = APIRouter(route_class=PredictionRoute, tags=["predictions"])
+for _route, _reply in REPLIES.items():
+    for _method, _signature in (("POST", _post_signature), ("GET", _get_signature)):
+        router.add_api_route(
+            f"/{_route}",
+            _signature,
+            methods=[_method],
+            name=f"{_method.lower()}_{_route}",
+            summary=_route.title(),
+            response_model=_reply,
+            responses=_CSV,
+        )
+
+features_router = new_router("datasets")
+
+
+@features_router.post("/features", response_model=FeatureRows, responses=_CSV)
+def features(
+    services: Injected, query: Annotated[FeaturesQuery, Query()], body: FeaturesRequest
+) -> Response:
+    """Exactly what a model with this recipe would see, before scaling."""
+    max_numbers = services.settings.max_reply_numbers if query.format == "json" else None
+    return _encoded(show_features(body, services.datasets, max_numbers), query.format)

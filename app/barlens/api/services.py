@@ -1,0 +1,74 @@
+"""What one API process keeps open, and hands to its routes."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from barlens.compute.backend import Compute, open_compute
+from barlens.compute.devices import DeviceChoice
+from barlens.datasets import Datasets
+from barlens.jobs.service import Jobs
+from barlens.serving.cache import ModelCache
+from barlens.settings import Settings
+from barlens.store.database import Store
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    device: DeviceChoice
+    compute: Compute
+    store: Store
+    datasets: Datasets
+    jobs: Jobs
+    models: ModelCache
+    has_trainer: bool
+    """Whether this service started a worker of its own."""
+    stopping: threading.Event
+    """Set at shutdown, which must not wait for clients who wait for jobs."""
+
+
+@contextmanager
+def open_services(
+    settings: Settings, device: DeviceChoice, has_trainer: bool, stopping: threading.Event
+) -> Iterator[Services]:
+    with (
+        closing(open_compute(device, settings.backend, settings.pool_slots)) as compute,
+        closing(Store(settings.database_url)) as store,
+        closing(Jobs(store, settings)) as jobs,
+    ):
+        models = ModelCache(store.models, settings.cache_bytes)
+        poller = threading.Thread(target=models.poll, name="catalogue", daemon=True)
+        poller.start()
+        try:
+            yield Services(
+                settings,
+                device,
+                compute,
+                store,
+                Datasets(store),
+                jobs,
+                models,
+                has_trainer,
+                stopping,
+            )
+        finally:
+            models.stop()
+            poller.join()
+
+
+def services_of(request: Request) -> Services:
+    services: Services = request.scope["state"]["services"]
+    return services
+
+
+async def _inject(request: Request) -> Services:
+    # Async, since FastAPI would run a plain function in a thread.
+    return services_of(request)
+
+
+Injected = Annotated[Services, Depends(_inject)]

@@ -1,0 +1,93 @@
+"""The `barlens` command. Each subcommand imports what it needs, so that --help is instant."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+
+from barlens.errors import BarlensError
+from barlens.logs import configure_logging
+from barlens.settings import Settings
+
+app = typer.Typer(
+    help="Train, store and serve models of price bars. Settings are BARLENS_… variables.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="Beyond loopback, it needs a key.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="API processes.")] = 1,
+    trainer: Annotated[bool, typer.Option(help="Start a training worker beside the API.")] = True,
+    demo: Annotated[bool, typer.Option(help="Train each kind on synthetic bars, once.")] = False,
+) -> None:
+    """Migrate the database, then run the API and one training worker."""
+    with _command() as settings, tempfile.TemporaryDirectory(prefix="barlens-metrics-") as folder:
+        # prometheus_client reads this when it is first imported.
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        from barlens.cli.serve import run_service
+
+        run_service(settings, host, port, workers, trainer, demo)
+
+
+@app.command()
+def worker() -> None:
+    """Run queued jobs, one at a time. Start as many as you like, on any machine."""
+    with _command() as settings:
+        from barlens.cli.startup import prepare
+        from barlens.jobs.worker import run_worker
+
+        run_worker(settings, prepare(settings))
+
+
+@app.command()
+def migrate() -> None:
+    """Bring the database up to date. `serve` and `worker` do this themselves."""
+    with _command() as settings:
+        from barlens.jobs import schema
+        from barlens.store.database import Store
+
+        with closing(Store(settings.database_url)) as store:
+            schema.migrate(store)
+            typer.echo(f"{store.display_url} is up to date.")
+
+
+@app.command()
+def devices() -> None:
+    """Test every OpenCL device, best first, and say which one would be used."""
+    with _command() as settings:
+        from barlens.compute.devices import choose_device, run_self_tests
+
+        for test in run_self_tests():
+            typer.echo(f"{test.device}: {f'failed: {test.fault}' if test.fault else 'passed'}")
+        choice = choose_device(settings.backend, settings.device)
+        typer.echo(f"Using {choice.device}." if choice.device else f"Using NumPy. {choice.reason}")
+
+
+@contextmanager
+def _command() -> Iterator[Settings]:
+    """Gives the settings, and ends on a known error with its cause and no traceback."""
+    try:
+        settings = _read_settings()
+        configure_logging(settings.log_level)
+        yield settings
+    except BarlensError as error:
+        typer.echo(f"barlens: {error.detail}", err=True)
+        raise typer.Exit(1) from None
+
+
+def _read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        # Without the values, which can be secrets.
+        faults = (f"BARLENS_{str(f['loc'][0]).upper()}: {f['msg']}." for f in error.errors())
+        raise BarlensError("bad_setting", " ".join(faults)) from None

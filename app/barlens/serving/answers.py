@@ -1,0 +1,145 @@
+"""What /softmax, /weights and /probability say about a model's input."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from barlens.compute.backend import Compute
+from barlens.errors import InvalidInputError, LimitError
+from barlens.models.model import Model
+from barlens.models.signal_names import signal_names
+from barlens.models.stages.base import Flow, Route
+from barlens.models.stages.clusters import Clusters
+from barlens.models.stages.forecasters import Rules
+from barlens.models.stages.selection import Selection, heaviest_first
+from barlens.serving.cache import ServedModel
+from barlens.serving.inputs import Input
+from barlens.serving.insides import explanations
+from barlens.serving.reply import Columns, Reply
+from barlens.serving.request import PredictionOptions
+
+_ROW_FIELDS = ("model", "version", "row", "time", "usable_from", "in_sample")
+_CSV_FIELDS: dict[Route, tuple[str, ...]] = {
+    "softmax": (*_ROW_FIELDS, "cluster", "distance", "unfamiliar", "softmax"),
+    "weights": (*_ROW_FIELDS, "weighted"),
+    "probability": (
+        *_ROW_FIELDS,
+        *("buy", "sell", "signal", "unfamiliar", "buy_confidence", "sell_confidence"),
+    ),
+}
+_RANKING_CSV_FIELDS = ("model", "version", "name", "index", "weight", "spread", "p_value")
+_NUMBERS_IN_AN_EXPLANATION = 30
+
+
+def require_route(served: ServedModel, route: Route) -> None:
+    info = served.model.info
+    if route not in info.serves:
+        hints = {"weights": " Train it with `select`.", "probability": " It needs labels."}
+        raise InvalidInputError(
+            "not_served",
+            f"{served.name}@{served.version} is a {info.kind} model that answers "
+            f"/{' and /'.join(info.serves)}, not /{route}."
+            + (hints.get(route, "") if info.kind != "frel" else ""),
+        )
+
+
+def answer(
+    route: Route,
+    served: ServedModel,
+    given: Input | None,
+    options: PredictionOptions,
+    compute: Compute,
+    max_numbers: int,
+) -> Reply:
+    model = served.model
+    fixed: dict[str, Any] = {"model": served.name, "version": served.version}
+    if options.explain and options.format == "csv":
+        raise InvalidInputError("conflicting_fields", "`explain` needs a JSON reply, not CSV.")
+    if given is None:
+        if route != "weights":
+            raise InvalidInputError("no_input", "Send `features`, `bars`, `rows` or `dataset`.")
+        return _ranking_alone(fixed, _ranking(model), options)
+    list_length = 0
+    csv_names: Iterable[str] = ()
+    if route == "weights":
+        fixed |= _ranking(model)
+        list_length, csv_names = len(model.info.features), model.info.features
+    elif route == "softmax":
+        list_length = len(model.pipeline.get(Clusters).sizes)
+        csv_names = map("softmax_{}".format, range(list_length))
+    if options.format == "json":
+        per_row = (list_length or 2) + options.explain * _NUMBERS_IN_AN_EXPLANATION
+        require_reply_size(given.rows.shape[0] * per_row, max_numbers)
+    batches = _batches(route, model, given, options, compute)
+    return Reply(fixed, batches, given.is_single, _CSV_FIELDS[route], csv_names)
+
+
+def require_reply_size(numbers: int, max_numbers: int) -> None:
+    if numbers > max_numbers:
+        raise LimitError(
+            "reply_too_large",
+            f"The reply would hold {numbers:,} numbers, past BARLENS_MAX_REPLY_NUMBERS "
+            f"({max_numbers:,}). Ask for fewer rows with `from` and `to`, or use ?format=csv.",
+        )
+
+
+def _batches(
+    route: Route, model: Model, given: Input, options: PredictionOptions, compute: Compute
+) -> Iterator[Columns]:
+    for batch in (slice(1),) if given.is_single else model.pipeline.batches(given.rows):
+        flow = model.pipeline.run(route, given.rows[batch], compute)
+        columns = {name: values[batch] for name, values in given.about.items()}
+        columns |= _COLUMNS[route](model, flow, options)
+        if options.explain and route != "weights":
+            columns["explanation"] = explanations(model, flow)
+        yield columns
+
+
+def _softmax(model: Model, flow: Flow, options: PredictionOptions) -> Columns:
+    return {
+        "cluster": flow.cluster,
+        "distance": flow.distance,
+        "softmax": flow.softmax,
+        "unfamiliar": flow.unfamiliar,
+    }
+
+
+def _weighted(model: Model, flow: Flow, options: PredictionOptions) -> Columns:
+    return {"weighted": flow.scaled * model.pipeline.get(Selection).frel.weights}
+
+
+def _probability(model: Model, flow: Flow, options: PredictionOptions) -> Columns:
+    columns = {
+        "buy": flow.probabilities[:, 0],
+        "sell": flow.probabilities[:, 1],
+        "signal": signal_names(flow.probabilities, options.threshold),
+        "unfamiliar": flow.unfamiliar,
+    }
+    if flow.deciding_rules is not None:
+        confidences = model.pipeline.get(Rules).confidence_or_nan[flow.deciding_rules]
+        columns["buy_confidence"], columns["sell_confidence"] = confidences.T
+    return columns
+
+
+_COLUMNS: dict[Route, Callable[[Model, Flow, PredictionOptions], Columns]] = {
+    "softmax": _softmax,
+    "weights": _weighted,
+    "probability": _probability,
+}
+
+
+def _ranking(model: Model) -> Columns:
+    frel = model.pipeline.get(Selection).frel
+    order = heaviest_first(frel)
+    ranking = {
+        "names": [model.info.features[feature] for feature in order.tolist()],
+        "index": order,
+        "weights": frel.weights[order],
+        "spread": frel.spread[order],
+    }
+    return ranking | {"p_values": frel.p_values[order]} if frel.p_values.size else ranking
+
+
+def _ranking_alone(fixed: dict[str, Any], ranking: Columns, options: PredictionOptions) -> Reply:
+    if options.format == "csv":
+        ranking = {name.removesuffix("s"): column for name, column in ranking.items()}
+    return Reply(fixed, [ranking], False, _RANKING_CSV_FIELDS)

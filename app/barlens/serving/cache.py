@@ -1,0 +1,132 @@
+"""Loaded models, and which version each name means, so that a prediction needs no query."""
+
+import logging
+import threading
+from collections import OrderedDict
+from contextlib import suppress
+from dataclasses import dataclass
+
+from barlens.errors import BarlensError, InvalidInputError, NotFoundError, UnavailableError
+from barlens.metrics import CACHE_BYTES, CACHE_LOOKUPS
+from barlens.models.file import load_model
+from barlens.models.model import Model
+from barlens.schema import split_ref
+from barlens.store.models import Catalogue, ModelRepository, missing_model
+
+_POLL_SECONDS = 0.2
+# Beside its stored arrays, a loaded model keeps float64 and device copies of them.
+_LOADED_BYTES_PER_STORED = 5
+_HITS, _MISSES = CACHE_LOOKUPS.labels("hit"), CACHE_LOOKUPS.labels("miss")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    name: str
+    version: int
+    model: Model
+    size: int
+
+
+class ModelCache:
+    """Thread-safe. Versions never change, so only the catalogue can go stale."""
+
+    def __init__(self, repository: ModelRepository, max_bytes: int) -> None:
+        self._repository = repository
+        self._max_bytes = max_bytes
+        self._catalogue = Catalogue(revision=-1, active={}, versions={})
+        self._loaded: OrderedDict[tuple[str, int], ServedModel] = OrderedDict()
+        self._changing = threading.Lock()
+        # Held across queries, so the event loop's `peek` never takes it.
+        self._refreshing = threading.Lock()
+        self._stopped = threading.Event()
+
+    def peek(self, ref: str) -> ServedModel | None:
+        """The model if it is loaded. Never waits for the database."""
+        key = self._resolve(ref)
+        with self._changing:
+            if key is None or (served := self._loaded.get(key)) is None:
+                return None
+            self._loaded.move_to_end(key)
+        _HITS.inc()
+        return served
+
+    def get(self, ref: str) -> ServedModel:
+        if served := self.peek(ref):
+            return served
+        _MISSES.inc()
+        while True:
+            self.refresh()
+            name, version = split_ref(ref)
+            if (key := self._resolve(ref)) is None:
+                raise missing_model(name, version, self._catalogue.versions.get(name, frozenset()))
+            # Not found now means deleted a moment ago, and the name may mean another version.
+            with suppress(NotFoundError):
+                return self._loaded.get(key) or self._load(*key)
+
+    def refresh(self) -> None:
+        """Catches up with the database, loading each version that replaces one in use first."""
+        if self._repository.revision() == self._catalogue.revision:
+            return
+        with self._refreshing:
+            catalogue = self._repository.catalogue()
+            for name, version in catalogue.active.items() - self._loaded_keys():
+                if (name, self._catalogue.active.get(name)) in self._loaded:
+                    # A version that cannot load fails its own requests, not the refresh.
+                    with suppress(BarlensError):
+                        self._load(name, version)
+            self._catalogue = catalogue
+            with self._changing:
+                for name, version in list(self._loaded):
+                    if version not in catalogue.versions.get(name, ()):
+                        del self._loaded[name, version]
+                self._trim()
+
+    def poll(self) -> None:
+        """Refreshes until `stop`. While the database is away, the last catalogue stands."""
+        was_reachable = True
+        while not self._stopped.wait(_POLL_SECONDS):
+            try:
+                self.refresh()
+                was_reachable = True
+            except UnavailableError as error:
+                if was_reachable:
+                    log.warning("Serving from the last known catalogue: %s", error)
+                was_reachable = False
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _resolve(self, ref: str) -> tuple[str, int] | None:
+        catalogue, (name, version) = self._catalogue, split_ref(ref)
+        version = version or catalogue.active.get(name)
+        return (name, version) if version and version in catalogue.versions.get(name, ()) else None
+
+    def _loaded_keys(self) -> set[tuple[str, int]]:
+        with self._changing:
+            return set(self._loaded)
+
+    def _load(self, name: str, version: int) -> ServedModel:
+        blob = self._repository.blob(name, version)
+        try:
+            served = ServedModel(
+                name, version, load_model(blob), len(blob) * _LOADED_BYTES_PER_STORED
+            )
+        except InvalidInputError as error:
+            raise UnavailableError(
+                "unreadable_model",
+                f"{name}@{version} cannot be loaded: activate another version, or train it again. "
+                f"{error.detail}",
+            ) from None
+        with self._changing:
+            self._loaded[name, version] = served
+            self._trim()
+        return served
+
+    def _trim(self) -> None:
+        """Drops the least recently used. The newest stays, even if it alone passes the bound."""
+        size = sum(served.size for served in self._loaded.values())
+        while size > self._max_bytes and len(self._loaded) > 1:
+            size -= self._loaded.popitem(last=False)[1].size
+        CACHE_BYTES.set(size)

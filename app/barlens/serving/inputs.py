@@ -1,0 +1,173 @@
+"""Each of a prediction's inputs, as feature rows in the model's order."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from barlens.arrays import ChosenRows, Float64, Indices, Rows
+from barlens.datasets import DatasetInfo, Datasets
+from barlens.errors import InvalidInputError
+from barlens.market.features import bar_features
+from barlens.market.reading import Reading
+from barlens.market.recipe import Recipe
+from barlens.market.sent_bars import bars_from_json
+from barlens.market.spacing import iso_times
+from barlens.market.table import Table
+from barlens.models.info import Source
+from barlens.models.inputs import (
+    complete_rows,
+    feature_rows,
+    list_names,
+    require_usable,
+    rows_as_matrix,
+    warm_up_rows,
+)
+from barlens.models.model import Model
+from barlens.serving.request import DatasetPart, PredictionRequest
+
+# After this many warm-ups, features equal those from the whole history to the last digits.
+_WARM_UPS = 3
+
+
+@dataclass(frozen=True)
+class Input:
+    rows: Rows
+    is_single: bool
+    """Whether the reply is one flat object."""
+    about: dict[str, Any] = field(default_factory=dict)
+    """Reply fields that tell the rows apart, each with a value a row."""
+
+
+def read_input(
+    request: PredictionRequest, model: Model, datasets: Datasets, sent_file: Reading | None
+) -> Input | None:
+    _require_one_input(request, sent_file)
+    if request.features is not None:
+        return Input(_vector(request.features, model.info.features), is_single=True)
+    if request.bars is not None:
+        return _newest_bar(bars_from_json(request.bars), model)
+    if request.rows is not None:
+        names = request.columns or model.info.features
+        matrix = rows_as_matrix(request.rows, len(names))
+        if request.columns:
+            return _named_rows(Table(dict(zip(names, matrix.T, strict=True))), model)
+        return Input(matrix, is_single=False)
+    if request.dataset is not None:
+        return _dataset_rows(request, model, datasets)
+    return _file_rows(sent_file, model) if sent_file else None
+
+
+def load_part(
+    part: DatasetPart, recipe: Recipe | None, datasets: Datasets
+) -> tuple[DatasetInfo, Table, range]:
+    """The dataset's wanted rows with the history that they need, and which rows those are."""
+    assert part.dataset is not None
+    history = _WARM_UPS * warm_up_rows(recipe)
+    if part.latest and not (part.start or part.end):
+        info, table = datasets.tail(part.dataset, history + 1)
+    else:
+        info, table = datasets.load(part.dataset, part.start, part.end, history)
+    wanted = part.rows_of(table)
+    return info, table, wanted[-1:] if part.latest else wanted
+
+
+def _require_one_input(request: PredictionRequest, sent_file: Reading | None) -> None:
+    inputs = (request.features, request.bars, request.rows, request.dataset, sent_file)
+    if len([given for given in inputs if given is not None]) > 1:
+        raise InvalidInputError(
+            "conflicting_fields", "Send only one of `features`, `bars`, `rows` and `dataset`."
+        )
+    if request.dataset is None and (request.latest or request.start or request.end):
+        raise InvalidInputError("conflicting_fields", "`from`, `to` and `latest` need `dataset`.")
+    if request.columns and request.rows is None:
+        raise InvalidInputError("conflicting_fields", "`columns` names the values in `rows`.")
+
+
+def _vector(sent: list[float] | dict[str, float], names: list[str]) -> Float64:
+    if isinstance(sent, dict):
+        _require_names(sent, names)
+        sent = [sent[name] for name in names]
+    elif len(sent) != len(names):
+        raise InvalidInputError(
+            "wrong_width",
+            f"`features` has {len(sent)} values, and the model takes {len(names)}: all of its "
+            "`features`, even where it selects a few.",
+        )
+    vector = np.fromiter(sent, np.float64, len(names))
+    require_usable(vector, lambda position: f"features[{position}] ({names[position]!r})")
+    return vector[None]
+
+
+def _require_names(sent: dict[str, float], names: list[str]) -> None:
+    known = set(names)
+    if sent.keys() == known:
+        return
+    wrong = {
+        "lacks": [name for name in names if name not in sent],
+        "has the unknown": [name for name in sent if name not in known],
+    }
+    faults = " and ".join(f"{fault} {list_names(found)}" for fault, found in wrong.items() if found)
+    raise InvalidInputError("wrong_features", f"`features` {faults}. Send the model's `features`.")
+
+
+def _newest_bar(bars: Table, model: Model) -> Input:
+    if model.info.recipe is None:
+        raise InvalidInputError(
+            "needs_features",
+            "This model was trained on a table's own columns, so it cannot build its features "
+            "from `bars`. Send `features`.",
+        )
+    row = bar_features(bars, model.info.recipe)[-1:]
+    model.require_spacing(bars)
+    return Input(row, True, _times(bars, model.info.data, np.array([-1])))
+
+
+def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) -> Input:
+    plan = model.info
+    info, table, wanted = load_part(request, plan.recipe, datasets)
+    plan.data.require_symbol(info.symbol)
+    info.source.require_symbol(request.symbol)
+    model.require_spacing(table)
+    features = feature_rows(table, plan.features, plan.recipe)
+    complete = complete_rows(table, plan.features, plan.recipe)
+    numbers = wanted.start + np.flatnonzero(complete[wanted.start : wanted.stop])
+    if not len(numbers):
+        which = "The newest row" if request.latest else "Every row"
+        raise InvalidInputError("empty_cell", f"{which} of {info.name!r} has an empty feature.")
+    about = _times(table, info.source, numbers)
+    first_row = info.rows - len(table) if table.time is None else 0
+    if table.time is None:
+        about["row"] = first_row + numbers
+    about["in_sample"] = model.footprint.covers(table, plan, first_row)[numbers]
+    return Input(ChosenRows(features, numbers - warm_up_rows(plan.recipe)), request.latest, about)
+
+
+def _file_rows(sent: Reading, model: Model) -> Input:
+    table, names = sent.table, model.info.features
+    if table.kind == "bars" and model.info.recipe:
+        return _newest_bar(table, model)
+    if not sent.named:
+        if len(table.columns) != len(names):
+            raise InvalidInputError(
+                "wrong_width",
+                f"The CSV has {len(table.columns)} values a row, and the model takes {len(names)}.",
+            )
+        table = Table(dict(zip(names, table.columns.values(), strict=True)), table.time)
+    return _named_rows(table, model)
+
+
+def _named_rows(table: Table, model: Model) -> Input:
+    names = model.info.features
+    rows = feature_rows(table, names, recipe=None)[:]
+    for row, column in np.argwhere(np.isnan(rows))[:1]:
+        raise InvalidInputError("empty_cell", f"Row {row + 1} has no {names[column]!r}.")
+    return Input(rows, False, {} if table.time is None else {"time": iso_times(table.time)})
+
+
+def _times(table: Table, source: Source, numbers: Indices) -> dict[str, Any]:
+    times = {"time": table.time, "usable_from": source.usable_from(table)}
+    return {
+        name: [None] * len(numbers) if time is None else iso_times(time[numbers])
+        for name, time in times.items()
+    }

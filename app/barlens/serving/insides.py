@@ -1,0 +1,113 @@
+"""A model's clusters and rules, in the features' own names and units."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from barlens.errors import InvalidInputError
+from barlens.models.holdout import HoldoutSample
+from barlens.models.model import Model
+from barlens.models.rules.ruleset import Rule
+from barlens.models.stages.base import Flow
+from barlens.models.stages.clusters import ClusterRates, Clusters
+from barlens.models.stages.forecasters import Perceptron, Rules
+from barlens.models.stages.scale import Scale
+from barlens.models.stages.selection import Selection
+from barlens.schema import Schema
+
+
+class ClusterTable(Schema):
+    """Each list but `features` and the scaling has an entry a cluster."""
+
+    features: list[str]
+    """Those that the centres have: all of the model's, or the selected ones."""
+    mean: list[float]
+    deviation: list[float]
+    centers: list[list[float]]
+    sizes: list[int]
+    buy_rates: list[float] | None
+    sell_rates: list[float] | None
+
+
+class RuleTable(Schema):
+    rules: list[Rule]
+
+
+class LossCurve(Schema):
+    """Cross-entropy after each epoch."""
+
+    training: list[float]
+    validation: list[float]
+
+
+class Explanation(Schema):
+    """The rules that decided, or else the nearest cluster."""
+
+    rules: list[Rule] | None = None
+    cluster: int | None = None
+    size: int | None = None
+    distance: float | None = None
+
+
+def cluster_table(model: Model) -> ClusterTable:
+    pipeline = model.pipeline
+    clusters = pipeline.find(Clusters) or _lacks(model, "clusters")
+    scale, selection = pipeline.get(Scale), pipeline.find(Selection)
+    kept = selection.kept if selection else slice(None)
+    scaled = np.zeros((len(clusters.sizes), len(model.info.features)))
+    scaled[:, kept] = (clusters.centers + clusters.origin) / (
+        selection.kept_weights if selection else 1
+    )
+    rates = pipeline.find(ClusterRates)
+    return ClusterTable(
+        features=_selected_names(model),
+        mean=scale.mean[kept].tolist(),
+        deviation=scale.deviation[kept].tolist(),
+        centers=scale.undo(scaled)[:, kept].tolist(),
+        sizes=clusters.sizes.tolist(),
+        buy_rates=rates.rates[:, 0].tolist() if rates else None,
+        sell_rates=rates.rates[:, 1].tolist() if rates else None,
+    )
+
+
+def rule_table(model: Model) -> RuleTable:
+    rules = model.pipeline.find(Rules) or _lacks(model, "rules")
+    return RuleTable(rules=rules.ruleset.describe(_selected_names(model)))
+
+
+def loss_curve(model: Model) -> LossCurve:
+    perceptron = model.pipeline.find(Perceptron) or _lacks(model, "network")
+    training, validation = perceptron.network.loss_curve.T.tolist()
+    return LossCurve(training=training, validation=validation)
+
+
+def holdout_sample(model: Model) -> HoldoutSample:
+    return model.holdout or _lacks(model, "scored holdout")
+
+
+def explanations(model: Model, flow: Flow) -> list[dict[str, Any]]:
+    """An `Explanation` for each row."""
+    if flow.deciding_rules is not None:
+        used = np.unique(flow.deciding_rules[flow.deciding_rules >= 0])
+        rules = model.pipeline.get(Rules).ruleset.describe(_selected_names(model), used)
+        by_number = dict(zip(used.tolist(), (rule.model_dump() for rule in rules), strict=True))
+        return [
+            {"rules": [by_number[number] for number in sides if number >= 0]}
+            for sides in flow.deciding_rules.tolist()
+        ]
+    assert flow.cluster is not None
+    assert flow.distance is not None
+    sizes = model.pipeline.get(Clusters).sizes
+    return [
+        {"cluster": cluster, "size": sizes[cluster], "distance": distance}
+        for cluster, distance in zip(flow.cluster, flow.distance, strict=True)
+    ]
+
+
+def _selected_names(model: Model) -> list[str]:
+    selection, names = model.pipeline.find(Selection), model.info.features
+    return [names[feature] for feature in selection.kept] if selection else names
+
+
+def _lacks(model: Model, part: str) -> NoReturn:
+    raise InvalidInputError("not_served", f"This {model.info.kind} model has no {part}.")

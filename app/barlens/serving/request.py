@@ -1,0 +1,58 @@
+"""What a prediction, or a look at features, can be asked with."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from barlens.market.recipe import Recipe
+from barlens.models.period import Period
+from barlens.models.request import ColumnNames
+from barlens.models.signal_names import DEFAULT_THRESHOLD
+from barlens.schema import ModelRef, Name, Symbol, ValueRows, Values
+
+Format = Literal["json", "csv"]
+
+# Checked by `bars_from_json`, which is quicker at it and knows the likely causes.
+Bars = Annotated[
+    list[Any],
+    Field(
+        description="Closed bars, each [time, open, high, low, close, …] or an object by name.",
+        json_schema_extra={"items": {"type": ["array", "object"]}},
+    ),
+]
+
+
+class DatasetPart(Period):
+    dataset: Name | None = None
+    latest: bool = False
+    """Only the dataset's newest row."""
+
+
+class PredictionOptions(DatasetPart):
+    """Each may be sent in the query or in the body."""
+
+    model: ModelRef | None = None
+    symbol: Symbol | None = None
+    """Refused unless it is the model's, if the model has one."""
+    threshold: float = Field(DEFAULT_THRESHOLD, ge=0, le=1)
+    """The probability that a side needs to become the `signal`."""
+    explain: bool = False
+    format: Format = "json"
+
+
+class PredictionRequest(PredictionOptions):
+    """Takes one input: `features`, `bars`, `rows` or `dataset`."""
+
+    features: Values | dict[str, float] | None = Field(None, union_mode="left_to_right")
+    """Every one of the model's features, unscaled: in its order, or by name."""
+    bars: Bars | None = None
+    rows: ValueRows | None = None
+    columns: ColumnNames | None = None
+    """Names for the values in `rows`, if they are not in the model's order."""
+
+
+class FeaturesRequest(DatasetPart):
+    """Takes `dataset` or `bars`."""
+
+    bars: Bars | None = None
+    recipe: Recipe = Field(default_factory=Recipe)

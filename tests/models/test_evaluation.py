@@ -1,0 +1,91 @@
+import io
+
+import numpy as np
+import polars as pl
+import pytest
+
+from barlens.errors import InvalidInputError
+from barlens.market.features import bar_features
+from barlens.market.synthetic import random_walk
+from barlens.market.table import Table
+from barlens.models.evaluation import evaluate, walk_forward
+from barlens.models.request import EvaluationRequest
+from tests.support.models import SOURCE, fit, no_progress, planted
+
+
+def score(model, table, compute, **fields):
+    request = EvaluationRequest(model="model", dataset="data", **fields)
+    return evaluate(model, request, table, SOURCE, compute)
+
+
+def walk_over(table, compute, train, **fields):
+    request = EvaluationRequest(train=train, **fields)
+    report, signals = walk_forward(request, table, SOURCE, compute, no_progress)
+    return report, pl.read_csv(io.BytesIO(signals))
+
+
+def test_scoring_the_holdout_again_gives_the_models_report(walk, numpy_compute):
+    model = fit(walk, numpy_compute, "fptree", refit=False)
+    assert score(model, walk, numpy_compute, start=model.info.report.start) == model.info.report
+
+
+def test_rows_that_the_model_saw_are_flagged_and_other_markets_are_not(walk, numpy_compute):
+    model = fit(walk, numpy_compute, "kmeans")
+    other_broker = Table(
+        {name: column * 1.0001 for name, column in walk.columns.items()}, walk.time
+    )
+    other_market = Table({name: column * 1.3 for name, column in walk.columns.items()}, walk.time)
+    assert score(model, other_broker, numpy_compute).in_sample_rows == 1280
+    assert score(model, other_market, numpy_compute).in_sample_rows == 0
+
+
+def test_a_table_without_times_is_recognised_by_its_rows(numpy_compute):
+    table = planted(1000)
+    model = fit(table.take(slice(600)), numpy_compute, "fptree", buy="buy", sell="sell")
+    grown, fresh = (score(model, data, numpy_compute) for data in (table, planted(seed=1)))
+    assert (grown.in_sample_rows, grown.beats_naive) == (600, False)
+    assert (fresh.in_sample_rows, fresh.beats_naive) == (0, True)
+
+
+def test_labels_sent_as_lists_must_be_named_for_another_dataset(numpy_compute):
+    table = planted()
+    model = fit(table, numpy_compute, "fptree", buy=table.columns["buy"].tolist(), columns=["x0"])
+    with pytest.raises(InvalidInputError, match="Name this dataset's"):
+        score(model, planted(seed=1), numpy_compute)
+    assert score(model, planted(seed=1), numpy_compute, buy="buy").buy.brier_skill > 0.8
+
+
+def test_bars_of_another_spacing_are_refused(walk, numpy_compute):
+    with pytest.raises(InvalidInputError, match="4 hours"):
+        score(fit(walk, numpy_compute, "kmeans"), walk.take(slice(None, None, 4)), numpy_compute)
+
+
+def test_a_fold_is_forecast_by_a_model_of_the_rows_before_it(walk, numpy_compute):
+    report, signals = walk_over(walk, numpy_compute, {"kind": "kmeans"}, folds=3)
+    assert [fold.rows for fold in report.folds] == [320] * 3
+    assert (report.rows, len(signals), signals["time"].is_sorted()) == (960, 960, True)
+    last = signals.filter(pl.col("fold") == 3)
+    earlier = walk.take(slice(last["row"][0] - 21 + 1))
+    model = fit(earlier, numpy_compute, "kmeans", holdout=0)
+    rows = bar_features(walk, model.info.recipe)[last["row"].to_numpy() - 219]
+    assert model.pipeline.forecast(rows, numpy_compute)[0][:, 0].tolist() == last["buy"].to_list()
+
+
+def test_changing_the_future_changes_no_earlier_signal(walk, numpy_compute):
+    other = random_walk(len(walk), seed=2)
+    spliced = {k: np.append(v[:1300], other.columns[k][1300:]) for k, v in walk.columns.items()}
+    (_, first), (_, second) = (
+        walk_over(bars, numpy_compute, {"kind": "kmeans", "select": {"top": 4}}, step=200)
+        for bars in (walk, Table(spliced, walk.time))
+    )
+    assert first.filter(pl.col("row") < 1300).equals(second.filter(pl.col("row") < 1300))
+    assert not first.equals(second)
+
+
+def test_costs_come_off_a_tables_own_returns(numpy_compute):
+    table = planted(1000)
+    table = Table(table.columns | {"gain": 0.001 * (table.columns["buy"] - table.columns["sell"])})
+    train = {"kind": "fptree", "buy": "buy", "sell": "sell", "returns": "gain"}
+    free, dear = (walk_over(table, numpy_compute, train, folds=2, cost_bps=c)[0] for c in (0, 3))
+    assert free.sell.mean_return_bps == pytest.approx(10 * free.sell.hit_rate)
+    assert dear.sell.mean_return_bps == pytest.approx(free.sell.mean_return_bps - 3)

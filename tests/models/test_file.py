@@ -1,0 +1,85 @@
+import pickle
+
+import numpy as np
+import orjson
+import pytest
+import safetensors.numpy
+from hypothesis import given
+from hypothesis import strategies as st
+
+from barlens.errors import InvalidInputError
+from barlens.models.file import _checksum, dump_model, load_model
+from tests.support.models import KINDS, answers, fit, planted
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def blob(request, numpy_compute):
+    select = None if request.param == "frel" else {"top": 2}
+    return dump_model(fit(planted(), numpy_compute, request.param, buy="buy", select=select))
+
+
+def resealed(blob, change):
+    """The file with a change that its checksum vouches for."""
+    arrays = safetensors.numpy.load(blob)
+    del arrays["checksum"]
+    change(arrays)
+    return safetensors.numpy.save(arrays | {"checksum": _checksum(arrays)})
+
+
+def code_of(blob):
+    with pytest.raises(InvalidInputError) as refusal:
+        load_model(blob)
+    return refusal.value.code
+
+
+@given(share=st.floats(0, 1, exclude_max=True))
+def test_a_truncated_or_altered_file_is_refused(blob, share):
+    position = int(share * len(blob))
+    assert code_of(blob[:position]) == "bad_model_file"
+    altered = bytearray(blob)
+    altered[position] ^= 0x40
+    assert code_of(bytes(altered)) == "bad_model_file"
+
+
+@pytest.mark.parametrize(
+    "foreign",
+    [
+        pickle.dumps({"format": 1}),
+        safetensors.numpy.save({"weight": np.zeros(3)}),
+        (1 << 60).to_bytes(8, "little") + b"{}",
+    ],
+)
+def test_a_foreign_file_is_refused(foreign):
+    assert code_of(foreign) == "bad_model_file"
+
+
+def test_a_newer_format_is_refused_by_name(blob):
+    newer = np.frombuffer(orjson.dumps({"format": 2}), np.uint8)
+    with pytest.raises(InvalidInputError, match="has format 2"):
+        load_model(resealed(blob, lambda arrays: arrays.update(manifest=newer)))
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda array: array[:-1],
+        lambda array: array.reshape(1, *array.shape),
+        lambda array: array.astype(np.float16),
+        lambda array: np.full_like(array, 100),
+        lambda array: np.zeros_like(array),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_arrays_that_do_not_fit_are_refused_or_harmless(blob, spoil, numpy_compute):
+    outcomes = set()
+    for name in safetensors.numpy.load(blob).keys() - {"checksum"}:
+        spoiled = resealed(
+            blob, lambda arrays, name=name: arrays.update({name: spoil(arrays[name])})
+        )
+        try:
+            model = load_model(spoiled)
+        except InvalidInputError:
+            outcomes.add("refused")
+        else:
+            outcomes.add(bool(np.isfinite(answers(model, np.ones((3, 5)), numpy_compute)).all()))
+    assert outcomes in ({"refused"}, {"refused", True})

@@ -1,0 +1,76 @@
+"""A real `barlens serve`, and a client for it."""
+
+import itertools
+import re
+import sys
+from contextlib import closing
+
+import httpx
+import pytest
+
+from barlens.market.synthetic import random_walk
+from tests.support.bars import as_csv
+from tests.support.processes import Process, wait_for
+
+BARLENS = (sys.executable, "-m", "barlens")
+KEY, READ_KEY = "full-key-4f9a", "read-key-77c1"
+
+_numbers = itertools.count()
+
+
+class Service(Process):
+    """Listens on a free loopback port. `settings` become `BARLENS_…` variables."""
+
+    def __init__(self, folder, *options, command=BARLENS, **settings):
+        settings = {"database_url": f"sqlite:///{folder}/barlens.db", "backend": "numpy"} | settings
+        log_path = folder / f"serve-{next(_numbers)}.log"
+        super().__init__([*command, "serve", "--port=0", *options], log_path, **settings)
+        self.wait_for_log("Serving:")
+        self.url = re.search(r"Serving: +(\S+)", self.log)[1]
+        key = {"X-API-Key": settings["api_key"]} if "api_key" in settings else {}
+        self.http = httpx.Client(base_url=self.url, headers=key, timeout=300, trust_env=False)
+        wait_for(lambda: self.http.get("/ready").is_success, "the service to be ready")
+
+    def upload(self, name, table, **query):
+        return ok(self.http.put(f"/datasets/{name}", content=as_csv(table), params=query))
+
+    def train(self, name, kind, **fields):
+        body = {"name": name, "kind": kind, **fields}
+        return ok(self.http.post("/models?wait=300", json=body), 201)
+
+    def ask(self, route, model, **fields):
+        return ok(self.http.post(f"/{route}", json={"model": model, **fields}))
+
+    def close(self):
+        self.http.close()
+        super().close()
+
+
+def ok(response, status=None):
+    assert response.status_code == status if status else response.is_success, response.text
+    return response.json()
+
+
+def refused(response, status, code):
+    """Checks that the reply is this problem, and returns its detail."""
+    assert (response.status_code, response.headers.get("x-error-code")) == (status, code), (
+        response.text
+    )
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["code"] == code
+    return response.json()["detail"]
+
+
+@pytest.fixture(scope="session")
+def walk():
+    return random_walk(1500, seed=1)
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory, walk):
+    """Shared, with dataset `walk` and a model named after each kind. Tests add their own names."""
+    with closing(Service(tmp_path_factory.mktemp("service"))) as service:
+        service.upload("walk", walk, symbol="WALK")
+        for kind in ("kmeans", "frel", "fptree", "perceptron"):
+            service.train(kind, kind, dataset="walk", refit=False)
+        yield service
