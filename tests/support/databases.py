@@ -6,11 +6,12 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psycopg
 import pytest
+import sqlalchemy as sa
 
 from barlens.store.database import Store
 from tests.support.needs import missing
@@ -50,13 +51,20 @@ class Postgres:
     def create_database(self):
         """The URL of a new, empty database."""
         name = f"test_{next(self._numbers)}"
-        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self._execute(f"CREATE DATABASE {name}")
         return self._url(name)
+
+    def drop_database(self, url):
+        self.start()
+        self._execute(f"DROP DATABASE {sa.make_url(url).database} WITH (FORCE)")
 
     def close(self):
         self.stop()
         shutil.rmtree(self._folder)
+
+    def _execute(self, sql):
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(sql)
 
     def _url(self, database):
         return f"postgresql://barlens:{self.password}@127.0.0.1:{self.port}/{database}"
@@ -98,17 +106,24 @@ def postgres(postgres_server):
 DATABASES = ["sqlite", "postgres"]
 
 
+@contextmanager
 def new_database(request, folder):
-    """For a fixture of any scope that is parametrised over DATABASES."""
+    """The URL, for a fixture of any scope that is parametrised over DATABASES."""
     if request.param == "sqlite":
-        return f"sqlite:///{folder / 'barlens.db'}"
-    return request.getfixturevalue("postgres_server").create_database()
+        yield f"sqlite:///{folder / 'barlens.db'}"
+        return
+    server = request.getfixturevalue("postgres_server")
+    url = server.create_database()
+    yield url
+    # Now, because hundreds of files are far slower to delete once they have reached the disk.
+    server.drop_database(url)
 
 
 @pytest.fixture(params=DATABASES)
 def database_url(request, tmp_path):
     """An empty database of each kind."""
-    return new_database(request, tmp_path)
+    with new_database(request, tmp_path) as url:
+        yield url
 
 
 @pytest.fixture
@@ -116,3 +131,39 @@ def store(database_url):
     with closing(Store(database_url)) as store:
         store.migrate()
         yield store
+
+
+def fill_disk(store):
+    """Makes the database answer a write of over about 100 kB as it does on a full disk.
+
+    SQLite gets a page limit, on this store's connections only. Postgres gets a trigger.
+    Returns the function that frees the disk.
+    """
+    if store.engine.dialect.name == "sqlite":
+
+        def limit_pages(connection, _record):
+            (pages,) = connection.execute("PRAGMA page_count").fetchone()
+            connection.execute(f"PRAGMA max_page_count = {pages + 6}")
+
+        def lift_limit():
+            sa.event.remove(store.engine, "connect", limit_pages)
+            store.engine.dispose()
+
+        sa.event.listen(store.engine, "connect", limit_pages)
+        store.engine.dispose()
+        return lift_limit
+
+    def execute(sql):
+        with store.engine.begin() as connection:
+            connection.exec_driver_sql(sql)
+
+    execute(
+        "CREATE FUNCTION no_space() RETURNS trigger LANGUAGE plpgsql AS "
+        "$$ BEGIN RAISE disk_full; END $$"
+    )
+    for table, column in [("chunks", "content"), ("model_versions", "blob")]:
+        execute(
+            f"CREATE TRIGGER no_space BEFORE INSERT ON {table} FOR EACH ROW "
+            f"WHEN (length(NEW.{column}) > 100000) EXECUTE FUNCTION no_space()"
+        )
+    return lambda: execute("DROP FUNCTION no_space CASCADE")
