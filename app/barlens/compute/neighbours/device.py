@@ -32,7 +32,8 @@ class DeviceSearch:
         panels = values.astype(np.float32)[padded].reshape(self._panels, panel, self._width)
         self._values = pool.upload(panels.swapaxes(1, 2))
         per_row = points.classes, points.twins(), points.positions
-        self._rules = *(pool.upload(tags[padded].astype(np.int32)) for tags in per_row), points.gap
+        self._per_row = [pool.upload(numbers[padded].astype(np.int32)) for numbers in per_row]
+        self._gap = points.gap
         self._weighted = pool.allocate(_WORD_BYTES * panels.size)
         self._totals = pool.allocate(_WORD_BYTES * self._padded_rows)
         self._stored = pool.allocate(_WORD_BYTES)
@@ -42,8 +43,9 @@ class DeviceSearch:
         self._measure("store_distances", metric, self._stored)
 
     def nearest(self, metric: Metric) -> Indices:
-        found, distances = np.empty((2, self._parts, 2, self._padded_rows), np.int32)
-        inputs = self._stored, metric.stored_weight, *self._rules
+        found = np.empty((self._parts, 2, self._padded_rows), np.int32)
+        distances = np.empty_like(found)
+        inputs: list[Argument] = [self._stored, metric.stored_weight, *self._per_row, self._gap]
         self._measure("nearest_hit_and_miss", metric, *inputs, Output(found), Output(distances))
         if self._parts > 1:
             found = np.take_along_axis(found, distances.argmin(axis=0, keepdims=True), axis=0)

@@ -55,8 +55,9 @@ class HostSearch:
         later = slice(block.start, None)
         barred = self._twins[block, None] == self._twins[later]
         barred |= np.abs(positions[block, None] - positions[later]) < gap
-        mask: Words = (classes[block, None] != classes[later]) * _OTHER_CLASS
-        return mask | barred * _NOT_NEIGHBOURS
+        other_class = classes[block, None] != classes[later]
+        mask: Words = other_class * _OTHER_CLASS | barred * _NOT_NEIGHBOURS
+        return mask
 
 
 def _triangle_blocks(rows: int) -> Iterator[slice]:

@@ -34,10 +34,10 @@ class Points:
 
 @dataclass(frozen=True)
 class Metric:
-    """An integer distance between rows of values from 0 to 1.
+    """An integer distance between rows of values from -1 to 1.
 
     It is the L1 distance between the `features` times their `weights`, plus `stored_weight` times
-    the distance that was stored earlier. Each product is rounded down.
+    the distance that was stored earlier. Each product is truncated.
     """
 
     features: Indices

@@ -27,9 +27,10 @@ class NeighbourSearch:
 
     def __init__(self, points: Points, compute: Compute) -> None:
         rows, features = points.rows.shape
-        lowest = points.rows.min(axis=0)
-        self._ranges = points.rows.max(axis=0) - lowest
-        values = (points.rows - lowest) / np.where(self._ranges > 0, self._ranges, 1)
+        self._ranges = np.ptp(points.rows, axis=0)
+        # Centred, so that float32 is finest where most rows lie.
+        values = points.rows - points.rows.mean(axis=0)
+        values /= np.where(self._ranges > 0, self._ranges, np.inf)
         self._may_store = rows <= _MOST_STORED_ROWS
         self._has_stored = False
 

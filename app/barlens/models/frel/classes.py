@@ -22,20 +22,27 @@ def bin_target(target: Float64, bins: int) -> Indices:
             f"target has {len(counts)} distinct values and ties are never split, so it cannot "
             f"fill target_bins = {bins}. Set target_bins to {len(counts)} or fewer.",
         )
-    cuts = _even_cuts(np.cumsum(counts), bins)
+    cuts = _even_cuts(counts, bins)
     return np.searchsorted(cuts, value_of_row, side="left").astype(np.int64)
 
 
-def _even_cuts(rows_up_to: Indices, bins: int) -> list[int]:
-    """The last distinct value of each bin but the top one, given the running count of rows."""
+def _even_cuts(counts: Indices, bins: int) -> list[int]:
+    """The last distinct value of each bin but the top one, given each value's count of rows."""
+    rows_up_to = np.cumsum(counts)
+    commonest = np.argsort(-counts, kind="stable")[:bins]
     cuts: list[int] = []
     first, taken = 0, 0
     for bins_left in range(bins, 1, -1):
-        # Sharing out only what remains keeps the later bins even after a long tie.
-        ideal = taken + (rows_up_to[-1] - taken) / bins_left
-        last = len(rows_up_to) - bins_left
+        ties_ahead = counts[commonest[commonest >= first]]
+        ideal = taken + _fair_count(rows_up_to[-1] - taken, bins_left, ties_ahead)
         above = int(np.searchsorted(rows_up_to, ideal))
-        choices = np.clip([above - 1, above], first, last)
+        choices = np.clip([above - 1, above], first, len(counts) - bins_left)
         cuts.append(int(choices[np.argmin(np.abs(rows_up_to[choices] - ideal))]))
         first, taken = cuts[-1] + 1, int(rows_up_to[cuts[-1]])
     return cuts
+
+
+def _fair_count(rows: int, bins: int, ties: Indices) -> float:
+    """Rows to a bin, once each tie too long for that has a bin of its own. Longest ties first."""
+    set_aside = np.cumsum([0, *ties[: bins - 1]])
+    return float(np.min((rows - set_aside) / (bins - np.arange(len(set_aside)))))

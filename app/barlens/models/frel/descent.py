@@ -14,7 +14,7 @@ from barlens.arrays import Float64
 LOWEST_LOG_WEIGHT = -3.0
 HIGHEST_LOG_WEIGHT = 4.0
 
-_FIRST_STEP = 0.6
+_FIRST_STEP = 0.5
 _LONGEST_STEP = 1.0
 _GROWTH = 1.2
 _SHRINKAGE = 0.7

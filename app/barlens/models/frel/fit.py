@@ -104,7 +104,7 @@ def _fit_subsample(points: Points, params: FrelParams, compute: Compute) -> _Fit
         return None
     energy = Energy(replace(points, rows=points.rows.compress(varies, axis=1)), compute)
     try:
-        minimum = minimise(energy, np.count_nonzero(varies), params.regularization)
+        minimum = minimise(energy, int(varies.sum()), params.regularization)
     except NoNeighboursError:
         return None
     log_weights, rises = np.full(len(varies), LOWEST_LOG_WEIGHT), np.zeros(len(varies))

@@ -1,4 +1,4 @@
-"""Permutation p-values: could a feature matter this much if the classes had nothing to do with it?"""
+"""Permutation p-values: how often chance alone makes some feature matter this much."""
 
 from collections.abc import Callable
 from functools import partial
@@ -23,7 +23,7 @@ def null_labellings(
     """
     if gap == 0 or (gap == 1 and _is_arranged_by_class(classes)):
         return [partial(_shuffled, classes, seed) for seed in rng.integers(2**63, size=count)]
-    shifts = np.arange(1, count + 1) * len(classes) // (count + 1)
+    shifts = (turn * len(classes) // (count + 1) for turn in range(1, count + 1))
     return [partial(_rotated, classes, shift) for shift in shifts]
 
 
