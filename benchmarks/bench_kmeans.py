@@ -19,7 +19,7 @@ from benchmarks.harness import ARTICLE_ROWS, Bench, Result, duration, timed
 CLUSTERS = 500
 ALLOWED_EXCESS = 0.01
 LARGE_ROWS = 745_000
-ITERATION_LADDER = (6, 8, 10, 12, 14, 16, 18, 20, 25, 30, 40)
+ITERATION_LADDER = (8, 10, 11, 12, 13, 15, 17, 20, 30)
 
 Peer = Callable[[Float32, int], Float32]
 """Gives the centres after so many iterations."""

@@ -1,23 +1,12 @@
 // Work on rows that are grouped by cluster. `members` lists row numbers, cluster by cluster, and
 // a piece is a run of one cluster's members. See tiles.cl for the layout and the tie rule.
 
+// How many members ahead a row is asked for. They lie where a CPU cannot guess.
+#define AHEAD 8
+
 typedef struct {
     int cluster, start, stop;
 } Piece;
-
-INLINE __global const float *row_at(__global const float *rows, int row, int width)
-{
-    return rows + (size_t)row * width;
-}
-
-// Members lie scattered through memory, where a CPU cannot guess the next one.
-INLINE void fetch_ahead(__global const float *row, int width)
-{
-#if defined(__x86_64__) || defined(__aarch64__)
-    for (int column = 0; column < width + 15; column += 16)
-        __builtin_prefetch((const void *)(size_t)(row + column));
-#endif
-}
 
 // Adds row - center to sum. This is part `item` of `items` that share the columns.
 INLINE void add_offset(__global float *sum, __global const float *row, __global const float *center,
@@ -45,8 +34,9 @@ __kernel void sum_offsets(__global const float *restrict rows, int width,
     __global const float *center = row_at(centers, piece.cluster, width);
     __global float *sum = sums + number * width;
 
+    int last = pieces[piece_count - 1].stop - 1;
     for (int place = piece.start; place < piece.stop; place++) {
-        fetch_ahead(row_at(rows, members[min(place + 8, piece.stop - 1)], width), width);
+        fetch_ahead(row_at(rows, members[min(place + AHEAD, last)], width), width);
         __global const float *row = row_at(rows, members[place], width);
         add_offset(sum, row, center, width, get_global_id(0) % COLUMN_ITEMS, COLUMN_ITEMS);
     }
@@ -67,19 +57,17 @@ __kernel void nearest_rivals(__global const float *rows, int width, __global con
     size_t list = (size_t)(piece.cluster - first_cluster) * listed;
 
     for (int first = piece.start; first < piece.stop; first += ROWS) {
-        __global const float *tile[ROWS];
+        __global const float *tile[ROWS], *next[ROWS];
         Ranking rankings[ROWS];
         float own[ROWS];
         UNROLL for (int r = 0; r < ROWS; r++) {
             tile[r] = row_at(rows, members[min(first + r, piece.stop - 1)], width);
+            next[r] = row_at(rows, members[min(first + ROWS + r, piece.stop - 1)], width);
             rankings[r] = empty_ranking();
         }
-        for (int place = first + ROWS; place < min(first + 2 * ROWS, piece.stop); place++)
-            fetch_ahead(row_at(rows, members[place], width), width);
-
         for (int start = 0; start < listed; start += PANEL) {
             floats squares[ROWS][VECTORS];
-            measure_tile(tile, panels, list + start, width, squares);
+            measure_tile(tile, next, start == 0, panels, list + start, width, squares);
             UNROLL for (int r = 0; r < ROWS; r++) {
                 if (start == 0) {
                     own[r] = squares[r][0].s0;
@@ -146,7 +134,7 @@ __kernel void split_clusters(__global const float *restrict rows, int width,
             sum[column] = 0;
         for (int place = piece.start; place < piece.stop; place++) {
             if (turn == 0)
-                fetch_ahead(row_at(rows, members[min(place + 8, piece.stop - 1)], width), width);
+                fetch_ahead(row_at(rows, members[min(place + AHEAD, piece.stop - 1)], width), width);
             __global const float *row = row_at(rows, members[place], width);
             bool parts = project(row, center, offset, width) > cut;
             leaves[members[place]] = parts;

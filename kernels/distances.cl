@@ -12,12 +12,13 @@ __kernel void pack_panels(__global const float *restrict centers, int width,
     float padding[PANEL];
     for (int place = 0; place < PANEL; place++) {
         int center = chosen[panel * PANEL + place];
-        sources[place] = centers + (size_t)max(center, 0) * width;
+        sources[place] = row_at(centers, max(center, 0), width);
         padding[place] = center < 0 ? INFINITY : 0;
     }
+    __global float *packed = panels + panel * PANEL * width;
     for (size_t column = 0; column < width; column++)
         UNROLL for (int place = 0; place < PANEL; place++)
-            panels[(panel * width + column) * PANEL + place] = sources[place][column] + padding[place];
+            packed[column * PANEL + place] = sources[place][column] + padding[place];
 }
 
 // Ranks every centre for a tile of rows. Also stores the distances, if `matrix` is not null.
@@ -25,14 +26,17 @@ INLINE void rank_tile(__global const float *rows, int first, int count, int widt
                       __global const floats *panels, int centers, Ranking rankings[ROWS],
                       __global float *matrix)
 {
-    __global const float *tile[ROWS];
-    point_at_rows(tile, rows, first, count, width);
-    UNROLL for (int r = 0; r < ROWS; r++)
+    __global const float *tile[ROWS], *next[ROWS];
+    UNROLL for (int r = 0; r < ROWS; r++) {
+        // A short last tile repeats its last row.
+        tile[r] = row_at(rows, min(first + r, count - 1), width);
+        next[r] = row_at(rows, min(first + ROWS + r, count - 1), width);
         rankings[r] = empty_ranking();
+    }
 
     for (int start = 0; start < centers; start += PANEL) {
         floats squares[ROWS][VECTORS];
-        measure_tile(tile, panels, start, width, squares);
+        measure_tile(tile, next, start == 0, panels, start, width, squares);
         UNROLL for (int r = 0; r < ROWS; r++)
             UNROLL for (int v = 0; v < VECTORS; v++) {
                 rank(&rankings[r], squares[r][v], center_numbers(start, v));

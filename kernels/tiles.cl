@@ -64,27 +64,49 @@ INLINE void store_some(floats vector, int count, __global float *values)
         values[lane] = lanes[lane];
 }
 
-// A short last tile repeats its last row.
-INLINE void point_at_rows(__global const float *tile[ROWS], __global const float *rows,
-                          int first, int count, int width)
+INLINE __global const float *row_at(__global const float *rows, int row, int width)
 {
-    UNROLL for (int r = 0; r < ROWS; r++)
-        tile[r] = rows + (size_t)min(first + r, count - 1) * width;
+    return rows + (size_t)row * width;
 }
 
-INLINE void measure_tile(__global const float *tile[ROWS], __global const floats *panels,
-                         size_t first_center, int width, floats squares[ROWS][VECTORS])
+// Asks a CPU for a row that will soon be read, a cache line at a time.
+INLINE void fetch_ahead(__global const float *row, int width)
 {
-    __global const floats *panel = panels + first_center / LANES * width;
-    UNROLL for (int r = 0; r < ROWS; r++)
-        UNROLL for (int v = 0; v < VECTORS; v++)
-            squares[r][v] = 0;
-    for (size_t column = 0; column < width; column++)
+#if defined(__x86_64__) || defined(__aarch64__)
+    for (int column = 0; column < width + 15; column += 16)
+        __builtin_prefetch((const void *)(size_t)(row + column));
+#endif
+}
+
+INLINE void add_squares(__global const float *tile[ROWS], __global const floats *panel,
+                        size_t start, size_t stop, floats squares[ROWS][VECTORS])
+{
+    for (size_t column = start; column < stop; column++)
         UNROLL for (int r = 0; r < ROWS; r++)
             UNROLL for (int v = 0; v < VECTORS; v++) {
                 floats difference = panel[column * VECTORS + v] - tile[r][column];
                 squares[r][v] += difference * difference;
             }
+}
+
+// With `fetches`, the `next` tile's rows are asked for one by one between runs of columns, so
+// that they arrive while the arithmetic goes on.
+INLINE void measure_tile(__global const float *tile[ROWS], __global const float *next[ROWS],
+                         bool fetches, __global const floats *panels, size_t first_center,
+                         int width, floats squares[ROWS][VECTORS])
+{
+    __global const floats *panel = panels + first_center / LANES * width;
+    UNROLL for (int r = 0; r < ROWS; r++)
+        UNROLL for (int v = 0; v < VECTORS; v++)
+            squares[r][v] = 0;
+    if (!fetches) {
+        add_squares(tile, panel, 0, width, squares);
+        return;
+    }
+    for (int run = 0; run < ROWS; run++) {
+        fetch_ahead(next[run], width);
+        add_squares(tile, panel, run * width / ROWS, (run + 1) * width / ROWS, squares);
+    }
 }
 
 // For one row, each lane's two least distances so far, and the centre that gave the least.

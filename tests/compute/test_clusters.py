@@ -43,6 +43,16 @@ def test_means(shape, every_compute):
     np.testing.assert_allclose(partition.means(centers), expected, rtol=2e-7)
 
 
+@pytest.mark.parametrize("moved", [0, 1, 100, 400])
+def test_means_updated_from_moved_rows_equal_fresh_ones(moved, every_compute, monkeypatch):
+    monkeypatch.setattr(module, "_FEW_VALUES", 0)
+    earlier, _, centers = make(400, 19, 93, every_compute)
+    assignment = earlier.assignment.copy()
+    assignment[:moved] = np.arange(moved) % 7
+    later, means = Partition(earlier.points, assignment, 93), earlier.means(centers)
+    np.testing.assert_allclose(later.updated_means(earlier, means), later.means(means), rtol=1e-6)
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_rivals_are_the_nearest_of_each_clusters_list(shape, every_compute, monkeypatch):
     monkeypatch.setattr(module, "_PACKED_VALUES", 100_000)

@@ -29,6 +29,7 @@ LISTED = 32
 # A float32 sum of this many offsets is still accurate, and so many rows stay in cache.
 _SUMMED_ROWS = 1024
 _PACKED_VALUES = 1 << 22
+_FEW_VALUES = 1 << 20
 _SPLIT_ROUNDS = 3
 _FIRST_CUT = 0.1
 
@@ -44,7 +45,10 @@ class Rivals(NamedTuple):
 class Partition:
     """An assignment (n,) of the points to `clusters` clusters, some of which may be empty."""
 
-    def __init__(self, points: Points, assignment: Indices, clusters: int) -> None:
+    def __init__(
+        self, points: Points, assignment: Indices, clusters: int, rows: Indices | None = None
+    ) -> None:
+        """`rows` are the points that `assignment` is about, if not all."""
         self.points = points
         self.assignment = assignment
         self.sizes: Indices = np.bincount(assignment, minlength=clusters)
@@ -52,28 +56,28 @@ class Partition:
         self._starts = self._stops - self.sizes
         # NumPy sorts keys of up to 16 bits by radix.
         keys = assignment.astype(np.min_scalar_type(clusters))
-        self._members = keys.argsort(kind="stable").astype(np.int32)
+        order = keys.argsort(kind="stable")
+        self._members = (order if rows is None else rows[order]).astype(np.int32)
 
     def members(self, cluster: int) -> NDArray[np.int32]:
         return self._members[self._starts[cluster] : self._stops[cluster]]
 
     def means(self, centers: Float32) -> Float32:
         """Summed as offsets from the nearby `centers` (k, d). An empty cluster keeps its centre."""
-        points, pieces = self.points, self._pieces(_SUMMED_ROWS)
-        sums: Float32 = np.zeros((len(pieces), points.width), np.float32)
-        if pool := points.pool:
-            items = len(pieces) * pool.tiles(CLUSTERS)["COLUMN_ITEMS"]
-            self._launch(pool, "sum_offsets", items, pieces, centers, Output(sums))
-        else:
-            ones = np.ones(_SUMMED_ROWS, np.float32)
-            for total, (_, _, offsets) in zip(sums, self._offsets(pieces, centers), strict=True):
-                np.dot(ones[: len(offsets)], offsets, total)
-        filled = np.flatnonzero(self.sizes)
-        if len(pieces) > len(filled):
-            sums = np.add.reduceat(sums, np.searchsorted(pieces[:, 0], filled))
-        means = centers.copy()
-        means[filled] += sums / self.sizes[filled, None]
-        return means
+        return self._moved_by(self._offset_sums(centers), centers)
+
+    def updated_means(self, earlier: "Partition", earlier_means: Float32) -> Float32:
+        """As `means`, but reads only the rows that have moved, where they are few."""
+        moved = np.flatnonzero(self.assignment != earlier.assignment)
+        # Each is read twice, and on little data another launch costs more than it saves.
+        if 3 * len(moved) > self.points.count or self.points.rows.size < _FEW_VALUES:
+            return self.means(earlier_means)
+        # One pass sums the arrivals under clusters 0 to k - 1, and the departures under k onward.
+        clusters = len(self.sizes)
+        labels = np.concatenate((self.assignment[moved], earlier.assignment[moved] + clusters))
+        moves = Partition(self.points, labels, 2 * clusters, np.tile(moved, 2))
+        arrivals, departures = np.split(moves._offset_sums(np.tile(earlier_means, (2, 1))), 2)
+        return self._moved_by(arrivals - departures, earlier_means)
 
     def rivals(self, centers: Float32, lists: NDArray[np.int32]) -> Rivals:
         """`lists` (k, LISTED) names each cluster, then one or more others, then -1s."""
@@ -114,6 +118,27 @@ class Partition:
                 seed = self.points.rows[seeds[number]] - means[cluster]
                 leaves[members], gains[number] = _split(offsets, seed)
         return leaves, gains.astype(np.float64) * self.sizes[clusters]
+
+    def _offset_sums(self, centers: Float32) -> Float32:
+        pieces = self._pieces(_SUMMED_ROWS)
+        sums = np.zeros((len(pieces), self.points.width), np.float32)
+        if pool := self.points.pool:
+            items = len(pieces) * pool.tiles(CLUSTERS)["COLUMN_ITEMS"]
+            self._launch(pool, "sum_offsets", items, pieces, centers, Output(sums))
+        else:
+            ones = np.ones(_SUMMED_ROWS, np.float32)
+            for total, (_, _, offsets) in zip(sums, self._offsets(pieces, centers), strict=True):
+                ones[: len(offsets)].dot(offsets, total)
+        totals = np.zeros_like(centers)
+        is_first = pieces[:, 1] == self._starts[pieces[:, 0]]
+        totals[pieces[is_first, 0]] = sums[is_first]
+        for piece in np.flatnonzero(~is_first).tolist():
+            totals[pieces[piece, 0]] += sums[piece]
+        return totals
+
+    def _moved_by(self, offset_sums: Float32, centers: Float32) -> Float32:
+        sizes = np.where(self.sizes, self.sizes, np.inf).astype(np.float32)
+        return centers + offset_sums / sizes[:, None]
 
     def _pieces(self, most_rows: int) -> Indices:
         """(pieces, 3): a cluster, and the start and stop of a run of its members."""
