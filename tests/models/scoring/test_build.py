@@ -87,8 +87,8 @@ def test_the_json_names_the_period_and_reads_back():
 @pytest.mark.parametrize(
     ("edge_bps", "settings", "words"),
     [
-        (3, {}, "its signals earned {:.3g} bps"),
-        (3, {"cost_bps": 5}, "its signals lost {:.3g} bps"),
+        (3, {}, "its signals earned {:.3g} bps each before costs"),
+        (3, {"cost_bps": 5}, "its signals lost {:.3g} bps each after a cost of 5 bps"),
         (0, {}, "nothing that chance would not explain"),
         (3, {"threshold": 1}, "gave no signals"),
     ],

@@ -62,8 +62,8 @@ def _best_epoch(
     learner: Learner, validation: Validation, epochs: int, progress: Progress
 ) -> tuple[list[Layer], Float64]:
     """The layers with the lowest validation loss, and the loss curve (epochs run, 2)."""
-    # Less than a fraction of a nat over all the held rows is not worth more epochs.
-    least_progress = max(_LEAST_PROGRESS, _HELD_SHARE / len(validation.rows))
+    # A gain of under one nat over all the held rows is not worth more epochs.
+    least_progress = max(_LEAST_PROGRESS, 1 / len(validation.rows))
     best, curve = learner.averaged_layers(), []
     lowest = to_beat = np.inf
     stale_epochs = 0

@@ -22,7 +22,7 @@ def build_report(scored: Scored, horizon: int, threshold: float, cost_bps: float
     overall = _overall(scored, positions, cost_bps, blocks)
     period = iso_times(scored.time[[0, -1]]) if scored.time is not None and rows else (None, None)
     return Report(
-        verdict=verdict(overall, rows, in_sample_rows),
+        verdict=verdict(overall, rows, in_sample_rows, cost_bps),
         beats_naive=beats_naive(overall, in_sample_rows),
         rows=rows,
         start=period[0],

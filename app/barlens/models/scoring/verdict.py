@@ -4,6 +4,8 @@ It makes two claims, each on both sides pooled and each wrong in the model's fav
 time in 40. So a worthless model is praised for anything at most one time in 20.
 """
 
+import numpy as np
+
 from barlens.models.scoring.report import OverallReport
 
 
@@ -12,13 +14,13 @@ def beats_naive(overall: OverallReport, in_sample_rows: int) -> bool:
     return not in_sample_rows and interval is not None and interval[0] > 0
 
 
-def verdict(overall: OverallReport, rows: int, in_sample_rows: int) -> str:
+def verdict(overall: OverallReport, rows: int, in_sample_rows: int, cost_bps: float) -> str:
     if in_sample_rows:
         return (
             f"The model trained on {in_sample_rows:,} of these {rows:,} rows, so these in-sample "
             "scores cannot show that it beats the naive forecast or that its signals earn anything."
         )
-    return f"{_on_skill(overall)}; {_on_return(overall)}."
+    return f"{_on_skill(overall)}; {_on_return(overall, cost_bps)}."
 
 
 def _on_skill(overall: OverallReport) -> str:
@@ -31,10 +33,10 @@ def _on_skill(overall: OverallReport) -> str:
         return f"The model beats the naive forecast by {gain:.3f} of skill"
     if interval[1] < 0:
         return f"The model is worse than the naive forecast by {-gain:.3f} of skill"
-    return "The model does not beat the naive forecast by more than chance would"
+    return "The model does not clearly beat the naive forecast"
 
 
-def _on_return(overall: OverallReport) -> str:
+def _on_return(overall: OverallReport, cost_bps: float) -> str:
     mean, interval = overall.mean_return_bps, overall.mean_return_bps_interval
     if not overall.signals:
         return "it gave no signals, so it earned nothing"
@@ -42,8 +44,10 @@ def _on_return(overall: OverallReport) -> str:
         return "without returns, what its signals earned is unknown"
     if interval is None:
         return "it gave too few separate signals to tell if they earn anything"
+    size = np.format_float_positional(abs(mean), precision=3, fractional=False, trim="-")
+    costs = f"after a cost of {cost_bps:g} bps" if cost_bps else "before costs"
     if interval[0] > 0:
-        return f"its signals earned {mean:.3g} bps each after the stated cost"
+        return f"its signals earned {size} bps each {costs}"
     if interval[1] < 0:
-        return f"its signals lost {-mean:.3g} bps each after the stated cost"
+        return f"its signals lost {size} bps each {costs}"
     return "its signals earned nothing that chance would not explain"
