@@ -15,6 +15,9 @@ from tests.support.processes import Process, wait_for
 BARLENS = (sys.executable, "-m", "barlens")
 KEY, READ_KEY = "full-key-4f9a", "read-key-77c1"
 
+# At a low priority, a training on a busy test machine would hardly run.
+QUICK_SETTINGS = {"backend": "numpy", "training_priority": "normal"}
+
 _numbers = itertools.count()
 
 
@@ -22,7 +25,7 @@ class Service(Process):
     """Listens on a free loopback port. `settings` become `BARLENS_…` variables."""
 
     def __init__(self, folder, *options, command=BARLENS, **settings):
-        settings = {"database_url": f"sqlite:///{folder}/barlens.db", "backend": "numpy"} | settings
+        settings = {"database_url": f"sqlite:///{folder}/barlens.db", **QUICK_SETTINGS, **settings}
         log_path = folder / f"serve-{next(_numbers)}.log"
         super().__init__([*command, "serve", "--port=0", *options], log_path, **settings)
         self.wait_for_log("Serving:")
