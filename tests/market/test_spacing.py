@@ -108,6 +108,7 @@ def test_tick_bars_and_a_single_bar_have_no_spacing():
     assert bar_spacing(ticks) is None
     assert bar_spacing(ticks[:1]) is None
     assert (closing_times(ticks, None)[:-1] == ticks[1:]).all()
+    assert closing_times(ticks, None)[-1] > ticks[-1]
 
 
 @pytest.mark.parametrize(

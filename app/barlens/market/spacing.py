@@ -40,10 +40,13 @@ def require_spacing(time: Times, expected_seconds: int | None) -> None:
 
 
 def closing_times(time: Times, spacing_seconds: int | None) -> Times:
-    """When each bar had closed. Without a spacing, that is when the next one opened."""
-    following = np.concatenate([time[1:], time[-1:]])
+    """When each bar had closed.
+
+    Without a spacing that is when the next one opened, and the last lasts as long as the longest.
+    """
     if spacing_seconds is None:
-        return following
+        longest = np.diff(time, prepend=time[:1]).max(keepdims=True)
+        return np.concatenate([time[1:], time[-1:] + longest])
     if spacing_seconds % MONTH:
         closes = time + np.timedelta64(spacing_seconds, "s")
     else:
@@ -53,6 +56,7 @@ def closing_times(time: Times, spacing_seconds: int | None) -> Times:
     if spacing_seconds <= HOUR:
         return closes
     # The bar in which clocks go back lasts an hour longer.
+    following = np.concatenate([time[1:], time[-1:]])
     stretched = (following > closes) & (following <= closes + np.timedelta64(HOUR, "s"))
     return np.where(stretched, following, closes)
 

@@ -83,7 +83,7 @@ def _parse_alike(values: Sequence[Any]) -> Times:
 
 
 def _parse_one(value: object) -> np.datetime64:
-    time = np.datetime64("NaT", "us")
+    time: np.datetime64 = np.datetime64("NaT", "us")
     with suppress(ValueError, OverflowError):
         if isinstance(value, str) and not _NUMBER.fullmatch(value.strip()):
             time = _from_text(value.strip())

@@ -102,7 +102,12 @@ def test_typed_columns():
     reading = read(written(frame.write_parquet))
     assert values_of(reading) == {"flag": [1, None], "money": [1.25, 2.5]}
     assert (reading.table.time == BARS.time[:2]).all()
-    assert [warning.split()[-1] for warning in reading.warnings] == ["'nested'.", "'kind'."]
+    assert reading.warnings == ["Set aside columns that are not numbers: 'kind', 'nested'."]
+
+
+def test_a_date_and_a_clock_as_numbers():
+    rows = [{"date": 20240115, "time": 93000, "open": 1, "high": 3, "low": 1, "close": 2}]
+    assert read(json.dumps(rows)).table.time[0].item().isoformat() == "2024-01-15T09:30:00"
 
 
 ZEROS = bytes(8 * LIMIT)
@@ -114,6 +119,7 @@ BOMBS = {
     "gzip twice": gzip.compress(gzip.compress(ZEROS)),
     "Parquet rows": written(pl.select(pl.zeros(LIMIT, pl.Int8)).write_parquet),
     "Parquet text": written(LONG_TEXT.write_parquet, statistics=False),
+    "Parquet repeats": written(pl.select(pl.repeat("x" * 9999, 999)).write_parquet),
     "Feather text": written(LONG_TEXT.write_ipc, compression="zstd"),
 }
 del ZEROS, LONG_TEXT

@@ -13,6 +13,8 @@ TRUTH_WORDS = {"true": "1", "false": "0"}
 CURRENCIES = "$€£¥₹₽₩₺"
 SPACERS = " '’\u00a0\u202f\u2009"
 MULTIPLIERS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "T": "e12", "万": "e4", "亿": "e8"}
+# In a plain number, a point that cannot be the thousands separator of 1.234.
+CLEAR_DECIMAL_POINT = r"\.([0-9]{0,2}|[0-9]{4,})$|([0-9]{4}|^-?0?)\."
 
 
 def number_pattern(mark: str) -> str:

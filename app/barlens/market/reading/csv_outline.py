@@ -46,8 +46,13 @@ class Outline:
     """All empty without a header."""
     first_line: int
     """Of the data, from 0."""
-    value_columns: set[int]
     header_line: int | None
+    sample: list[Line]
+    """Some rows of the data."""
+
+    @cached_property
+    def value_columns(self) -> set[int]:
+        return _value_columns(self.sample)
 
     @property
     def width(self) -> int:
@@ -86,22 +91,23 @@ def find_outline(head: list[str], has_header: bool | None) -> Outline:
     if not rows:
         raise no_rows()
     width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
-    value_columns = _value_columns([row for row in rows if len(row.cells) == width])
+    rows = [row for row in rows if len(row.cells) == width]
+    value_columns = _value_columns(rows)
     above = _lines_above_data(head, separator, value_columns)
     header = _find_header(above, value_columns)
     if header is not None and has_header is not False:
         units = takewhile(lambda line: not line.values and width > 1, above[header + 1 :])
         first_line = header + 1 + len(list(units))
-        return Outline(separator, above[header].cells, first_line, value_columns, header)
+        return Outline(separator, above[header].cells, first_line, header, rows)
     if above and (names := _names_split_otherwise(head[len(above) - 1], width)):
-        return Outline(separator, names, len(above), value_columns, len(above) - 1)
+        return Outline(separator, names, len(above), len(above) - 1, rows)
     # Rows with few values may still be data, as while indicators warm up.
     while above and len(above[-1].cells) == width and (has_header is False or not above[-1].words):
         above.pop()
     first = split(head[len(above)], separator)
     if has_header or (has_header is None and _numbers_its_columns(first, rows)):
-        return Outline(separator, first.cells, len(above) + 1, value_columns, len(above))
-    return Outline(separator, [""] * width, len(above), value_columns, None)
+        return Outline(separator, first.cells, len(above) + 1, len(above), rows)
+    return Outline(separator, [""] * width, len(above), None, rows)
 
 
 def _data_sample(head: list[str]) -> list[str]:

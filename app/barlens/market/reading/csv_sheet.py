@@ -9,24 +9,29 @@ import polars as pl
 
 from barlens.arrays import Flags, Indices
 from barlens.errors import InvalidInputError
+from barlens.market.reading.cells import CLEAR_DECIMAL_POINT
 from barlens.market.reading.csv_outline import Outline, find_outline
+from barlens.market.reading.options import ReadOptions
 from barlens.market.reading.sheet import Sheet, counted, no_rows, require_shape, row_numbers
 
 _HEAD_LINES = 100
 _MOST_FOOTER_LINES = 30
 _LONGEST_LINE = 1 << 20
+_PLAIN_NUMBER = re.compile(r"-?[0-9]*\.?[0-9]*(?:e-[0-9]+)?")
 _OPEN_QUOTE = re.compile(rb'(?:^|[,;\t|])"[^"]*+\Z')
 
 
-def csv_sheet(text: str, has_header: bool | None) -> Sheet:
-    body = _with_plain_line_ends(text.encode(errors="replace"))
+def csv_sheet(text: bytes, options: ReadOptions) -> Sheet:
+    body = _with_plain_line_ends(text)
     head = _head(body)
-    outline = find_outline(list(map(_as_text, head)), has_header)
+    outline = find_outline(list(map(_as_text, head)), options.header)
     start = sum(map(len, head[: outline.first_line]))
     end, footer_lines = _end_of_data(body, start, outline)
     data = _tidied(body[start:end], outline.separator)
     require_shape(data.count(b"\n"), outline.width, len(data))
-    frame = _parse(data, outline)
+    frame = _parse(
+        data, outline, _fractional_columns(outline) if options.decimal != "comma" else []
+    )
     rows = row_numbers(len(frame), outline.first_line + 1)
     warnings = _skipped_lines(head, outline, footer_lines)
     aside = _headers_and_comments(frame, outline)
@@ -36,7 +41,14 @@ def csv_sheet(text: str, has_header: bool | None) -> Sheet:
         warnings.append(f"Skipped {counted(aside.sum(), 'comment or repeated header')}.")
     cells = frame.get_columns()[: outline.width]
     names = None if outline.header_line is None else outline.names
-    return Sheet(names, cells, rows, warnings, has_semicolons=outline.separator == ";")
+    return Sheet(
+        names,
+        cells,
+        rows,
+        warnings,
+        has_semicolons=outline.separator == ";",
+        shows_decimal_point=pl.Float64 in frame.dtypes,
+    )
 
 
 def _with_plain_line_ends(body: bytes) -> bytes:
@@ -93,19 +105,36 @@ def _tidied(data: bytes, separator: str) -> bytes:
     return data
 
 
-def _parse(data: bytes, outline: Outline) -> pl.DataFrame:
-    """As text, with two spare columns that show which rows are too long."""
+def _fractional_columns(outline: Outline) -> list[int]:
+    """Those that are plainly numbers with a decimal point in the sample."""
+    columns = list(zip(*(row.cells[: outline.width] for row in outline.sample), strict=True))
+    return [
+        place
+        for place, cells in enumerate(columns)
+        if all(map(_PLAIN_NUMBER.fullmatch, cells))
+        and any(re.search(CLEAR_DECIMAL_POINT, cell) for cell in cells if cell != ".")
+    ]
+
+
+def _parse(data: bytes, outline: Outline, fractional: list[int]) -> pl.DataFrame:
+    """As text, with two spare columns that show which rows are too long.
+
+    The `fractional` columns are tried as numbers first, which halves the time and the memory.
+    """
+    schema = {str(place): pl.String for place in range(outline.width + 2)}
     try:
         return pl.read_csv(
             data,
             has_header=False,
             separator=outline.separator,
-            schema={str(place): pl.String for place in range(outline.width + 2)},
+            schema={**schema, **dict.fromkeys(map(str, fractional), pl.Float64)},
             truncate_ragged_lines=True,
             missing_columns="insert",
             extra_columns="ignore",
         )
     except pl.exceptions.PolarsError as error:
+        if fractional:
+            return _parse(data, outline, [])
         lines = enumerate(io.BytesIO(data), outline.first_line + 1)
         row = next((f"Row {row}" for row, line in lines if line.count(b'"') % 2), "A row")
         raise InvalidInputError(
@@ -115,7 +144,9 @@ def _parse(data: bytes, outline: Outline) -> pl.DataFrame:
 
 def _headers_and_comments(frame: pl.DataFrame, outline: Outline) -> Flags:
     """Rows that come of joining files, and comments."""
-    first, last = pl.nth(0), pl.nth(outline.width - 1)
+    if any(cells.dtype == pl.Float64 and not cells.has_nulls() for cells in frame):
+        return np.zeros(len(frame), bool)
+    first, last = pl.nth(0).cast(pl.String), pl.nth(outline.width - 1).cast(pl.String)
     aside = first.str.starts_with("# ")
     if any(name and not name.isdigit() for name in outline.names):
         first_name = first.fill_null("").str.strip_chars("\ufeff ") == outline.names[0]
@@ -136,7 +167,9 @@ def _require_full_rows(
                 raise _ragged(rows[too_long.argmax()], "more", outline)
     if not last.has_nulls():
         return
-    filled = frame.select(pl.any_horizontal(pl.all().str.contains(r"\S"))).to_series()
+    filled = frame.select(
+        pl.any_horizontal(pl.all().cast(pl.String).str.contains(r"\S"))
+    ).to_series()
     suspects = last.is_null().to_numpy() & filled.fill_null(False).to_numpy() & is_data
     if not suspects.any():
         return

@@ -14,30 +14,30 @@ from barlens.market.reading.cells import cell_kind
 from barlens.market.reading.sheet import Sheet, no_rows, require_shape, row_numbers
 
 _ROW_KEYS = ("bars", "rows", "data", "candles", "values", "results")
-_START = re.compile(r'\s*(?:\{|\[\s*[-\[\]{"\d])')
-_ROW_A_LINE = re.compile(r"\s*+[{\[][^\n]{0,100000}[}\]]\r?\n\s*+[{\[]")
+_START = re.compile(rb'\s*(?:\{|\[\s*[-\[\]{"\d])')
+_ROW_A_LINE = re.compile(rb"\s*+[{\[][^\n]{0,100000}[}\]]\r?\n\s*+[{\[]")
 _Columns = tuple[list[str] | None, list[Sequence[Any]]]
 
 
-def is_json(text: str) -> bool:
+def is_json(text: bytes) -> bool:
     """A CSV's first name may be in brackets too: [Date]."""
     return _START.match(text) is not None
 
 
-def json_sheet(text: str) -> Sheet:
+def json_sheet(text: bytes) -> Sheet:
     names, columns = _columns(_load(text), len(text))
     if not columns or not columns[0]:
         raise no_rows()
     return Sheet(names, [_series(values) for values in columns], row_numbers(len(columns[0])))
 
 
-def _load(text: str) -> Any:
+def _load(text: bytes) -> Any:
     if _ROW_A_LINE.match(text):
-        text = "[" + ",\n".join(filter(str.strip, text.split("\n"))) + "]"
+        text = b"[" + b",\n".join(line for line in text.splitlines() if line.strip()) + b"]"
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
-        near = text[error.pos :][:20]
+        near = error.doc[error.pos : error.pos + 20]
         is_not_finite = re.match(r"(?i)-?(nan|inf)", near)
         hint = " JSON has no NaN or Infinity: write null." if is_not_finite else ""
         raise InvalidInputError(

@@ -10,7 +10,7 @@ from barlens.arrays import Flags, Float64
 from barlens.errors import InvalidInputError
 from barlens.market.reading import cells
 from barlens.market.reading.options import ReadOptions
-from barlens.market.reading.sheet import Column
+from barlens.market.reading.sheet import Column, Sheet
 
 _MARKS = {"point": ".", "comma": ","}
 _OTHER_MARK = {".": ",", ",": "."}
@@ -23,7 +23,7 @@ _ADVICE = "Pass decimal=point if a point is the decimal mark, or decimal=comma i
 
 
 def read_numbers(
-    columns: list[Column], options: ReadOptions, has_semicolons: bool, warnings: list[str]
+    columns: list[Column], sheet: Sheet, options: ReadOptions, warnings: list[str]
 ) -> dict[str, Float64]:
     """By name, with NaN for an empty cell. Columns that are mostly text are left out."""
     plain = {column.name: _plain_numbers(column.cells) for column in columns}
@@ -34,8 +34,8 @@ def read_numbers(
     ]
     written = [each for each in written if each.is_numeric()]
     all_plain = all(each.plain is not None for each in written)
-    if has_semicolons or options.decimal == "comma" or not all_plain:
-        marks = _decimal_marks(written, options, has_semicolons, warnings)
+    if sheet.has_semicolons or options.decimal == "comma" or not all_plain:
+        marks = _decimal_marks(written, sheet, options, warnings)
         for each, mark in zip(written, marks, strict=True):
             plain[each.column.name] = each.numbers(mark)
     return {name: values for name, values in plain.items() if values is not None}
@@ -88,8 +88,7 @@ class _Written:
     @cached_property
     def own_mark(self) -> str | None:
         if self.plain is not None:
-            clear = self.text.str.contains(r"\.([0-9]{0,2}|[0-9]{4,})$|([0-9]{4}|^-?0?)\.")
-            return "." if clear.any() else None
+            return "." if self.matches(cells.CLEAR_DECIMAL_POINT).any() else None
         votes = {
             mark: np.count_nonzero(self.fits[mark] & ~self.fits[other])
             for mark, other in _OTHER_MARK.items()
@@ -119,15 +118,16 @@ class _Written:
 
 
 def _decimal_marks(
-    written: list[_Written], options: ReadOptions, has_semicolons: bool, warnings: list[str]
+    written: list[_Written], sheet: Sheet, options: ReadOptions, warnings: list[str]
 ) -> list[str]:
     """Each column's own, or else the one that all the others show."""
     if options.decimal:
         return [_MARKS[options.decimal]] * len(written)
     shown = {each.own_mark for each in written if each.own_mark}
+    shown |= {"."} if sheet.shows_decimal_point else set()
     if len(shown) == 1:
         return [shown.pop()] * len(written)
-    doubts = [_doubt(each, has_semicolons) for each in written if not each.own_mark]
+    doubts = [_doubt(each, sheet.has_semicolons) for each in written if not each.own_mark]
     if doubt := next(filter(None, doubts), None):
         warnings.append(f"{doubt}, and was read with a decimal point. If not, pass decimal=comma.")
     return [each.own_mark or "." for each in written]

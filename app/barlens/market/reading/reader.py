@@ -46,7 +46,7 @@ def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
     others = {column.name: column for column in columns.all}
     for part in time_parts:
         del others[part.name]
-    numbers = read_numbers(list(others.values()), options, sheet.has_semicolons, warnings)
+    numbers = read_numbers(list(others.values()), sheet, options, warnings)
     roles = find_prices(columns, numbers, options, warnings) if time_parts else {}
     prices = [columns.called(roles[role], role) for role in PRICE_COLUMNS if role in roles]
     for column in prices:
@@ -68,16 +68,16 @@ def _sheet(body: bytes, options: ReadOptions, max_bytes: int, warnings: list[str
     if is_arrow(body):
         return arrow_sheet(body, max_bytes)
     # MetaTrader ends a body with a NUL, which old bytes may follow. DOS ends a file with 0x1A.
-    text, _, leftover = _decode(body, options.encoding, warnings).partition("\0")
+    text, _, leftover = _as_utf8(body, options.encoding, warnings).partition(b"\0")
     if is_json(text):
         return json_sheet(text)
-    sheet = csv_sheet(text.removesuffix("\x1a"), options.header)
-    if leftover.strip("\0"):
+    sheet = csv_sheet(text.removesuffix(b"\x1a"), options)
+    if leftover.strip(b"\0"):
         warnings.append(f"Ignored all that follows a NUL byte after row {sheet.rows[-1]}.")
     return sheet
 
 
-def _decode(body: bytes, encoding: str | None, warnings: list[str]) -> str:
+def _as_utf8(body: bytes, encoding: str | None, warnings: list[str]) -> bytes:
     """Judged by the start alone, where the words are: digits read alike in every code page."""
     likely = [encoding] if encoding else _ENCODINGS.split()
     decoded = from_bytes(body, steps=1, chunk_size=128, threshold=1, cp_isolation=likely).best()
@@ -88,7 +88,7 @@ def _decode(body: bytes, encoding: str | None, warnings: list[str]) -> str:
         )
     if not encoding and not decoded.encoding.startswith(("ascii", "utf")):
         warnings.append(f"Read the text as {decoded.encoding}. If it looks wrong, pass encoding=.")
-    return str(decoded)
+    return body if decoded.encoding == "ascii" else str(decoded).encode(errors="replace")
 
 
 def _require_prices(column: Column, prices: Float64 | None) -> None:

@@ -15,7 +15,8 @@ from barlens.market.table import Table
 
 def without_empty_rows(sheet: Sheet, warnings: list[str]) -> Sheet:
     empty = np.ones(len(sheet.rows), bool)
-    for cells in sheet.cells:
+    # Numbers are the quickest to check, and one full column settles it.
+    for cells in sorted(sheet.cells, key=lambda cells: cells.dtype == pl.String):
         if not empty.any():
             break
         empty[empty] = _is_empty(cells if empty.all() else cells.filter(empty))
@@ -64,7 +65,8 @@ def _are_many(repeats: int, rows: int) -> bool:
 
 def _is_empty(cells: pl.Series) -> Flags:
     if cells.dtype.is_float():
-        return cells.fill_nan(None).is_null().to_numpy()
+        empty: Flags = np.isnan(cells.to_numpy())
+        return empty
     if cells.dtype != pl.String:
         return cells.is_null().to_numpy()
     words = cells.str.strip_chars().str.to_lowercase()

@@ -21,7 +21,7 @@ _SAMPLE_CELLS = 24
 class Column:
     name: str
     cells: pl.Series
-    """Text, or the type that the format gave them."""
+    """String, Float64 or Datetime."""
     rows: Indices
     """Each cell's row in the file, from 1."""
 
@@ -32,7 +32,7 @@ class Column:
         if cells.dtype.is_temporal():
             cells = cells.head(_SAMPLE_CELLS).cast(pl.String)
         places = range(0, len(cells), len(cells) // _SAMPLE_CELLS + 1)
-        texts = (str(cells[place]).strip() for place in places)
+        texts = (_as_text(cells[place]) for place in places)
         return [text for text in texts if text.lower() not in EMPTY_WORDS]
 
     @cached_property
@@ -65,6 +65,12 @@ class Sheet:
     warnings: list[str] = field(default_factory=list)
     has_semicolons: bool = False
     """Spreadsheets use them in countries where 1.234 is over a thousand."""
+    shows_decimal_point: bool = False
+    """Whether columns that are already numbers were written with one."""
+
+
+def _as_text(cell: str | float) -> str:
+    return cell.strip() if isinstance(cell, str) else str(cell).removesuffix(".0")
 
 
 def _plain_number(cell: str) -> float:

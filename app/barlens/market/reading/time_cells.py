@@ -35,15 +35,11 @@ def holds_epochs(column: Column) -> bool:
     return _mostly([abs(number) >= _SMALLEST_EPOCH for number in column.sample_numbers])
 
 
-def holds_running_epochs(column: Column) -> bool:
-    """For a column without a name: whole numbers that are recent times and run one way."""
-    numbers = np.array(column.sample_numbers)
-    numbers = numbers[~np.isnan(numbers)]
-    if not holds_epochs(column) or (numbers != np.rint(numbers)).any():
+def holds_recent_epochs(column: Column) -> bool:
+    """A stricter test, for a column that may as well be a feature."""
+    if not holds_epochs(column):
         return False
-    times = times_from_numbers(numbers)
-    rises = np.mean(np.sign(np.diff(numbers))) if len(numbers) > 1 else 1
-    return _mostly(is_recent(times).tolist()) and bool(abs(rises) >= 0.5)
+    return _mostly(is_recent(times_from_numbers(np.array(column.sample_numbers))).tolist())
 
 
 def holds_whole_days(column: Column) -> bool:
@@ -68,7 +64,7 @@ def holds_clocks(column: Column, packed: bool) -> bool:
 def read_times(parts: list[Column], order: DateOrder | None) -> Times:
     """From one column, or a date and a clock. In UTC where the cells give a zone."""
     column = parts[0] if len(parts) == 1 else _joined(*parts)
-    if column.cells.dtype in (pl.Datetime, pl.Date):
+    if column.cells.dtype == pl.Datetime:
         times = _to_numpy(column.cells)
     elif _mostly([np.isfinite(number) for number in column.sample_numbers]):
         times = _from_numbers(column)
@@ -80,12 +76,10 @@ def read_times(parts: list[Column], order: DateOrder | None) -> Times:
 
 
 def _joined(date: Column, clock: Column) -> Column:
-    days, clocks = (part.cells.cast(pl.String).str.strip_chars() for part in (date, clock))
+    days, clocks = _as_text(date.cells), _as_text(clock.cells)
     if any(":" in cell for cell in date.sample):
         days = days.str.replace(_MIDNIGHT.pattern, "")
-    if clock.cells.dtype == pl.Time:
-        clocks = clock.cells.dt.to_string("%H:%M:%S%.f")
-    elif not holds_clocks(clock, packed=False):
+    if not holds_clocks(clock, packed=False):
         clocks = clocks.str.zfill(6 if (clocks.str.len_bytes() > 4).any() else 4)
     return replace(date, name=f"{date.name} + {clock.name}", cells=days + " " + clocks)
 
@@ -107,7 +101,7 @@ def _from_numbers(column: Column) -> Times:
 
 
 def _from_text(column: Column, order: DateOrder | None) -> Times:
-    text = column.cells.cast(pl.String).str.strip_chars()
+    text = _as_text(column.cells)
     shapes = max(map(possible_orders, column.sample), key=len, default=("ymd",))
     readings = {each: _parse(text, each) for each in ((order,) if order else shapes)}
     whole = {each: times for each, times in readings.items() if not np.isnat(times).any()}
@@ -144,6 +138,12 @@ def _parse(text: pl.Series, order: DateOrder) -> Times:
         if not fits[0] or not len(unread):
             break
     return times
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.Float64:
+        cells = cells.cast(pl.Int64, strict=False)
+    return cells.cast(pl.String).str.strip_chars()
 
 
 def _to_numpy(cells: pl.Series) -> Times:

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from barlens.errors import InvalidInputError
+from barlens.market.column_names import plain_name
 from barlens.market.reading import time_cells
 from barlens.market.reading.cells import is_value
 from barlens.market.reading.columns import Columns
@@ -25,11 +28,13 @@ def _dates(columns: Columns) -> Iterator[Column]:
     """Likeliest first. In a table, `t` or `day` may as well be a feature, so cells must agree."""
     named = columns.with_role("time") + columns.with_role("date")
     for column in named:
-        if time_cells.holds_dates(column) or time_cells.holds_epochs(column):
+        is_expected = columns.names_prices or plain_name(column.name) in ("date", "timestamp")
+        holds_numbers = time_cells.holds_epochs if is_expected else time_cells.holds_recent_epochs
+        if time_cells.holds_dates(column) or holds_numbers(column):
             yield column
     first = columns.all[0]
     may_be_time = not columns.written[0] if columns.named else _prices_follow(columns.all[1:])
-    if may_be_time and time_cells.holds_running_epochs(first):
+    if may_be_time and time_cells.holds_recent_epochs(first) and _runs_one_way(first):
         yield first
     yield from filter(time_cells.holds_dates, columns.all)
     for column in named if columns.names_prices else columns.with_role("date"):
@@ -41,6 +46,11 @@ def _dates(columns: Columns) -> Iterator[Column]:
             f"{unknown[0].quote(0)}, which is no date that is known here. Write it as "
             "2024-01-02 03:00, or pass time=none to read the file without times.",
         )
+
+
+def _runs_one_way(column: Column) -> bool:
+    steps = np.sign(np.diff(column.sample_numbers))
+    return bool(2 * abs(np.nansum(steps)) >= len(steps))
 
 
 def _prices_follow(columns: list[Column]) -> bool:

@@ -50,15 +50,20 @@ def unpack(body: bytes, max_bytes: int) -> bytes:
 
 def require_size(size: int, max_bytes: int) -> None:
     if size > max_bytes:
-        raise LimitError(
-            "upload_too_large",
-            f"Unpacked, the file is larger than {max_bytes:,} bytes (BARLENS_MAX_UPLOAD_BYTES). "
-            "Send it in parts, or raise the setting.",
-        )
+        raise too_large(max_bytes)
+
+
+def too_large(max_bytes: int) -> LimitError:
+    return LimitError(
+        "upload_too_large",
+        f"Unpacked, the file is larger than {max_bytes:,} bytes (BARLENS_MAX_UPLOAD_BYTES). "
+        "Send it in parts, or raise the setting.",
+    )
 
 
 def _gunzip(body: bytes, max_bytes: int) -> bytes:
-    return _inflate(lambda: gzip.GzipFile(fileobj=io.BytesIO(body)).read, len(body), max_bytes)
+    declared = int.from_bytes(body[-4:], "little")
+    return _inflate(lambda: gzip.open(io.BytesIO(body)).read, len(body), declared, max_bytes)
 
 
 def _unzip(body: bytes, max_bytes: int) -> bytes:
@@ -71,7 +76,7 @@ def _unzip(body: bytes, max_bytes: int) -> bytes:
     if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         # The standard library puts no bound on what one read of the other methods expands to.
         raise _unsupported("a zip that is not packed with deflate")
-    return _inflate(lambda: archive.open(member).read, len(body), max_bytes)
+    return _inflate(lambda: archive.open(member).read, len(body), member.file_size, max_bytes)
 
 
 def _data_member(archive: ZipFile) -> ZipInfo:
@@ -92,7 +97,9 @@ def _data_member(archive: ZipFile) -> ZipInfo:
     return files[paths[0]]
 
 
-def _inflate(start: Callable[[], Callable[[int], bytes]], packed: int, max_bytes: int) -> bytes:
+def _inflate(
+    start: Callable[[], Callable[[int], bytes]], packed: int, declared: int, max_bytes: int
+) -> bytes:
     """Output that grows as a bomb's does is only counted, and is read again if it fits."""
     read = start()
     chunks, size = [], 0
@@ -101,6 +108,9 @@ def _inflate(start: Callable[[], Callable[[int], bytes]], packed: int, max_bytes
         require_size(size, max_bytes)
         if size <= _USUAL_RATIO * packed:
             chunks.append(chunk)
+        else:
+            # Not trusted sooner, because in a gzip that was cut short it is any four bytes.
+            require_size(declared, max_bytes)
     return b"".join(chunks) if size <= _USUAL_RATIO * packed else start()(size)
 
 

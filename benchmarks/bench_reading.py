@@ -1,0 +1,129 @@
+"""Reading files, and turning bars into features.
+
+The peers are told each file's layout, and check nothing. barlens has to find the layout, and checks
+every cell. It parses with Polars, so Polars is the floor and not a rival.
+"""
+
+import gzip
+import io
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from barlens.arrays import blocks
+from barlens.market.features import bar_features
+from barlens.market.reading import ReadOptions, read_table
+from barlens.market.recipe import Recipe
+from barlens.market.sent_bars import bars_from_json
+from barlens.market.spacing import iso_times, require_spacing
+from barlens.market.table import Table
+from benchmarks.harness import Bench, Result, timed
+
+MARKET = "eurusd_m1"
+METATRADER_TIME = "%Y.%m.%d %H:%M:%S"
+CALLS = 200
+
+
+def run(bench: Bench) -> Iterator[Result]:
+    packed = bench.bars_file(MARKET).read_bytes()
+    plain = gzip.decompress(packed)
+    frame = pl.read_csv(plain, try_parse_dates=True)
+    small = b"\n".join(plain.split(b"\n", 401)[:401])
+    yield from _against_peers("CSV", plain, _pandas, _polars)
+    yield from _against_peers("gzipped CSV", packed, _pandas_gzip, _polars)
+    exported = _as_metatrader(frame)
+    yield from _against_peers("MetaTrader export", exported, _pandas_metatrader, _polars_metatrader)
+    yield from _against_peers("CSV", small, _pandas, _polars)
+    yield _ten_times_as_many(frame, plain)
+    bars = bench.bars(MARKET)
+    yield _newest_row(bars.take(slice(-220, None)))
+    yield _every_row(bars)
+
+
+def _read(body: bytes) -> Table:
+    return read_table(body, ReadOptions(), max_bytes=1 << 30).table
+
+
+def _against_peers(
+    layout: str, body: bytes, *peers: Callable[[bytes], pd.DataFrame | pl.DataFrame]
+) -> Iterator[Result]:
+    ours = timed(lambda: _read(body))
+    job = f"Read {len(ours.value):,} bars, {layout}"
+    for peer in peers:
+        theirs = timed(lambda peer=peer: peer(body), repeats=3)
+        assert np.allclose(theirs.value[theirs.value.columns[-2]], ours.value.columns["close"])
+        is_pandas = isinstance(theirs.value, pd.DataFrame)
+        name, target = ("pandas", 2) if is_pandas else ("Polars", None)
+        yield Result(job, ours.seconds, f"{name} read_csv, with dates", theirs.seconds, target)
+
+
+def _pandas(body: bytes, compression: str | None = None) -> pd.DataFrame:
+    return pd.read_csv(
+        io.BytesIO(body), parse_dates=["time"], date_format="ISO8601", compression=compression
+    )
+
+
+def _pandas_gzip(body: bytes) -> pd.DataFrame:
+    return _pandas(body, "gzip")
+
+
+def _polars(body: bytes) -> pl.DataFrame:
+    return pl.read_csv(body, schema_overrides={"time": pl.Datetime})
+
+
+def _as_metatrader(frame: pl.DataFrame) -> bytes:
+    date, clock = (pl.col("time").dt.strftime(part) for part in METATRADER_TIME.split())
+    exported = frame.select(date.alias("date"), clock, pl.exclude("time"))
+    exported = exported.rename(lambda name: f"<{name.replace('volume', 'tickvol').upper()}>")
+    return exported.write_csv(separator="\t", line_terminator="\r\n", float_precision=5).encode()
+
+
+def _pandas_metatrader(body: bytes) -> pd.DataFrame:
+    frame = pd.read_csv(io.BytesIO(body), sep="\t")
+    frame["<TIME>"] = pd.to_datetime(
+        frame["<DATE>"] + " " + frame["<TIME>"], format=METATRADER_TIME
+    )
+    return frame
+
+
+def _polars_metatrader(body: bytes) -> pl.DataFrame:
+    time = (pl.col("<DATE>") + " " + pl.col("<TIME>")).str.to_datetime(METATRADER_TIME, cache=False)
+    return pl.read_csv(body, separator="\t").with_columns(time)
+
+
+def _ten_times_as_many(frame: pl.DataFrame, plain: bytes) -> Result:
+    shifted = (frame.with_columns(pl.col("time") + pl.duration(weeks=105 * n)) for n in range(10))
+    body = pl.concat(shifted).write_csv(datetime_format="%Y-%m-%dT%H:%M:%S").encode()
+    once, tenfold = timed(lambda: _read(plain)), timed(lambda: _read(body), repeats=3, budget=5)
+    note = f"{tenfold.seconds / once.seconds:.1f}× the time of a tenth as many"
+    return Result(f"Read {len(tenfold.value):,} bars, CSV", tenfold.seconds, note=note)
+
+
+def _newest_row(bars: Table) -> Result:
+    prices = (values.tolist() for values in bars.columns.values())
+    sent = [list(bar) for bar in zip(iso_times(bars.time), *prices, strict=True)]
+    recipe = Recipe()
+
+    def requests() -> None:
+        for _ in range(CALLS):
+            table = bars_from_json(sent)
+            require_spacing(table.time, 60)
+            bar_features(table, recipe)[-1:]
+
+    return Result("220 parsed JSON bars to one feature row", timed(requests).seconds / CALLS)
+
+
+def _every_row(bars: Table) -> Result:
+    prepared = timed(lambda: bar_features(bars, Recipe()))
+    rows = prepared.value
+
+    def gather() -> None:
+        for block in blocks(*rows.shape):
+            rows[block]
+
+    seconds = timed(gather).seconds
+    note = f"of which indicators {prepared.seconds * 1e3:.0f} ms; "
+    note += f"rows at {8 * np.prod(rows.shape) / seconds / 1e9:.1f} GB/s"
+    return Result(f"Build {rows.shape[0]:,} feature rows", prepared.seconds + seconds, note=note)
