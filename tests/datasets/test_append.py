@@ -14,14 +14,8 @@ from barlens.market.reading import Reading
 from barlens.market.table import Table
 from barlens.store.database import Store
 from barlens.store.tables import chunks
-from tests.support.tables import (
-    OHLCV,
-    assert_same_table,
-    bars_at,
-    hourly,
-    random_rows,
-    stored_chunks,
-)
+from tests.support.reading import assert_same_table
+from tests.support.tables import OHLCV, bars_at, hourly, random_rows, stored_chunks
 
 CHUNK = rows_per_chunk(len(OHLCV))
 WEEKEND = 49 * 60

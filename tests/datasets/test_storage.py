@@ -10,14 +10,8 @@ from barlens.market.reading import Reading
 from barlens.market.table import Table
 from barlens.store.tables import chunks
 from tests.support.databases import fill_disk
-from tests.support.tables import (
-    OHLCV,
-    assert_same_table,
-    at_minutes,
-    hourly,
-    random_rows,
-    stored_chunks,
-)
+from tests.support.reading import assert_same_table
+from tests.support.tables import OHLCV, at_minutes, hourly, random_rows, stored_chunks
 
 CHUNK = rows_per_chunk(len(OHLCV))
 

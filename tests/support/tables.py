@@ -29,13 +29,6 @@ def hourly(first, stop, columns=OHLCV, seed=0):
     return bars_at(60 * np.arange(first, stop), columns, seed)
 
 
-def assert_same_table(actual, expected):
-    assert list(actual.columns) == list(expected.columns)
-    np.testing.assert_array_equal(actual.time, expected.time, strict=True)
-    for name, values in expected.columns.items():
-        np.testing.assert_array_equal(actual.columns[name], values, strict=True)
-
-
 def stored_chunks(store):
     with store.engine.connect() as connection:
         return set(connection.scalars(sa.select(chunks.c.sha256)))
