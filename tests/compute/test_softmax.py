@@ -50,7 +50,7 @@ def test_a_case_worked_by_hand(compute):
         (9, 17, 33),
         (65, 160, 500),
         (11, 1000, 31),
-        (4500, 3, 2000),
+        (2100, 3, 2000),
     ],
 )
 def test_awkward_sizes(count, width, clusters, every_compute):

@@ -30,6 +30,8 @@ LISTED = 32
 _SUMMED_ROWS = 1024
 _PACKED_VALUES = 1 << 22
 _FEW_VALUES = 1 << 20
+# One work-item splits a whole cluster.
+_SPLIT_ROWS = 4096
 _SPLIT_ROUNDS = 3
 _FIRST_CUT = 0.1
 
@@ -104,7 +106,21 @@ class Partition:
         """Cuts each of `clusters` in two, by a few rounds of 2-means from one of its rows.
 
         Returns the rows that would leave (n,), and each cut's fall in summed squared distance.
+        A large cluster is judged by an even sample of its rows, and only those can leave.
         """
+        leaves, gains = self._thinned(_SPLIT_ROWS)._mean_split_gains(means, clusters, seeds)
+        return leaves, gains.astype(np.float64) * self.sizes[clusters]
+
+    def _thinned(self, most_rows: int) -> "Partition":
+        if self.sizes.max() <= most_rows:
+            return self
+        strides = 1 + self.sizes // most_rows
+        kept = np.concatenate([self.members(c)[::stride] for c, stride in enumerate(strides)])
+        return Partition(self.points, self.assignment[kept], len(strides), kept.astype(np.int64))
+
+    def _mean_split_gains(
+        self, means: Float32, clusters: Indices, seeds: Indices
+    ) -> tuple[Flags, Float32]:
         pieces = np.column_stack((clusters, self._starts[clusters], self._stops[clusters]))
         leaves = np.zeros(self.points.count, np.bool_)
         gains = np.empty(len(clusters), np.float32)
@@ -117,7 +133,7 @@ class Partition:
             for number, (cluster, members, offsets) in enumerate(self._offsets(pieces, means)):
                 seed = self.points.rows[seeds[number]] - means[cluster]
                 leaves[members], gains[number] = _split(offsets, seed)
-        return leaves, gains.astype(np.float64) * self.sizes[clusters]
+        return leaves, gains
 
     def _offset_sums(self, centers: Float32) -> Float32:
         pieces = self._pieces(_SUMMED_ROWS)

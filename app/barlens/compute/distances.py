@@ -92,9 +92,9 @@ class Points:
     def __init__(self, rows: Float32, clusters: int, compute: Compute) -> None:
         self.rows = rows
         self.count, self.width = rows.shape
-        # Work on grouped rows costs NumPy a few calls for each cluster.
+        # An iteration costs NumPy a few calls for each cluster, and a device several launches.
         seconds = numpy_seconds(self.count, clusters, self.width) + clusters * 10e-6
-        self.pool = compute.device_for(seconds, rows.nbytes)
+        self.pool = compute.device_for(seconds / 2, rows.nbytes)
 
     @cached_property
     def buffer(self) -> Buffer:

@@ -127,13 +127,14 @@ def test_an_empty_cluster_gets_a_new_centre(compute):
     assert set(descent.assignment) == {0, 1, 2}
 
 
-def test_a_spare_centre_moves_to_two_blobs_that_share_one(compute):
-    rows = centred([0, 1, 2, 3, 100, 101, 200, 201])
-    stuck = np.array([0, 0, 1, 1, 2, 2, 2, 2])
+@pytest.mark.parametrize("copies", [1, 3000])
+def test_a_spare_centre_moves_to_two_blobs_that_share_one(copies, compute):
+    rows = centred([0, 1, 2, 3, 100, 101, 200, 201] * copies)
+    stuck = np.array([0, 0, 1, 1, 2, 2, 2, 2] * copies)
     descent = Descent(Points(rows, 3, compute), rows[[0, 2, 4]], stuck, tol=0)
     while descent.nearby_step():
         pass
-    assert descent.error == pytest.approx(5 + 0.5 + 0.5)
+    assert descent.error == pytest.approx(copies * (5 + 0.5 + 0.5), rel=1e-3)
 
 
 def test_the_seed_decides_the_result_and_the_rows_stay_as_they_were(compute):

@@ -70,6 +70,7 @@ class Descent:
             seeds = draw_seeds(self._points, distance, clusters - len(empty), clusters, rng)
             self.centers[empty[: len(seeds)]] = self._points.rows[seeds]
         gain = self._record(float(distance.sum(dtype=np.float64)))
+        self._is_bold &= gain >= 0
         self._last = None
         self.steps += 1
         if np.array_equal(before, self.assignment):
