@@ -28,7 +28,7 @@ ITEMSETS = Program(
 )
 
 _VECTOR_WORDS = 8
-_NUMPY_WORD_SECONDS = 1e-9
+_NUMPY_WORD_SECONDS = 0.6e-9
 _NUMPY_ITEMSET_SECONDS = 20e-9
 # From this many words a prefix, a Python loop over the prefixes is quicker than gathering them.
 _LOOP_WORDS = 4096
@@ -43,7 +43,8 @@ def pack_rows(flags: Flags) -> Bitsets:
 
 
 def count_bits(bitsets: Bitsets) -> Int32:
-    counts: Int32 = np.bitwise_count(bitsets).sum(axis=1, dtype=np.int32)
+    # Several times quicker than `sum` along short rows.
+    counts: Int32 = np.einsum("ij->i", np.bitwise_count(bitsets), dtype=np.int32)
     return counts
 
 

@@ -62,7 +62,7 @@ class Search:
         self._caution = caution
         self._rows = len(label)
         self._least_hits = _least_hits(params.min_support, self._rows)
-        self._budget = SearchBudget(words=-(-self._rows // ROWS_PER_WORD))
+        self.budget = SearchBudget(words=-(-self._rows // ROWS_PER_WORD))
 
         varying = np.flatnonzero(sections.cut_counts[sections.feature])
         labelled = sections.bitsets(codes.compress(label, axis=1), varying)
@@ -84,7 +84,7 @@ class Search:
             total = int(np.sum(end - begin, dtype=np.int64))
             if not total:
                 return
-            self._budget.spend(total, length)
+            self.budget.spend(total, length)
             prefixes = self._levels[-1].itemsets
             grown = []
             for batch in _batches(end - begin):
@@ -92,7 +92,7 @@ class Search:
                 parents, items, hits, matches = self._count_frequent(candidates)
                 parents += batch.start
                 if length < self._params.max_length:
-                    self._budget.keep(len(items), length)
+                    self.budget.keep(len(items), length)
                     grown.append((parents, items, hits / matches))
                 yield self._rules_among(parents, items, hits, matches)
                 # The last level is nearly all of the work.
@@ -122,9 +122,7 @@ class Search:
         return parents, items, hits, hits + misses
 
     def _rules_among(self, parents: Int32, items: Int32, hits: Int32, matches: Int32) -> Found:
-        # As a ratio of supports, which rounds at the threshold as mlxtend does.
-        confident = (hits / self._rows) / (matches / self._rows) >= self._params.min_confidence
-        kept = np.flatnonzero(confident)
+        kept = np.flatnonzero(is_confident(hits, matches, self._rows, self._params.min_confidence))
         scores = lower_bound(hits[kept], matches[kept], self._caution)
         itemsets = np.column_stack([self._levels[-1].itemsets[parents[kept]], items[kept]])
         if self._params.prune:
@@ -150,6 +148,11 @@ class Search:
         for level, items in zip(self._levels[1:], itemsets.T, strict=False):
             numbers = level.find(numbers, items)
         return self._levels[itemsets.shape[1]].confidence[numbers]
+
+
+def is_confident(hits: Int32, matches: Int32, rows: int, min_confidence: float) -> Flags:
+    """Goes from supports back to counts as mlxtend does, so as to round the same way in a tie."""
+    return (hits / rows * rows) / (matches / rows * rows) >= min_confidence
 
 
 def _least_hits(min_support: float, rows: int) -> int:

@@ -5,12 +5,13 @@ on. Its plain confidence would flatter a broad rule whose best rows go to narrow
 """
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
-from barlens.arrays import Flags, Indices
+from barlens.arrays import Flags, Float64, Indices
 from barlens.compute.itemsets import Int32, pack_rows
 from barlens.models.rules.found import Found, lower_bound
 from barlens.models.rules.sections import Codes, Sections
-from barlens.models.rules.trees import NO_ITEM, PrefixTrees
+from barlens.models.rules.trees import NO_ITEM, NO_RULE, PrefixTrees
 
 # Each pick scores every rule again. Past either limit, the rest follow by their latest scores.
 _MOST_PICKS = 500
@@ -26,38 +27,77 @@ def rank_rules(
     """
     if len(found) < 2:
         return found
-    trees = PrefixTrees.from_paths([found.paths, found.paths[:0]])
+    ranked, scores, sizes, undecided = _pick(found, sections, codes, label, caution)
+    picks = np.count_nonzero(sizes)
+    if picks < len(ranked):
+        left = codes.compress(undecided, axis=1), label[undecided]
+        rest = _score_in_order(found.paths[ranked[picks:]], sections, *left, caution)
+        scores[picks:], sizes[picks:] = rest
+    ranked, scores, sizes = ranked[sizes > 0], scores[sizes > 0], sizes[sizes > 0]
+    # A rule's score can rise when others take its worst rows.
+    scores = isotonic_regression(scores, weights=sizes, increasing=False).x
+    if not prune:
+        ranked = np.append(ranked, np.delete(np.arange(len(found)), ranked))
+        scores = np.append(scores, np.zeros(len(ranked) - len(scores)))
+    return Found(found.paths[ranked], scores)
 
-    def count(codes: Codes, label: Flags) -> Indices:
-        bitsets = sections.bitsets(codes, trees.used_items)
-        counts = trees.count(bitsets & pack_rows(label[None])), trees.count(bitsets)
-        return np.take(counts, trees.rule_node, axis=1)
 
-    counts = count(codes, label)
+def _pick(
+    found: Found, sections: Sections, codes: Codes, label: Flags, caution: float
+) -> tuple[Indices, Float64, Indices, Flags]:
+    """Rule numbers in order, their scores, how many rows each took, and the rows not taken.
+
+    Rules that were still waiting at the limit come last, and have taken no rows.
+    """
+    trees = _one_tree(found.paths)
+    counts = _count(trees, sections, codes, label)
     undecided = np.ones(len(label), np.bool_)
     waiting, waiting_scores = np.arange(len(found)), found.scores
-    order, scores = [], []
+    picks, scores, sizes = [], [], []
     for _ in range(min(_MOST_PICKS, _MOST_SCORES // len(found))):
         if not len(waiting):
             break
-        order.append(waiting[waiting_scores.argmax()])
+        picks.append(waiting[waiting_scores.argmax()])
+        taken = np.flatnonzero(undecided & _meets(found.paths[picks[-1]], sections, codes))
         scores.append(waiting_scores.max())
-        taken = np.flatnonzero(undecided & _meets(found.paths[order[-1]], sections, codes))
+        sizes.append(len(taken))
         undecided[taken] = False
-        counts -= count(codes.take(taken, axis=1), label[taken])
+        counts -= _count(trees, sections, codes.take(taken, axis=1), label[taken])
         waiting = np.flatnonzero(counts[1])
         waiting_scores = lower_bound(counts[0, waiting], counts[1, waiting], caution)
+    ranked = np.append(picks, waiting[np.argsort(-waiting_scores, kind="stable")])
+    padding = 0, len(waiting)
+    return ranked, np.pad(scores, padding), np.pad(sizes, padding), undecided
 
-    rest = np.argsort(-waiting_scores, kind="stable")
-    ranked = np.append(order, waiting[rest]).astype(np.int64)
-    idle = ranked[:0] if prune else np.setdiff1d(np.arange(len(found)), ranked)
-    return Found(
-        found.paths[np.append(ranked, idle)],
-        np.minimum.accumulate(np.concatenate([scores, waiting_scores[rest], np.zeros(len(idle))])),
-    )
+
+def _score_in_order(
+    paths: Int32, sections: Sections, codes: Codes, label: Flags, caution: float
+) -> tuple[Float64, Indices]:
+    """Each rule's score, and the rows that it decides. Neighbours out of order share a score."""
+    trees = _one_tree(paths)
+    deciding = trees.decide(sections.bitsets(codes, trees.used_items), len(label))[:, 0]
+    decided = deciding != NO_RULE
+    sizes = np.bincount(deciding[decided], minlength=len(paths))
+    active = np.flatnonzero(sizes)
+    hits = np.bincount(deciding[decided & label], minlength=len(paths))[active]
+    ends = isotonic_regression(hits / sizes[active], weights=sizes[active], increasing=False).blocks
+    hits, matches = np.add.reduceat([hits, sizes[active]], ends[:-1], axis=1)
+    scores = np.zeros(len(paths))
+    scores[active] = np.repeat(lower_bound(hits, matches, caution), np.diff(ends))
+    return scores, sizes
+
+
+def _one_tree(paths: Int32) -> PrefixTrees:
+    return PrefixTrees.from_paths([paths, paths[:0]])
+
+
+def _count(trees: PrefixTrees, sections: Sections, codes: Codes, label: Flags) -> Indices:
+    """(2, rules): the rows that meet each rule and have the label, and all that meet it."""
+    bitsets = sections.bitsets(codes, trees.used_items)
+    counts = trees.count(bitsets & pack_rows(label[None])), trees.count(bitsets)
+    return np.take(counts, trees.rule_node, axis=1)
 
 
 def _meets(path: Int32, sections: Sections, codes: Codes) -> Flags:
-    items = path[path != NO_ITEM]
-    meets: Flags = np.logical_and.reduce(sections.holds(codes, items))
+    meets: Flags = np.logical_and.reduce(sections.holds(codes, path[path != NO_ITEM]))
     return meets

@@ -65,16 +65,38 @@ class Sections:
 
 
 def fit_sections(values: Rows, sections: int, binning: Binning) -> tuple[Sections, Codes]:
+    if binning == "uniform":
+        cuts = [_equal_widths(lowest, highest, sections) for lowest, highest in _ranges(values)]
+    else:
+        cuts = [_equal_counts(column, sections) for column in _columns(values)]
+    counts = np.array([len(each) for each in cuts], np.int64)
+    return Sections(np.concatenate(cuts), counts), _codes(values, cuts)
+
+
+def _codes(values: Rows, cuts: list[Float64]) -> Codes:
+    """Counts the cuts that each value reaches: several times quicker than a binary search."""
     rows, width = values.shape
-    find_cuts = _equal_widths if binning == "uniform" else _equal_counts
-    codes = np.zeros((width, rows), np.uint8)
-    cuts = []
-    for column, column_codes in zip(_columns(values), codes, strict=True):
-        cuts.append(find_cuts(column, sections))
-        # Several times quicker than a binary search for each value.
-        for cut in cuts[-1]:
-            column_codes += (column >= cut).view(np.uint8)
-    return Sections(np.concatenate(cuts), np.array([len(each) for each in cuts], np.int64)), codes
+    table = np.full((max(map(len, cuts)), width), np.inf)
+    for feature, own in enumerate(cuts):
+        table[: len(own), feature] = own
+    codes = np.empty((width, rows), np.uint8)
+    for block in blocks(rows, width):
+        columns = np.ascontiguousarray(values[block].T)
+        reached = (columns >= table[:, :, None]).view(np.uint8)
+        codes[:, block] = reached.sum(axis=0, dtype=np.uint8)
+    return codes
+
+
+def _ranges(values: Rows) -> Iterator[tuple[float, float]]:
+    rows, width = values.shape
+    lowest, highest = np.full(width, np.inf), np.full(width, -np.inf)
+    for block in blocks(rows, width):
+        some = values[block]
+        lowest, highest = (
+            np.minimum(lowest, some.min(axis=0)),
+            np.maximum(highest, some.max(axis=0)),
+        )
+    return zip(lowest.tolist(), highest.tolist(), strict=True)
 
 
 def _columns(values: Rows) -> Iterator[Float64]:
@@ -89,8 +111,7 @@ def _columns(values: Rows) -> Iterator[Float64]:
         yield from columns
 
 
-def _equal_widths(column: Float64, sections: int) -> Float64:
-    lowest, highest = float(column.min()), float(column.max())
+def _equal_widths(lowest: float, highest: float, sections: int) -> Float64:
     if lowest == highest:
         return np.empty(0)
     steps = np.arange(1, sections)

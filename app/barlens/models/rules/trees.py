@@ -16,8 +16,9 @@ SIDES = ("buy", "sell")
 NO_ITEM = -1
 NO_RULE = -1
 
-# A walk holds this many words, one for each node and 64 rows, at once.
+# A walk holds this many words, one for each node and 64 rows, at once; or else a line a node.
 _WALK_WORDS = 1 << 18
+_CACHE_LINE_WORDS = 8
 
 _Bits = TypeVar("_Bits", np.bool_, np.uint64)
 
@@ -108,7 +109,8 @@ class PrefixTrees:
 
     def _walk(self, bitsets: Bitsets) -> Iterator[tuple[slice, Bitsets]]:
         """For each block of words, the rows that reach each node."""
-        for words in blocks(bitsets.shape[1], len(self.parent), _WALK_WORDS):
+        nodes = len(self.parent)
+        for words in blocks(bitsets.shape[1], nodes, max(_WALK_WORDS, nodes * _CACHE_LINE_WORDS)):
             yield words, self._reached(bitsets[:, words])
 
     def _reached(self, holds: NDArray[_Bits]) -> NDArray[_Bits]:
