@@ -28,11 +28,15 @@ class Service(Process):
         settings = {"database_url": f"sqlite:///{folder}/barlens.db", **QUICK_SETTINGS, **settings}
         log_path = folder / f"serve-{next(_numbers)}.log"
         super().__init__([*command, "serve", "--port=0", *options], log_path, **settings)
-        self.wait_for_log("Serving:")
-        self.url = re.search(r"Serving: +(\S+)", self.log)[1]
         key = {"X-API-Key": settings["api_key"]} if "api_key" in settings else {}
-        self.http = httpx.Client(base_url=self.url, headers=key, timeout=300, trust_env=False)
-        wait_for(lambda: self.http.get("/ready").is_success, "the service to be ready")
+        self.http = httpx.Client(headers=key, timeout=300, trust_env=False)
+        try:
+            self.wait_for_log("Serving:")
+            self.url = self.http.base_url = re.search(r"Serving: +(\S+)", self.log)[1]
+            wait_for(lambda: self.http.get("/ready").is_success, "the service to be ready")
+        except BaseException:
+            self.close()
+            raise
 
     def upload(self, name, table, **query):
         return ok(self.http.put(f"/datasets/{name}", content=as_csv(table), params=query))
