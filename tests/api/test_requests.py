@@ -1,0 +1,103 @@
+"""Requests as MetaTrader and curl really send them."""
+
+import json
+
+import pytest
+
+from tests.support.bars import as_csv, as_json_bars
+from tests.support.service import ok, refused
+
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+SPELLINGS = pytest.mark.parametrize(
+    "spell",
+    [
+        lambda body: body,
+        lambda body: b"\xef\xbb\xbf" + body,
+        lambda body: body + b"\0",
+        lambda body: body + b'\0\xff\xfe"left over"}\0',
+        lambda body: b"\r\n " + body + b"\r\n",
+    ],
+    ids=["plain", "bom", "nul", "nul and old bytes", "spaces"],
+)
+
+
+@SPELLINGS
+@pytest.mark.parametrize("headers", [FORM, {}, {"Content-Type": "text/plain"}])
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/softmax", {"model": "kmeans", "features": [0.5] * 162}),
+        ("/features/", {"dataset": "walk", "latest": True}),
+        ("/models/kmeans/activate/", {"version": 1}),
+    ],
+)
+def test_json_is_read_however_it_is_labelled(service, spell, headers, path, body):
+    response = service.http.post(path, content=spell(json.dumps(body).encode()), headers=headers)
+    assert ok(response, 200) == ok(service.http.post(path.rstrip("/"), json=body))
+
+
+@SPELLINGS
+def test_metatrader_can_append_bars(service, walk, spell):
+    body = spell(json.dumps(as_json_bars(walk)[:3]).encode())
+    assert ok(service.http.post("/datasets/sent/rows", content=body, headers=FORM))["rows"] == 3
+
+
+def test_a_csv_loses_only_a_final_nul(service, walk):
+    text = as_csv(walk.take(slice(5)))
+    assert ok(service.http.put("/datasets/nul", content=text + b"\0"))["rows"] == 5
+    assert (
+        ok(service.http.put("/datasets/nul", content=text.decode().encode("utf-16")))["rows"] == 5
+    )
+
+
+@pytest.mark.parametrize(
+    ("number", "code", "named"),
+    [
+        ("NaN", "not_finite", "features[2]"),
+        ("1e999", "not_finite", "features[2]"),
+        ("-Infinity", "not_finite", "features[2]"),
+        ("-nan(ind)", "not_finite", "column 3"),
+        ("null", "invalid_request", "features[2]"),
+        ("1.7976931348623157e308", "value_too_large", "features[2] ('body_0')"),
+    ],
+)
+def test_a_value_that_is_not_ready_is_named_with_its_likely_cause(service, number, code, named):
+    values = ",".join(["0", "0", number, *["0"] * 159])
+    body = f'{{"model":"kmeans","features":[{values}]}}'
+    detail = refused(service.http.post("/softmax", content=body, headers=FORM), 422, code)
+    assert named in detail
+    assert "not ready" in detail
+
+
+@pytest.mark.parametrize("path", ["/softmax", "/models"])
+@pytest.mark.parametrize(
+    "body", [b'{"model": "\xff"}', b"{'model': 1}", b"[" * 100_000, b'{"model":"\\ud800"}', b"a=1"]
+)
+def test_broken_json_is_refused(service, path, body):
+    assert "JSON" in refused(service.http.post(path, content=body), 422, "invalid_json")
+
+
+@pytest.mark.parametrize(
+    "url", ["/weights?model=frel&fromat=csv", "/jobs?fromat=1", "/models?fromat"]
+)
+def test_a_misspelt_query_is_not_ignored(service, url):
+    assert "fromat" in refused(service.http.get(url), 422, "invalid_request")
+
+
+def test_the_query_and_the_body_may_not_disagree(service):
+    response = service.http.post("/weights?model=frel", json={"model": "fptree"})
+    assert "`model`" in refused(response, 422, "conflicting_fields")
+
+
+def test_routing_errors_are_problems_too(service):
+    assert "/docs" in refused(service.http.get("/nowhere"), 404, "not_found")
+    assert "PUT" in refused(service.http.put("/models"), 405, "method_not_allowed")
+
+
+def test_an_upload_may_be_a_form(service, walk):
+    plain = ok(service.http.get("/datasets/walk"))
+    sent = ok(service.http.put("/datasets/form", files={"file": ("w.csv", as_csv(walk))}), 201)
+    assert sent["sha256"] == plain["sha256"]
+    misnamed = service.http.put("/datasets/form", files={"upload": b"a\n1"})
+    assert "`file`" in refused(misnamed, 422, "bad_form")
+    assert ok(service.http.get("/datasets/form")) == sent
