@@ -14,6 +14,7 @@ from barlens.compute.neighbours.points import Points
 from barlens.market.features import bar_features
 from barlens.market.labels import FractalLabel, label_bars
 from barlens.market.recipe import Recipe
+from barlens.models.frel.classes import bin_target
 from barlens.models.frel.fit import fit_frel
 from barlens.models.frel.objective import Energy
 from barlens.models.frel.params import FrelParams
@@ -21,6 +22,7 @@ from barlens.models.frel.weights import FeatureWeights
 from benchmarks.harness import Bench, Result, duration, timed
 
 REGULARIZATION = 0.01
+NOISE_TRIALS = 300
 
 
 def run(bench: Bench) -> Iterator[Result]:
@@ -29,6 +31,8 @@ def run(bench: Bench) -> Iterator[Result]:
     yield _against_powell(bench, 2000, 40, target=200)
     yield from _back_ends(bench)
     yield from _default_on_bars(bench)
+    yield _false_alarms(bench, "independent rows, shuffled", window=1, gap=0)
+    yield _false_alarms(bench, "moving sums of 20, rotated", window=20, gap=20)
 
 
 @numba.njit(parallel=True, fastmath=True)
@@ -113,6 +117,21 @@ def _default_on_bars(bench: Bench) -> Iterator[Result]:
         yield Result(job, ours.seconds, "barlens on numpy", on_numpy.seconds, note=note)
 
 
+def _false_alarms(bench: Bench, noise: str, window: int, gap: int) -> Result:
+    """On pure noise, some p-value should fall below 0.05 in one trial of 21."""
+
+    def raises_alarm(seed: int) -> bool:
+        sums = np.random.default_rng(seed).normal(size=(200 + window, 7)).cumsum(axis=0)
+        series = _standardised(sums[window:] - sums[:-window])
+        classes = bin_target(series[:, 0], 2)
+        fitted = _fit(series[:, 1:], classes, bench.compute, gap, seed, permutations=20)
+        return fitted.p_values.min() < 0.05
+
+    alarms = timed(lambda: sum(map(raises_alarm, range(NOISE_TRIALS))), repeats=1)
+    note = f"{noise}: some p < 0.05 in {alarms.value} of {NOISE_TRIALS} trials"
+    return Result("FREL, 20 permutations, 200 × 6 noise", alarms.seconds / NOISE_TRIALS, note=note)
+
+
 def _newest_windows(bench: Bench, count: int, features: int) -> tuple[Float64, Indices]:
     """The articles' features, cut to size, and whether each row is a buy."""
     recipe = Recipe(window=-(-features // 8), relative=False)
@@ -126,8 +145,11 @@ def _labelled_rows(
     bars = bench.bars(market)
     labels = label_bars(bars, FractalLabel(), recipe)[recipe.bars_needed - 1 : -1]
     numbers = np.arange(len(labels))[wanted]
-    rows = bar_features(bars, recipe)[numbers]
-    return (rows - rows.mean(axis=0)) / rows.std(axis=0), labels[numbers].astype(np.int64)
+    return _standardised(bar_features(bars, recipe)[numbers]), labels[numbers].astype(np.int64)
+
+
+def _standardised(rows: Float64) -> Float64:
+    return (rows - rows.mean(axis=0)) / rows.std(axis=0)
 
 
 def _fit(
