@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
+from barlens.api.dashboard import attach_dashboard
 from barlens.api.middleware import Gate
 from barlens.api.openapi import complete_schema
 from barlens.api.problems import handle_errors
@@ -41,6 +42,7 @@ def create_app(
         redirect_slashes=False,
         separate_input_output_schemas=False,
     )
+    attach_dashboard(app)
     handle_errors(app)
     app.add_middleware(Gate, settings=settings)
     if settings.cors_origins:

@@ -1,0 +1,42 @@
+// Features built from bars are named value_lag, such as rsi_3. A table's names mean nothing to us.
+
+import { chart, colour, namesAxis } from "../parts/charts.js";
+import { counted } from "../parts/words.js";
+
+const VALUES = {
+  lower: "open − low",
+  upper: "high − open",
+  body: "close − open",
+  rsi: "RSI",
+  cci: "CCI",
+  atr: "ATR",
+  macd: "MACD",
+  macd_signal: "MACD signal",
+};
+const UNITLESS = ["rsi", "cci"];
+
+export const FLAGS = {
+  lower_low: ["the low is not below the previous low", "the low is below the previous low"],
+  higher_high: ["the high is not above the previous high", "the high is above the previous high"],
+};
+
+/** A feature in plain words, and the unit that follows its values. */
+export function describeFeature(name, recipe) {
+  const [, value, lag] = (recipe && name.match(/^(\w+)_(\d+)$/)) || [];
+  if (!value) return { words: recipe ? name.replace("_", " ") : name, unit: "" };
+  if (recipe.relative && name === "atr_0") return { words: "ATR ÷ close", unit: "" };
+  const words = lag === "0" ? VALUES[value] : `${VALUES[value]} ${counted(Number(lag), "bar")} ago`;
+  return { words, unit: recipe.relative && !UNITLESS.includes(value) ? " ATR" : "" };
+}
+
+/** `numbers` is a Map by feature name. Time runs to the right, as on a price chart. */
+export function lagMap(summary, numbers, { window }, look) {
+  const lags = [...Array(window).keys()];
+  const z = Object.keys(VALUES).map((value) => lags.map((lag) => numbers.get(`${value}_${lag}`) ?? null));
+  const text = Object.keys(VALUES).map((value) => lags.map((lag) => `${value}_${lag}`));
+  const colorbar = { thickness: 8, outlinewidth: 0, xpad: 4, tickfont: { color: colour("muted") } };
+  const trace = { type: "heatmap", x: lags, z, text, xgap: 1, ygap: 1, colorbar, hovertemplate: "%{text}: %{z:.3~f}<extra></extra>", ...look };
+  return chart(summary, [trace], { height: 290, xaxis: lagAxis(window), yaxis: namesAxis(Object.values(VALUES)) });
+}
+
+export const lagAxis = (window) => ({ title: "Bars ago", range: [window - 0.5, -0.5], dtick: Math.ceil(window / 5), showgrid: false, rangeslider: { visible: false } });

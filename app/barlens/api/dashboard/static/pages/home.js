@@ -1,0 +1,54 @@
+// The first page: how to start, or the models side by side.
+
+import { get } from "../api.js";
+import { scoreCells, SCORE_HEADERS } from "../model/report.js";
+import { el } from "../parts/dom.js";
+import { dropZone, offerFile } from "../parts/files.js";
+import { badge, card, columns, heading, linkButton, muted, records } from "../parts/widgets.js";
+import { count, KINDS, labelWords, period } from "../parts/words.js";
+import { FORMATS } from "./upload.js";
+
+export async function homePage() {
+  const [datasets, models] = await Promise.all([get("/datasets"), get("/models")]);
+  const importing = linkButton("Import a model", "#/import");
+  if (!datasets.length && !models.length) return [heading("Start with your bars", "Nothing is stored yet.", importing), firstSteps()];
+  return [
+    heading("Overview", null, importing, linkButton("Upload data", "#/upload"), linkButton("Train", "#/train", "primary")),
+    models.length ? modelList(models) : card("Models", "None yet. The defaults are a good place to start."),
+    datasets.length ? datasetList(datasets) : card("Datasets", null, dropZone(FORMATS, offerFile)),
+  ];
+}
+
+function firstSteps() {
+  return [
+    dropZone(FORMATS, offerFile),
+    columns(
+      card("1. Upload", "Export bars from your terminal, broker or exchange, and drop the file in as it is. A table of your own features works too."),
+      card("2. Train", "Pick a kind of model. The newest rows are held back, to see whether it beats a naive forecast."),
+      card("3. Ask", "Copy a curl line, or call the service from MetaTrader or Python as each bar closes."),
+    ),
+    muted("No file at hand? ", el("code", {}, "barlens serve --demo"), " adds synthetic bars and a model of each kind."),
+  ];
+}
+
+function modelList(models) {
+  const rows = models.map((model) => [
+    [el("a", { href: `#/models/${model.name}` }, model.name), !model.active && badge("Not active")],
+    KINDS[model.kind].name,
+    labelWords(model),
+    ...scoreCells(model.report),
+  ]);
+  const about = "Each model's active version, scored on rows that it had not seen. Skill is not profit, and returns are before costs.";
+  return card("Models", about, records(["Model", "Kind", "Labels", ...SCORE_HEADERS], rows, 4));
+}
+
+function datasetList(datasets) {
+  const rows = datasets.map((dataset) => [
+    el("a", { href: `#/datasets/${dataset.name}` }, dataset.name),
+    dataset.kind,
+    dataset.symbol,
+    period(dataset.first_time, dataset.last_time),
+    count(dataset.rows),
+  ]);
+  return card("Datasets", null, records(["Dataset", "Kind", "Symbol", "Period", "Rows"], rows, 4));
+}

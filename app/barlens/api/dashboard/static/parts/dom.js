@@ -1,0 +1,20 @@
+// The only way that elements are made. Strings become text nodes, never markup.
+
+/** Lists of children are flattened, and a child or attribute that is null or false is left out. */
+export function el(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (isPresent(value)) element.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(element, children);
+}
+
+export function fill(element, ...children) {
+  const content = new DocumentFragment();
+  for (const child of children.flat(Infinity).filter(isPresent)) content.append(child);
+  element.replaceChildren(content);
+  return element;
+}
+
+const isPresent = (value) => value !== null && value !== undefined && value !== false;

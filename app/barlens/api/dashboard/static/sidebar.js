@@ -1,0 +1,48 @@
+// The lists of datasets and models, and the jobs under way.
+
+import { get } from "./api.js";
+import { el, fill } from "./parts/dom.js";
+import { isUnderWay, jobTitle, KINDS, percent } from "./parts/words.js";
+import { currentRoute } from "./routes.js";
+
+const POLL_MS = 2000;
+const sidebar = document.querySelector("#sidebar");
+let timer;
+let newestRefresh = 0;
+
+export async function refreshSidebar() {
+  // While a dialog is open, nothing behind it may change or ask for a key.
+  if (document.querySelector("dialog")) return pollLater();
+  const refresh = ++newestRefresh;
+  const lists = await Promise.all(["/datasets", "/models", "/jobs?limit=20"].map(get)).catch(() => null);
+  // The page reports a failure, and old lists are more use than none.
+  if (!lists || refresh !== newestRefresh) return;
+  const [datasets, models, jobs] = lists;
+  const underWay = jobs.filter(isUnderWay);
+  const focused = sidebar.querySelector(":focus")?.hash;
+  fill(
+    sidebar,
+    group("Datasets", ["Upload", "#/upload"], datasets.map(({ name, kind }) => entry("datasets", name, name, kind))),
+    group("Models", ["Train", "#/train"], models.map(({ name, kind }) => entry("models", name, name, KINDS[kind].name))),
+    group("Jobs under way", ["All", "#/jobs"], underWay.map((job) => entry("jobs", job.id, jobTitle(job), percent(job.progress, 0)))),
+  );
+  [...sidebar.querySelectorAll("a")].find((link) => link.hash === focused)?.focus();
+  if (underWay.length) pollLater();
+}
+
+function pollLater() {
+  clearTimeout(timer);
+  timer = setTimeout(refreshSidebar, POLL_MS);
+}
+
+function group(title, [action, href], entries) {
+  const list = entries.length ? el("ul", {}, entries) : el("p", { class: "muted" }, "None");
+  return el("section", {}, el("header", {}, el("h2", {}, title), el("a", { href }, action)), list);
+}
+
+function entry(page, name, text, detail) {
+  const route = currentRoute();
+  const isShown = route.page === page && route.name?.split("@")[0] === name;
+  const attributes = { href: `#/${page}/${name}`, title: text, "aria-current": isShown && "page" };
+  return el("li", {}, el("a", attributes, el("span", {}, text), el("small", {}, detail)));
+}
