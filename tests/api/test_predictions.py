@@ -197,6 +197,11 @@ def test_bad_input_is_refused_with_its_cause(service, body, status, code, named)
     assert named in refused(response, status, code)
 
 
+def test_an_empty_csv_row_cannot_shift_the_answers(service):
+    rows = "\n".join([",".join(["0.5"] * 162), "," * 161, ",".join(["1.5"] * 162)])
+    refused(service.http.post("/softmax?model=kmeans", content=rows), 422, "empty_cell")
+
+
 def test_too_few_bars_and_other_bars_are_refused(service, walk):
     def send(**fields):
         return service.http.post("/probability", json={"model": "fptree", **fields})

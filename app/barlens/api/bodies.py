@@ -48,14 +48,9 @@ def is_json(body: bytes) -> bool:
 
 
 def without_terminator(body: bytes) -> bytes:
-    """MetaTrader ends a string with NUL, and what its buffer held before may follow.
-
-    Only JSON is cut there: cut-off JSON fails to parse, but a cut-off CSV would lose rows unseen.
-    """
-    end = body.find(b"\0")
+    """MetaTrader ends JSON with a NUL, and what its buffer held before may follow."""
     # In UTF-16, every other byte is NUL.
-    is_text = end > 1 and (is_json(body) or (end == len(body) - 1 and body[:64].isascii()))
-    return body[:end] if is_text else body
+    return body[:end] if (end := body.find(b"\0")) > 1 and is_json(body) else body
 
 
 def parse_json(body: bytes, schema: type[Body]) -> Body:

@@ -9,8 +9,8 @@ from barlens.arrays import Flags, Float64, Indices, Times
 
 PRICE_COLUMNS = ("open", "high", "low", "close")
 
-# No real value is larger, and the product of two such values still fits a float64.
-LARGEST_VALUE = 1e150
+# No real value is larger, and sums of squares of such values still fit a float64.
+LARGEST_VALUE = 1e100
 
 TableKind = Literal["bars", "table"]
 

@@ -9,10 +9,8 @@ from barlens.arrays import Flags, Float64, Rows, blocks
 from barlens.errors import InvalidInputError
 from barlens.market.features import bar_features
 from barlens.market.recipe import Recipe
-from barlens.market.table import Table
+from barlens.market.table import LARGEST_VALUE, Table
 
-# Squares and sums of anything below this stay finite.
-LARGEST_VALUE = 1e100
 _METATRADER_EMPTY_VALUE = 1.79e308
 
 

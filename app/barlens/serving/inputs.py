@@ -147,6 +147,10 @@ def _file_rows(sent: Reading, model: Model) -> Input:
     table, names = sent.table, model.info.features
     if table.kind == "bars" and model.info.recipe:
         return _newest_bar(table, model)
+    if sent.empty_rows:
+        raise InvalidInputError(
+            "empty_cell", "The CSV has an empty row, which would shift the answers. Remove it."
+        )
     if not sent.named:
         if len(table.columns) != len(names):
             raise InvalidInputError(

@@ -108,7 +108,7 @@ def test_an_option_says_whether_the_first_row_is_names():
 
 
 def test_what_follows_a_nul_is_not_dropped_silently():
-    assert "NUL byte after row 2" in read("a,b\n1,2\0\n3,4\n").warnings[0]
+    assert "Row 2 has a NUL byte" in refusal("a,b\n1,2\0\n3,4\n")
 
 
 def test_the_services_own_reply_reads_back():

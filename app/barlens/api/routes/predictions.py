@@ -12,7 +12,7 @@ from fastapi.routing import APIRoute
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
-from barlens.api.bodies import is_json, parse_json, read_file, without_terminator
+from barlens.api.bodies import is_json, parse_json, read_file
 from barlens.api.route import Handler, new_router
 from barlens.api.services import Injected, Services, services_of
 from barlens.api.shapes import REPLIES, FeatureRows
@@ -53,7 +53,7 @@ class PredictionRoute(APIRoute):
             query = _parse_query(request.scope["query_string"])
             sent, sent_file = await read_file(request, "max_body_bytes"), None
             if query.model and not is_json(sent) and sent.strip(b"\0 \r\n"):
-                sent, sent_file = b"", without_terminator(sent)
+                sent, sent_file = b"", sent
             body = parse_json(sent, PredictionRequest)
             asked = _with_query(body, query) if query.model_fields_set else body
             return await _predict(services_of(request), route, asked, query, sent_file)

@@ -32,6 +32,8 @@ class Reading:
     warnings: list[str]
     named: bool = True
     """Whether the column names are the file's or the user's, and not f0, f1…"""
+    empty_rows: int = 0
+    """How many rows of nothing at all were skipped."""
 
 
 def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
@@ -39,6 +41,7 @@ def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
     warnings: list[str] = []
     sheet = _sheet(unpack(body, max_bytes), options, max_bytes, warnings)
     warnings += sheet.warnings
+    all_rows = len(sheet.rows)
     sheet = without_empty_rows(sheet, warnings)
     columns = name_columns(sheet, options, warnings)
     time_parts = find_time(columns, options)
@@ -61,7 +64,8 @@ def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
         table, rows = _with_whole_bars(table, prices, warnings)
     elif columns.names_prices and not time_parts and not options.time:
         warnings.append("No column is the time, so this is a table. For bars, pass time=NAME.")
-    return Reading(in_time_order(table, rows, warnings), warnings, columns.named)
+    table = in_time_order(table, rows, warnings)
+    return Reading(table, warnings, columns.named, all_rows - len(sheet.rows))
 
 
 def _sheet(body: bytes, options: ReadOptions, max_bytes: int, warnings: list[str]) -> Sheet:
@@ -71,10 +75,14 @@ def _sheet(body: bytes, options: ReadOptions, max_bytes: int, warnings: list[str
     text, _, leftover = _as_utf8(body, options.encoding, warnings).partition(b"\0")
     if is_json(text):
         return json_sheet(text)
-    sheet = csv_sheet(text.removesuffix(b"\x1a"), options)
+    # Cut-off JSON fails to parse, but a cut-off CSV would lose its other rows.
     if leftover.strip(b"\0"):
-        warnings.append(f"Ignored all that follows a NUL byte after row {sheet.rows[-1]}.")
-    return sheet
+        raise InvalidInputError(
+            "bad_csv",
+            f"Row {len(text.splitlines())} has a NUL byte, with more after it. The file may be "
+            "damaged. From MetaTrader, send only the string's own bytes.",
+        )
+    return csv_sheet(text.removesuffix(b"\x1a"), options)
 
 
 def _as_utf8(body: bytes, encoding: str | None, warnings: list[str]) -> bytes:
