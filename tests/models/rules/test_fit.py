@@ -64,6 +64,14 @@ def test_noise_stays_near_the_base_rate(prune, rows):
         assert np.abs(rules.predict(rng.random((500, 6)))[0][:, 0] - buy.mean()).mean() < 0.03
 
 
+def test_lucky_rules_among_many_do_not_crowd_out_a_real_one():
+    rng = np.random.default_rng(0)
+    values, new = rng.random((2, 600, 30))
+    buy = rng.random(600) < 0.6 * (values[:, 0] > 0.6)
+    rules = fit(values, buy, sections=5, binning="quantile", min_support=0.002)
+    assert np.abs(rules.predict(new)[0][:, 0] - 0.6 * (new[:, 0] > 0.6)).mean() < 0.08
+
+
 def test_overlapping_labels_are_not_taken_for_independent_evidence():
     def distance_from_base_rate(seed, gap):
         noise = np.random.default_rng(seed).normal(size=(5, 1539))

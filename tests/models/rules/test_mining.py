@@ -99,6 +99,7 @@ def test_a_search_in_many_batches_finds_the_same(compute, monkeypatch):
 
 def test_pruned_rules_beat_the_base_rate_and_their_shorter_rules():
     values, buy, sell, _ = graded(6000)
+    sell |= (values[:, [0, 3, 4]] < 0.25).all(axis=1)
     rules = described(fit(values, buy, sell, sections=4, min_support=0.005))
     assert {len(rule.conditions) for rule in rules} == {1, 2, 3}
     for rule in rules:

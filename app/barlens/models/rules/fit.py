@@ -1,6 +1,5 @@
 """Fits a rule set: mines all the rows, and calibrates on trial searches that saw only some."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -25,9 +24,6 @@ from barlens.models.rules.ruleset import RuleSet
 from barlens.models.rules.sections import Codes, Sections, fit_sections
 from barlens.models.rules.trees import NO_RULE, SIDES, PrefixTrees
 from barlens.models.rules.trials import trial_splits
-
-# The z of a lower bound that holds 19 times in 20.
-_CAUTION = 1.645
 
 
 def fit_rules(
@@ -87,17 +83,15 @@ class _Miner:
         self, codes: Codes, labels: Flags, progress: Progress, complete: bool
     ) -> list[Found]:
         """The best `max_rules` of each, ranked. If `complete`, leaving one out is an error."""
-        params = self.params
-        # A trial's rule gets the score that the same rates would earn on all the rows.
-        caution = _CAUTION * math.sqrt(len(labels) / len(self.labels))
+        params, sections, share = self.params, self.sections, len(labels) / len(self.labels)
         ranked = []
         for side, label in enumerate(np.ascontiguousarray(labels.T)):
-            search = Search(self.sections, codes, label, params, caution, self.compute)
+            search = Search(sections, codes, label, params, share, self.compute)
             batches = search.rules(_part(progress, side, len(SIDES)))
             if complete:
                 batches = _within_max_rules(batches, params.max_rules, SIDES[side])
             found = Found.best_of(batches, params.max_rules, params.max_length)
-            ranked.append(rank_rules(found, self.sections, codes, label, caution, params.prune))
+            ranked.append(rank_rules(found, sections, codes, label, search.caution, params.prune))
             self.candidates += search.budget.candidates
         return ranked
 

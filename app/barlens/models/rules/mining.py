@@ -25,6 +25,13 @@ from barlens.models.rules.trees import NO_ITEM
 # Itemsets are counted about this many at a time, which bounds the memory that a level takes.
 _BATCH = 1 << 20
 
+# Among few candidates, a rule's lower bound is one that holds 19 times in 20. The luckiest of many
+# stands out by the root of their logarithm, so z² grows with it. Somewhat slower than that, because
+# candidates overlap and calibration catches the rest.
+_LEAST_Z = 1.645
+_FEW_CANDIDATES = 100
+_Z_SQUARED_GROWTH = 1.5
+
 
 @dataclass(frozen=True)
 class _Level:
@@ -47,7 +54,7 @@ class _Level:
 
 
 class Search:
-    """`codes` and `label` cover the same rows. `caution` is the z of each rule's lower bound."""
+    """`codes` and `label` cover the same rows. They are this `share` of the training rows."""
 
     def __init__(
         self,
@@ -55,11 +62,11 @@ class Search:
         codes: Codes,
         label: Flags,
         params: RuleParams,
-        caution: float,
+        share: float,
         compute: Compute,
     ) -> None:
         self._params = params
-        self._caution = caution
+        self._share = share
         self._rows = len(label)
         self._least_hits = _least_hits(params.min_support, self._rows)
         self.budget = SearchBudget(words=-(-self._rows // ROWS_PER_WORD))
@@ -76,6 +83,15 @@ class Search:
 
         base_rate = np.array([np.count_nonzero(label) / self._rows])
         self._levels = [_Level(np.empty((1, 0), np.int32), np.zeros(1, np.int32), base_rate)]
+
+    @property
+    def caution(self) -> float:
+        """The z of a rule's lower bound, given how many itemsets have been tried so far.
+
+        A rule gets the bound that the same rates would earn on all the training rows.
+        """
+        excess = math.log(max(1, self.budget.candidates / _FEW_CANDIDATES))
+        return math.sqrt(self._share * (_LEAST_Z**2 + _Z_SQUARED_GROWTH * excess))
 
     def rules(self, progress: Progress) -> Iterator[Found]:
         """In batches, shorter rules first. Raises LimitError before a level that is too large."""
@@ -123,23 +139,23 @@ class Search:
 
     def _rules_among(self, parents: Int32, items: Int32, hits: Int32, matches: Int32) -> Found:
         kept = np.flatnonzero(is_confident(hits, matches, self._rows, self._params.min_confidence))
-        scores = lower_bound(hits[kept], matches[kept], self._caution)
+        bounds = lower_bound(hits[kept], matches[kept], self.caution)
         itemsets = np.column_stack([self._levels[-1].itemsets[parents[kept]], items[kept]])
         if self._params.prune:
-            clear = self._beating_shorter_rules(itemsets, scores)
-            kept, scores, itemsets = kept[clear], scores[clear], itemsets[clear]
-        paths = np.full((len(kept), self._params.max_length), NO_ITEM, np.int32)
+            clear = self._beating_shorter_rules(itemsets, bounds)
+            bounds, itemsets = bounds[clear], itemsets[clear]
+        paths = np.full((len(bounds), self._params.max_length), NO_ITEM, np.int32)
         paths[:, : itemsets.shape[1]] = self._items[itemsets[:, ::-1]]
-        return Found(paths, scores)
+        return Found(paths, bounds)
 
-    def _beating_shorter_rules(self, itemsets: Int32, scores: Float64) -> Indices:
-        """Those whose score passes the confidence of every subset, the empty one included."""
+    def _beating_shorter_rules(self, itemsets: Int32, bounds: Float64) -> Indices:
+        """Those whose bound passes the confidence of every subset, the empty one included."""
         left = np.arange(len(itemsets))
         length = itemsets.shape[1]
         for shorter in range(length):
             for places in combinations(range(length), shorter):
                 if len(left):
-                    left = left[scores[left] > self._confidence(itemsets[left][:, places])]
+                    left = left[bounds[left] > self._confidence(itemsets[left][:, places])]
         return left
 
     def _confidence(self, itemsets: Int32) -> Float64:

@@ -25,7 +25,7 @@ def rank_rules(
 
     The scores never rise. Rules left with no rows are pruned, or else come last with a score of 0.
     """
-    if len(found) < 2:
+    if not len(found):
         return found
     ranked, scores, sizes, undecided = _pick(found, sections, codes, label, caution)
     picks = np.count_nonzero(sizes)
@@ -52,7 +52,8 @@ def _pick(
     trees = _one_tree(found.paths)
     counts = _count(trees, sections, codes, label)
     undecided = np.ones(len(label), np.bool_)
-    waiting, waiting_scores = np.arange(len(found)), found.scores
+    waiting = np.arange(len(found))
+    waiting_scores = lower_bound(counts[0], counts[1], caution)
     picks, scores, sizes = [], [], []
     for _ in range(min(_MOST_PICKS, _MOST_SCORES // len(found))):
         if not len(waiting):
