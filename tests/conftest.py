@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 pytest_plugins = [
     "tests.support.compute",
     "tests.support.databases",
-    "tests.support.keyed_service",
     "tests.support.market_data",
     "tests.support.service",
+    "tests.support.keyed_service",
 ]
