@@ -25,13 +25,7 @@ _dbos_log.setLevel(logging.WARNING)
 
 class Producer:
     def __init__(self, store: Store) -> None:
-        self._client = DBOSClient(
-            system_database_engine=store.engine,
-            serializer=DBOSPortableJSONSerializer(),
-            application_name=_APPLICATION,
-            lazy=True,
-            retry_connection_errors=False,
-        )
+        self._client = _open_client(store)
 
     def enqueue(self, connection: sa.Connection, job_id: str) -> None:
         """Takes effect only if the connection's transaction commits."""
@@ -75,6 +69,7 @@ class Consumer:
             }
         )
         DBOS.launch()
+        self._client = _open_client(store)
         DBOS.register_queue(_QUEUE, worker_concurrency=1)
 
     def wake(self) -> None:
@@ -83,7 +78,7 @@ class Consumer:
 
     def holders(self) -> set[str]:
         """The workers that have taken a workflow and not ended it."""
-        taken = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
+        taken = self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
         return {workflow.executor_id for workflow in taken if workflow.executor_id}
 
     def recover(self, worker_ids: Collection[str]) -> None:
@@ -91,16 +86,28 @@ class Consumer:
         DBOS.recover_workflows(list(worker_ids))
 
     def prune(self) -> None:
-        done = DBOS.list_workflows(
+        done = self._client.list_workflows(
             status="SUCCESS", limit=5000, load_input=False, load_output=False
         )
         if done:
-            DBOS.delete_workflows([workflow.workflow_id for workflow in done])
+            self._client.delete_workflows([workflow.workflow_id for workflow in done])
 
     def close(self) -> None:
+        self._client.destroy()
         DBOS.destroy(destroy_registry=True)
 
 
 def create_tables(store: Store) -> None:
     """DBOS takes its own lock, so several processes may call this at once."""
     DBOS.migrate(store.engine.url.render_as_string(hide_password=False))
+
+
+def _open_client(store: Store) -> DBOSClient:
+    """Its calls fail in an outage. The same calls on `DBOS` would block, heartbeat and all."""
+    return DBOSClient(
+        system_database_engine=store.engine,
+        serializer=DBOSPortableJSONSerializer(),
+        application_name=_APPLICATION,
+        lazy=True,
+        retry_connection_errors=False,
+    )
