@@ -19,7 +19,7 @@ static inline int sum_of(const ulong8 values)
 #if CARRY_SAVE
 
 // Harley and Seal's method, for CPUs, where counting a vector's bits takes about ten instructions:
-// the vectors are first added up bit by bit, into five planes of weights 1, 2, 4, 8 and 16.
+// a block of VECTORS = 16 is first added up bit by bit, into planes that weigh 1, 2, 4, 8 and 16.
 
 // Adds a and b into a plane, and returns the carries, which weigh twice as much.
 static inline ulong8 carry(ulong8 *plane, const ulong8 a, const ulong8 b)

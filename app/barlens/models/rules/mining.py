@@ -26,8 +26,8 @@ from barlens.models.rules.trees import NO_ITEM
 _BATCH = 1 << 20
 
 # Among few candidates, a rule's lower bound is one that holds 19 times in 20. The luckiest of many
-# stands out by the root of their logarithm, so z² grows with it. Somewhat slower than that, because
-# candidates overlap and calibration catches the rest.
+# has a z² of about 2 ln(candidates). Ours grows a little slower, because candidates overlap and
+# calibration catches the rest.
 _LEAST_Z = 1.645
 _FEW_CANDIDATES = 100
 _Z_SQUARED_GROWTH = 1.5
