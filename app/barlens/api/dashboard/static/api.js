@@ -24,9 +24,11 @@ const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text))
 async function request(method, path, body) {
   const key = sessionStorage.getItem(STORED_KEY);
   const headers = key ? { "X-API-Key": asBytes(key) } : {};
-  const response = await fetch(`.${path}`, { method, headers, body, cache: "no-store" }).catch(() => {
-    throw new Error("The service did not answer. Check that it is running, then try again.");
-  });
+  const response = await fetch(`.${path}`, { method, headers, body, cache: "no-store" }).catch(
+    () => {
+      throw new Error("The service did not answer. Check that it is running, then try again.");
+    },
+  );
   if (response.ok) return response;
   if (response.status === 401) {
     const hasChanged = key !== sessionStorage.getItem(STORED_KEY);

@@ -36,7 +36,11 @@ async function build(signal) {
     if (!PAGES.has(route.page)) throw new Error("The dashboard has no page at this address.");
     return await PAGES.get(route.page)({ ...route, signal });
   } catch (error) {
-    return [heading("This page cannot be shown"), errorNotice(error), el("p", {}, linkButton("Back to the start", "#/"))];
+    return [
+      heading("This page cannot be shown"),
+      errorNotice(error),
+      el("p", {}, linkButton("Back to the start", "#/")),
+    ];
   }
 }
 

@@ -1,7 +1,7 @@
 // The lists of datasets and models, and the jobs under way.
 
 import { get } from "./api.js";
-import { el, fill } from "./parts/dom.js";
+import { el } from "./parts/dom.js";
 import { isUnderWay, jobTitle, KINDS, percent } from "./parts/words.js";
 import { currentRoute } from "./routes.js";
 
@@ -14,20 +14,42 @@ export async function refreshSidebar() {
   // While a dialog is open, nothing behind it may change or ask for a key.
   if (document.querySelector("dialog")) return pollLater();
   const refresh = ++newestRefresh;
-  const lists = await Promise.all(["/datasets", "/models", "/jobs?limit=20"].map(get)).catch(() => null);
+  const lists = await Promise.all(["/datasets", "/models", "/jobs?limit=20"].map(get)).catch(
+    () => null,
+  );
   // The page reports a failure, and old lists are more use than none.
   if (!lists || refresh !== newestRefresh) return;
   const [datasets, models, jobs] = lists;
   const underWay = jobs.filter(isUnderWay);
-  const focused = sidebar.querySelector(":focus")?.hash;
-  fill(
-    sidebar,
-    group("Datasets", ["Upload", "#/upload"], datasets.map(({ name, kind }) => entry("datasets", name, name, kind))),
-    group("Models", ["Train", "#/train"], models.map(({ name, kind }) => entry("models", name, name, KINDS[kind].name))),
-    group("Jobs under way", ["All", "#/jobs"], underWay.map((job) => entry("jobs", job.id, jobTitle(job), percent(job.progress, 0)))),
+  show(
+    group(
+      "Datasets",
+      ["Upload", "#/upload"],
+      datasets.map(({ name, kind }) => entry("datasets", name, name, kind)),
+    ),
+    group(
+      "Models",
+      ["Train", "#/train"],
+      models.map(({ name, kind }) => entry("models", name, name, KINDS[kind].name)),
+    ),
+    group(
+      "Jobs under way",
+      ["All", "#/jobs"],
+      underWay.map((job) => entry("jobs", job.id, jobTitle(job), percent(job.progress, 0))),
+    ),
   );
-  [...sidebar.querySelectorAll("a")].find((link) => link.hash === focused)?.focus();
   if (underWay.length) pollLater();
+}
+
+/** A group that has not changed stays, so that a click on it is not lost. */
+function show(...groups) {
+  const focused = sidebar.querySelector(":focus")?.hash;
+  groups.forEach((group, place) => {
+    const old = sidebar.children[place];
+    if (!old) sidebar.append(group);
+    else if (!old.isEqualNode(group)) old.replaceWith(group);
+  });
+  [...sidebar.querySelectorAll("a")].find((link) => link.hash === focused)?.focus();
 }
 
 function pollLater() {

@@ -15,9 +15,19 @@ export async function clustersTab(model, query) {
   const { sizes } = clusters;
   const bySize = [...sizes.keys()].sort((first, second) => sizes[second] - sizes[first]);
   const first = bySize.find((cluster) => String(cluster) === query.get("cluster")) ?? bySize[0];
-  const overview = panel((chosen) => columns(sizesCard(clusters, bySize, chosen, choose), clusters.buy_rates && ratesCard(clusters, chosen, choose)));
+  const overview = panel((chosen) =>
+    columns(
+      sizesCard(clusters, bySize, chosen, choose),
+      clusters.buy_rates && ratesCard(clusters, chosen, choose),
+    ),
+  );
   const centre = panel((chosen) => centreView(clusters, chosen, model));
-  const picker = select(null, bySize.map((cluster) => [cluster, `${cluster} (${counted(sizes[cluster], "row")})`]), first, choose);
+  const picker = select(
+    null,
+    bySize.map((cluster) => [cluster, `${cluster} (${counted(sizes[cluster], "row")})`]),
+    first,
+    choose,
+  );
 
   function choose(cluster) {
     picker.value = cluster;
@@ -25,11 +35,21 @@ export async function clustersTab(model, query) {
     overview.show(cluster);
     centre.show(cluster);
   }
-  return [await overview.show(first), card("Inside a cluster", "Choose one here, or click it above.", row(field("Cluster", picker)), await centre.show(first))];
+  return [
+    await overview.show(first),
+    card(
+      "Inside a cluster",
+      "Choose one here, or click it above.",
+      row(field("Cluster", picker)),
+      await centre.show(first),
+    ),
+  ];
 }
 
 function hoverText({ sizes, buy_rates, sell_rates }, cluster) {
-  const rates = buy_rates ? `<br>Buy ${percent(buy_rates[cluster])}<br>Sell ${percent(sell_rates[cluster])}` : "";
+  const rates = buy_rates
+    ? `<br>Buy ${percent(buy_rates[cluster])}<br>Sell ${percent(sell_rates[cluster])}`
+    : "";
   return `Cluster ${cluster}<br>${counted(sizes[cluster], "row")}${rates}`;
 }
 
@@ -49,29 +69,80 @@ function sizesCard(clusters, bySize, chosen, choose) {
     yaxis: { title: "Rows" },
     annotations: [pointer(chosen, bySize.indexOf(chosen) + 1, clusters.sizes[chosen])],
   };
-  return card("Cluster sizes", `${counted(bySize.length, "cluster")}, largest first.`, chart("Cluster sizes", [bars], layout, (point) => choose(bySize[point.pointIndex])));
+  return card(
+    "Cluster sizes",
+    `${counted(bySize.length, "cluster")}, largest first.`,
+    chart("Cluster sizes", [bars], layout, (point) => choose(bySize[point.pointIndex])),
+  );
 }
 
 function ratesCard(clusters, chosen, choose) {
   const { sizes, buy_rates: x, sell_rates: y } = clusters;
   const largest = Math.max(...sizes);
-  const marker = { color: colour("bar"), opacity: 0.6, size: sizes.map((size) => 4 + 10 * Math.sqrt(size / largest)), line: { width: 0 } };
-  const dots = { x, y, mode: "markers", marker, text: sizes.map((size, cluster) => hoverText(clusters, cluster)), hoverinfo: "text" };
+  const marker = {
+    color: colour("bar"),
+    opacity: 0.6,
+    size: sizes.map((size) => 4 + 10 * Math.sqrt(size / largest)),
+    line: { width: 0 },
+  };
+  const dots = {
+    x,
+    y,
+    mode: "markers",
+    marker,
+    text: sizes.map((size, cluster) => hoverText(clusters, cluster)),
+    hoverinfo: "text",
+  };
   const axis = (title) => ({ title, tickformat: ".0%" });
-  const layout = { xaxis: axis("Buy rate"), yaxis: axis("Sell rate"), annotations: [pointer(chosen, x[chosen], y[chosen])] };
-  return card("Buy and sell rates", "From training rows, pulled towards the base rate.", chart("Buy and sell rates by cluster", [dots], layout, (point) => choose(point.pointIndex)));
+  const layout = {
+    xaxis: axis("Buy rate"),
+    yaxis: axis("Sell rate"),
+    annotations: [pointer(chosen, x[chosen], y[chosen])],
+  };
+  return card(
+    "Buy and sell rates",
+    "From training rows, pulled towards the base rate.",
+    chart("Buy and sell rates by cluster", [dots], layout, (point) => choose(point.pointIndex)),
+  );
 }
 
 function pointer(cluster, x, y) {
   const ink = colour("text");
-  return { x, y, text: `Cluster ${cluster}`, ax: 44, ay: -22, arrowhead: 6, arrowwidth: 1.25, arrowcolor: ink, font: { color: ink }, bgcolor: colour("surface") };
+  return {
+    x,
+    y,
+    text: `Cluster ${cluster}`,
+    ax: 44,
+    ay: -22,
+    arrowhead: 6,
+    arrowwidth: 1.25,
+    arrowcolor: ink,
+    font: { color: ink },
+    bgcolor: colour("surface"),
+  };
 }
 
-function centreView({ features, centers, mean, deviation, sizes, buy_rates, sell_rates }, cluster, { recipe, select: selection }) {
+function centreView(
+  { features, centers, mean, deviation, sizes, buy_rates, sell_rates },
+  cluster,
+  { recipe, select: selection },
+) {
   const values = new Map(features.map((name, place) => [name, centers[cluster][place]]));
-  const scores = new Map(features.map((name, place) => [name, (centers[cluster][place] - mean[place]) / (deviation[place] || 1)]));
-  const figures = [["Rows", count(sizes[cluster])], ["Buy rate", buy_rates && percent(buy_rates[cluster])], ["Sell rate", sell_rates && percent(sell_rates[cluster])]];
-  const pictures = recipe && !selection ? windowPictures(values, scores, recipe) : featurePicture(values, scores, recipe);
+  const scores = new Map(
+    features.map((name, place) => [
+      name,
+      (centers[cluster][place] - mean[place]) / (deviation[place] || 1),
+    ]),
+  );
+  const figures = [
+    ["Rows", count(sizes[cluster])],
+    ["Buy rate", buy_rates && percent(buy_rates[cluster])],
+    ["Sell rate", sell_rates && percent(sell_rates[cluster])],
+  ];
+  const pictures =
+    recipe && !selection
+      ? windowPictures(values, scores, recipe)
+      : featurePicture(values, scores, recipe);
   return [facts(figures, "large"), pictures];
 }
 
@@ -79,21 +150,48 @@ function windowPictures(values, scores, recipe) {
   const prices = { x: [], open: [], high: [], low: [], close: [] };
   for (let lag = recipe.window - 1, open = 0; lag >= 0; lag--) {
     const close = open + values.get(`body_${lag}`);
-    const bar = { x: lag, open, high: open + values.get(`upper_${lag}`), low: open - values.get(`lower_${lag}`), close };
+    const bar = {
+      x: lag,
+      open,
+      high: open + values.get(`upper_${lag}`),
+      low: open - values.get(`lower_${lag}`),
+      close,
+    };
     for (const name in bar) prices[name].push(bar[name]);
     open = close;
   }
-  const text = prices.x.map((lag) => `${counted(lag, "bar")} ago<br>close − open ${significant(values.get(`body_${lag}`))}`);
-  const layout = { height: 290, xaxis: lagAxis(recipe.window), yaxis: { title: recipe.relative ? "Move in ATRs" : "Move in price" } };
-  const look = { zmid: 0, colorscale: [[0, colour("below")], [0.5, colour("grid")], [1, colour("above")]] };
+  const text = prices.x.map(
+    (lag) => `${counted(lag, "bar")} ago<br>close − open ${significant(values.get(`body_${lag}`))}`,
+  );
+  const layout = {
+    height: 290,
+    xaxis: lagAxis(recipe.window),
+    yaxis: { title: recipe.relative ? "Move in ATRs" : "Move in price" },
+  };
+  const look = {
+    zmid: 0,
+    colorscale: [
+      [0, colour("below")],
+      [0.5, colour("grid")],
+      [1, colour("above")],
+    ],
+  };
   return columns(
-    [muted("Its average window, each bar opening at the last close."), chart("The cluster's average window", [candles(prices, text)], layout)],
-    [muted("How it differs from all rows, in the model's scaled units."), lagMap("The centre by feature and lag", scores, recipe, look)],
+    [
+      muted("Its average window, each bar opening at the last close."),
+      chart("The cluster's average window", [candles(prices, text)], layout),
+    ],
+    [
+      muted("How it differs from all rows, in the model's scaled units."),
+      lagMap("The centre by feature and lag", scores, recipe, look),
+    ],
   );
 }
 
 function featurePicture(values, scores, recipe) {
-  const names = [...scores.keys()].sort((first, second) => Math.abs(scores.get(second)) - Math.abs(scores.get(first))).slice(0, MOST_FEATURES_SHOWN);
+  const names = [...scores.keys()]
+    .sort((first, second) => Math.abs(scores.get(second)) - Math.abs(scores.get(first)))
+    .slice(0, MOST_FEATURES_SHOWN);
   const x = names.map((name) => scores.get(name));
   const bars = {
     type: "bar",
@@ -104,6 +202,16 @@ function featurePicture(values, scores, recipe) {
     hoverinfo: "text",
   };
   const yaxis = namesAxis(names.map((name) => describeFeature(name, recipe).words));
-  const layout = { height: 60 + 24 * names.length, bargap: 0.3, xaxis: { title: "The centre, in scaled units", zeroline: true }, yaxis };
-  return [muted("The clustered features that set it apart the most. With standard scaling, 0 is the mean and 1 is a standard deviation."), chart("The cluster's centre", [bars], layout)];
+  const layout = {
+    height: 60 + 24 * names.length,
+    bargap: 0.3,
+    xaxis: { title: "The centre, in scaled units", zeroline: true },
+    yaxis,
+  };
+  return [
+    muted(
+      "The clustered features that set it apart the most. With standard scaling, 0 is the mean and 1 is a standard deviation.",
+    ),
+    chart("The cluster's centre", [bars], layout),
+  ];
 }

@@ -32,11 +32,33 @@ export function describeFeature(name, recipe) {
 /** `numbers` is a Map by feature name. Time runs to the right, as on a price chart. */
 export function lagMap(summary, numbers, { window }, look) {
   const lags = [...Array(window).keys()];
-  const z = Object.keys(VALUES).map((value) => lags.map((lag) => numbers.get(`${value}_${lag}`) ?? null));
+  const z = Object.keys(VALUES).map((value) =>
+    lags.map((lag) => numbers.get(`${value}_${lag}`) ?? null),
+  );
   const text = Object.keys(VALUES).map((value) => lags.map((lag) => `${value}_${lag}`));
   const colorbar = { thickness: 8, outlinewidth: 0, xpad: 4, tickfont: { color: colour("muted") } };
-  const trace = { type: "heatmap", x: lags, z, text, xgap: 1, ygap: 1, colorbar, hovertemplate: "%{text}: %{z:.3~f}<extra></extra>", ...look };
-  return chart(summary, [trace], { height: 290, xaxis: lagAxis(window), yaxis: namesAxis(Object.values(VALUES)) });
+  const trace = {
+    type: "heatmap",
+    x: lags,
+    z,
+    text,
+    xgap: 1,
+    ygap: 1,
+    colorbar,
+    hovertemplate: "%{text}: %{z:.3~f}<extra></extra>",
+    ...look,
+  };
+  return chart(summary, [trace], {
+    height: 290,
+    xaxis: lagAxis(window),
+    yaxis: namesAxis(Object.values(VALUES)),
+  });
 }
 
-export const lagAxis = (window) => ({ title: "Bars ago", range: [window - 0.5, -0.5], dtick: Math.ceil(window / 5), showgrid: false, rangeslider: { visible: false } });
+export const lagAxis = (window) => ({
+  title: "Bars ago",
+  range: [window - 0.5, -0.5],
+  dtick: Math.ceil(window / 5),
+  showgrid: false,
+  rangeslider: { visible: false },
+});

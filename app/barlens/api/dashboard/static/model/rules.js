@@ -26,8 +26,11 @@ export function conditionWords({ feature, low, high }, recipe) {
   let digits = recipe ? 3 : 6;
   while (digits < 17 && significant(low, digits) === significant(high, digits)) digits++;
   const [from, to] = [significant(low, digits), significant(high, digits)];
-  if (low === null) return high === null ? `${words} is anything` : `${words} is below ${to}${unit}`;
-  return high === null ? `${words} is at least ${from}${unit}` : `${words} is from ${from} to ${to}${unit}`;
+  if (low === null)
+    return high === null ? `${words} is anything` : `${words} is below ${to}${unit}`;
+  return high === null
+    ? `${words} is at least ${from}${unit}`
+    : `${words} is from ${from} to ${to}${unit}`;
 }
 
 /** Rules share few conditions between them, so each is put into words once. */
@@ -40,18 +43,43 @@ function withWords(rules, recipe) {
   };
   return rules.map((rule) => {
     const words = rule.conditions.map(wordsFor);
-    return { ...rule, words, searched: [...words, ...rule.conditions.map(({ feature }) => feature)].join(" ").toLowerCase() };
+    return {
+      ...rule,
+      words,
+      searched: [...words, ...rule.conditions.map(({ feature }) => feature)]
+        .join(" ")
+        .toLowerCase(),
+    };
   });
 }
 
-export const ruleWords = (words) => words.map((condition, place) => el("div", {}, el("span", { class: "muted" }, place ? "and " : "If "), condition));
+export const ruleWords = (words) =>
+  words.map((condition, place) =>
+    el("div", {}, el("span", { class: "muted" }, place ? "and " : "If "), condition),
+  );
 
 export async function rulesTab(model, query) {
   const rules = withWords((await get(`/models/${refOf(model)}/rules`)).rules, model.recipe);
-  if (!rules.length) return card("No rules", "None was both frequent enough and clearly better than the base rate, so every row gets the base rate. A lower min support or fewer sections may find some.");
-  const view = { side: "", search: "", sort: "confidence", order: "descending", ...Object.fromEntries(query) };
-  const [list, position] = [el("div", { class: "rules" }), el("span", { role: "status", class: "muted" })];
-  const [previous, next] = [["Previous", -1], ["Next", 1]].map(([text, step]) => el("button", { onclick: () => showPage(page + step) }, text));
+  if (!rules.length)
+    return card(
+      "No rules",
+      "None was both frequent enough and clearly better than the base rate, so every row gets the base rate. A lower min support or fewer sections may find some.",
+    );
+  const view = {
+    side: "",
+    search: "",
+    sort: "confidence",
+    order: "descending",
+    ...Object.fromEntries(query),
+  };
+  const [list, position] = [
+    el("div", { class: "rules" }),
+    el("span", { role: "status", class: "muted" }),
+  ];
+  const [previous, next] = [
+    ["Previous", -1],
+    ["Next", 1],
+  ].map(([text, step]) => el("button", { onclick: () => showPage(page + step) }, text));
   let found, page;
 
   function change(choices) {
@@ -65,21 +93,66 @@ export async function rulesTab(model, query) {
   function showPage(number) {
     page = number;
     const [start, stop] = [page * PAGE_LENGTH, Math.min((page + 1) * PAGE_LENGTH, found.length)];
-    const rows = found.slice(start, stop).map((rule) => [ruleWords(rule.words), sideName(rule.side), ...[...FIGURES].map(([name, [, written]]) => written(rule[name]))]);
-    fill(list, table(["Rule", "Then", ...[...FIGURES].map(([name, [title]]) => sortingHeader(name, title))], rows, 2));
-    fill(position, found.length ? `${count(start + 1)}–${count(stop)} of ${count(found.length)}` : "No rule matches.");
+    const rows = found
+      .slice(start, stop)
+      .map((rule) => [
+        ruleWords(rule.words),
+        sideName(rule.side),
+        ...[...FIGURES].map(([name, [, written]]) => written(rule[name])),
+      ]);
+    fill(
+      list,
+      table(
+        ["Rule", "Then", ...[...FIGURES].map(([name, [title]]) => sortingHeader(name, title))],
+        rows,
+        2,
+      ),
+    );
+    fill(
+      position,
+      found.length
+        ? `${count(start + 1)}–${count(stop)} of ${count(found.length)}`
+        : "No rule matches.",
+    );
     [previous.disabled, next.disabled] = [page === 0, stop === found.length];
   }
   function sortingHeader(sort, title) {
     const onclick = () => {
-      change({ sort, order: view.sort === sort && view.order === "descending" ? "ascending" : "descending" });
+      change({
+        sort,
+        order: view.sort === sort && view.order === "descending" ? "ascending" : "descending",
+      });
       list.querySelector("[aria-sort] button").focus();
     };
-    return el("th", { class: "figure", "aria-sort": view.sort === sort && view.order }, el("button", { onclick }, title));
+    return el(
+      "th",
+      { class: "figure", "aria-sort": view.sort === sort && view.order },
+      el("button", { onclick }, title),
+    );
   }
   change({});
 
-  const sides = select(null, [["", "Both"], ["buy", "Buy"], ["sell", "Sell"]], view.side, (side) => change({ side }));
-  const search = el("input", { type: "search", value: view.search, oninput: () => change({ search: search.value }) });
-  return card(counted(rules.length, "rule"), null, muted(ABOUT), row(field("Side", sides), field("Search", search)), list, row(previous, next, position));
+  const sides = select(
+    null,
+    [
+      ["", "Both"],
+      ["buy", "Buy"],
+      ["sell", "Sell"],
+    ],
+    view.side,
+    (side) => change({ side }),
+  );
+  const search = el("input", {
+    type: "search",
+    value: view.search,
+    oninput: () => change({ search: search.value }),
+  });
+  return card(
+    counted(rules.length, "rule"),
+    null,
+    muted(ABOUT),
+    row(field("Side", sides), field("Search", search)),
+    list,
+    row(previous, next, position),
+  );
 }

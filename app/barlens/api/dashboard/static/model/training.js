@@ -7,10 +7,42 @@ import { count, labelWords, localTime, period, significant } from "../parts/word
 import { refOf } from "../routes.js";
 
 /** By the names that a request gives them, such as `params.clusters`. */
-export function settingsOf({ kind, params, label, outcome_columns, recipe, select, horizon, scale, holdout, refit, seed }) {
-  const entries = Object.entries({ kind, params, label, ...outcome_columns, horizon: label ? null : horizon, recipe, select, scale, holdout, refit, seed });
-  const flat = entries.flatMap(([name, value]) => (value instanceof Object ? Object.entries(value).map(([part, each]) => [`${name}.${part}`, each]) : [[name, value]]));
-  return new Map(flat.filter(([, value]) => value !== null).map(([name, value]) => [name, [value].flat().join(", ")]));
+export function settingsOf({
+  kind,
+  params,
+  label,
+  outcome_columns,
+  recipe,
+  select,
+  horizon,
+  scale,
+  holdout,
+  refit,
+  seed,
+}) {
+  const entries = Object.entries({
+    kind,
+    params,
+    label,
+    ...outcome_columns,
+    horizon: label ? null : horizon,
+    recipe,
+    select,
+    scale,
+    holdout,
+    refit,
+    seed,
+  });
+  const flat = entries.flatMap(([name, value]) =>
+    value instanceof Object
+      ? Object.entries(value).map(([part, each]) => [`${name}.${part}`, each])
+      : [[name, value]],
+  );
+  return new Map(
+    flat
+      .filter(([, value]) => value !== null)
+      .map(([name, value]) => [name, [value].flat().join(", ")]),
+  );
 }
 
 export async function trainingTab(model) {
@@ -26,13 +58,38 @@ export async function trainingTab(model) {
     ["Took", `${significant(training.seconds, 3)} s`],
     ["Computed on", training.device ?? "NumPy"],
   ]);
-  return [warnings(model.warnings), model.kind === "perceptron" && (await lossCard(model)), card("Training", null, summary), card("Settings", "With every default filled in.", facts([...settingsOf(model)]))];
+  return [
+    warnings(model.warnings),
+    model.kind === "perceptron" && (await lossCard(model)),
+    card("Training", null, summary),
+    card("Settings", "With every default filled in.", facts([...settingsOf(model)])),
+  ];
 }
 
 async function lossCard(model) {
   const { training, validation } = await get(`/models/${refOf(model)}/loss`);
-  const curve = (name, y, line) => ({ name, x0: 1, y, mode: "lines+markers", marker: { size: 4 }, line, hovertemplate: "%{y:.4f}" });
-  const curves = [curve("Training rows", training, { color: colour("muted"), dash: "dot" }), curve("Held-back rows", validation, { color: colour("accent") })];
-  const layout = { showlegend: true, hovermode: "x unified", xaxis: { title: "Epoch", dtick: Math.ceil(training.length / 8) }, yaxis: { title: "Cross-entropy" } };
-  return card("Loss curve", "Once only the training rows improve, the network is learning noise, and training stops.", chart("Loss by epoch", curves, layout));
+  const curve = (name, y, line) => ({
+    name,
+    x0: 1,
+    y,
+    mode: "lines+markers",
+    marker: { size: 4 },
+    line,
+    hovertemplate: "%{y:.4f}",
+  });
+  const curves = [
+    curve("Training rows", training, { color: colour("muted"), dash: "dot" }),
+    curve("Held-back rows", validation, { color: colour("accent") }),
+  ];
+  const layout = {
+    showlegend: true,
+    hovermode: "x unified",
+    xaxis: { title: "Epoch", dtick: Math.ceil(training.length / 8) },
+    yaxis: { title: "Cross-entropy" },
+  };
+  return card(
+    "Loss curve",
+    "Once only the training rows improve, the network is learning noise, and training stops.",
+    chart("Loss by epoch", curves, layout),
+  );
 }

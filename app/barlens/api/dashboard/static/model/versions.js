@@ -12,27 +12,58 @@ import { settingsOf } from "./training.js";
 export async function versionsTab({ name }) {
   const versions = (await get(`/models/${name}/versions`)).reverse();
   const rows = versions.map((version) => [
-    [el("a", { href: `#/models/${refOf(version)}` }, `Version ${version.version}`), el("small", {}, localTime(version.created_at))],
-    version.active ? badge("Active", "good") : row(action("Activate", () => activate(version)), action("Delete", () => remove(version), "danger")),
-    version.report ? [counted(version.report.rows, "row"), el("small", {}, period(version.report.from, version.report.to))] : NO_VALUE,
+    [
+      el("a", { href: `#/models/${refOf(version)}` }, `Version ${version.version}`),
+      el("small", {}, localTime(version.created_at)),
+    ],
+    version.active
+      ? badge("Active", "good")
+      : row(
+          action("Activate", () => activate(version)),
+          action("Delete", () => remove(version), "danger"),
+        ),
+    version.report
+      ? [
+          counted(version.report.rows, "row"),
+          el("small", {}, period(version.report.from, version.report.to)),
+        ]
+      : NO_VALUE,
     ...scoreCells(version.report),
   ]);
-  const about = "Scores compare fairly only where the labels and the scored period are the same. Picking the best of many tries flatters its score.";
+  const about =
+    "Scores compare fairly only where the labels and the scored period are the same. Picking the best of many tries flatters its score.";
   return [
-    card("Versions", about, records(["Version", "State", "Scored on", ...SCORE_HEADERS], rows, 4), row(action("Delete the model", () => removeAll(name, versions.length), "danger"))),
+    card(
+      "Versions",
+      about,
+      records(["Version", "State", "Scored on", ...SCORE_HEADERS], rows, 4),
+      row(action("Delete the model", () => removeAll(name, versions.length), "danger")),
+    ),
     versions.length > 1 && differencesCard(versions),
   ];
 }
 
 function differencesCard(versions) {
   const settings = versions.map((version) => {
-    const data = [["dataset", version.data.dataset], ["period", period(version.trained_from, version.trained_until)], ["rows", count(version.training.rows)], ["features", version.features.length]];
+    const data = [
+      ["dataset", version.data.dataset],
+      ["period", period(version.trained_from, version.trained_until)],
+      ["rows", count(version.training.rows)],
+      ["features", version.features.length],
+    ];
     return new Map([...data, ...settingsOf(version)]);
   });
   const names = new Set(settings.flatMap((each) => [...each.keys()]));
-  const rows = [...names].map((name) => [name, ...settings.map((each) => each.get(name) ?? NO_VALUE)]).filter(([, ...values]) => new Set(values).size > 1);
-  if (!rows.length) return card("What differs", "Nothing: these versions have the same settings and period.");
-  return card("What differs", null, table(["Setting", ...versions.map(({ version }) => `Version ${version}`)], rows));
+  const rows = [...names]
+    .map((name) => [name, ...settings.map((each) => each.get(name) ?? NO_VALUE)])
+    .filter(([, ...values]) => new Set(values).size > 1);
+  if (!rows.length)
+    return card("What differs", "Nothing: these versions have the same settings and period.");
+  return card(
+    "What differs",
+    null,
+    table(["Setting", ...versions.map(({ version }) => `Version ${version}`)], rows),
+  );
 }
 
 /** For a new version that is to be activated: clients may be trading on the present one. */
@@ -45,20 +76,35 @@ export async function mayReplaceActive(name) {
 
 export async function activate({ name, version }) {
   const consequence = `Clients that ask for ${name} get this version's answers from now on.`;
-  if (!(await confirmed(`Activate version ${version}?`, consequence, "Activate", "primary"))) return;
+  if (!(await confirmed(`Activate version ${version}?`, consequence, "Activate", "primary")))
+    return;
   await send("POST", `/models/${name}/activate`, { version });
   showAgain();
 }
 
 async function remove(model) {
-  if (!(await confirmed(`Delete version ${model.version}?`, `Clients that ask for ${refOf(model)} will get an error. This cannot be undone.`, "Delete"))) return;
+  if (
+    !(await confirmed(
+      `Delete version ${model.version}?`,
+      `Clients that ask for ${refOf(model)} will get an error. This cannot be undone.`,
+      "Delete",
+    ))
+  )
+    return;
   await send("DELETE", `/models/${refOf(model)}`);
   const remains = (await get("/models")).some(({ name }) => name === model.name);
   go(remains ? `#/models/${model.name}/versions` : "#/");
 }
 
 async function removeAll(name, versions) {
-  if (!(await confirmed(`Delete ${name}?`, `Its ${counted(versions, "version")} will be lost, and clients that ask for it will get an error.`, "Delete"))) return;
+  if (
+    !(await confirmed(
+      `Delete ${name}?`,
+      `Its ${counted(versions, "version")} will be lost, and clients that ask for it will get an error.`,
+      "Delete",
+    ))
+  )
+    return;
   await send("DELETE", `/models/${name}`);
   go("#/");
 }

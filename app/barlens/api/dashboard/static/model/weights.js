@@ -19,7 +19,9 @@ export async function weightsTab(model) {
   const lengths = [FIRST_SHOWN, most].map((length) => [length, `The heaviest ${count(length)}`]);
   const about = [
     "The weights add up to 100.",
-    ranking.spread.some(Boolean) ? "Whiskers are one standard deviation over the subsamples." : "There is no spread, as only one sample was fitted.",
+    ranking.spread.some(Boolean)
+      ? "Whiskers are one standard deviation over the subsamples."
+      : "There is no spread, as only one sample was fitted.",
     model.select && `The model uses the heaviest ${model.select.top}.`,
   ];
   const ranked = card(
@@ -29,11 +31,16 @@ export async function weightsTab(model) {
     await picture.show(FIRST_SHOWN),
     muted(significanceWords(ranking)),
   );
-  return [model.kind === "frel" && warnings(model.warnings), ranked, model.recipe && lagCard(ranking, model.recipe)];
+  return [
+    model.kind === "frel" && warnings(model.warnings),
+    ranked,
+    model.recipe && lagCard(ranking, model.recipe),
+  ];
 }
 
 function significanceWords({ p_values }) {
-  if (!p_values) return "Significance was not tested, and even noise gets some weight. To test it, train again with 20 or more permutations.";
+  if (!p_values)
+    return "Significance was not tested, and even noise gets some weight. To test it, train again with 20 or more permutations.";
   const found = p_values.filter((p) => p < SIGNIFICANT).length;
   return `Solid bars with a star have p < ${SIGNIFICANT} in a permutation test: ${count(found)} of ${count(p_values.length)}. Hollow bars could be chance.`;
 }
@@ -50,20 +57,53 @@ function rankedChart({ names, weights, spread, p_values }, length, recipe) {
     type: "bar",
     orientation: "h",
     x: weights.slice(0, length),
-    error_x: { array: spread.slice(0, length), visible: spread.some(Boolean), color: colour("text"), thickness: 1, width: 3 },
-    marker: { color: shown.map((name, rank) => colour(!p_values || isSignificant(rank) ? "bar" : "surface")), line: { color: colour("bar"), width: 1 } },
+    error_x: {
+      array: spread.slice(0, length),
+      visible: spread.some(Boolean),
+      color: colour("text"),
+      thickness: 1,
+      width: 3,
+    },
+    marker: {
+      color: shown.map((name, rank) =>
+        colour(!p_values || isSignificant(rank) ? "bar" : "surface"),
+      ),
+      line: { color: colour("bar"), width: 1 },
+    },
     hovertext,
     hoverinfo: "text",
   };
   const yaxis = namesAxis(words);
-  yaxis.ticktext = yaxis.ticktext.map((label, rank) => (isSignificant(rank) ? `★ ${label}` : label));
-  const layout = { height: 60 + 24 * shown.length, bargap: 0.3, xaxis: { title: "Weight", rangemode: "nonnegative" }, yaxis };
-  return chart(`Weights, heaviest first: ${words.slice(0, FIRST_SHOWN).join(", ")}`, [bars], layout);
+  yaxis.ticktext = yaxis.ticktext.map((label, rank) =>
+    isSignificant(rank) ? `★ ${label}` : label,
+  );
+  const layout = {
+    height: 60 + 24 * shown.length,
+    bargap: 0.3,
+    xaxis: { title: "Weight", rangemode: "nonnegative" },
+    yaxis,
+  };
+  return chart(
+    `Weights, heaviest first: ${words.slice(0, FIRST_SHOWN).join(", ")}`,
+    [bars],
+    layout,
+  );
 }
 
 function lagCard({ names, weights }, recipe) {
   const byName = new Map(names.map((name, rank) => [name, weights[rank]]));
-  const look = { zmin: 0, colorscale: [[0, colour("grid")], [0.25, colour("bar")], [1, colour("accent")]] };
+  const look = {
+    zmin: 0,
+    colorscale: [
+      [0, colour("grid")],
+      [0.25, colour("bar")],
+      [1, colour("accent")],
+    ],
+  };
   const about = `Where in the window the weight lies.${recipe.relative ? " Lower low and higher high have no lag, so they are only in the ranking." : ""}`;
-  return card("Weight by feature and lag", about, lagMap("Weight by feature and lag", byName, recipe, look));
+  return card(
+    "Weight by feature and lag",
+    about,
+    lagMap("Weight by feature and lag", byName, recipe, look),
+  );
 }

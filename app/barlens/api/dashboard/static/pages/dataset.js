@@ -5,7 +5,16 @@ import { barsAxis, candles, chart } from "../parts/charts.js";
 import { confirmed } from "../parts/dialogs.js";
 import { el } from "../parts/dom.js";
 import { field, select } from "../parts/forms.js";
-import { action, card, facts, heading, linkButton, panel, row, warnings } from "../parts/widgets.js";
+import {
+  action,
+  card,
+  facts,
+  heading,
+  linkButton,
+  panel,
+  row,
+  warnings,
+} from "../parts/widgets.js";
 import { barTime, count, counted, spacing } from "../parts/words.js";
 import { go } from "../routes.js";
 
@@ -28,11 +37,23 @@ export async function datasetPage({ name }) {
     ["Last close", dataset.last_close],
   ]);
   return [
-    heading(name, isBars ? "Price bars" : "A table. Its labels are chosen when you train.", actions),
+    heading(
+      name,
+      isBars ? "Price bars" : "A table. Its labels are chosen when you train.",
+      actions,
+    ),
     warnings(dataset.warnings),
     card(null, null, summary),
     isBars && (await newestBars(name)),
-    card(counted(dataset.columns.length, "numeric column"), null, el("ul", { class: "chips" }, dataset.columns.map((column) => el("li", {}, column)))),
+    card(
+      counted(dataset.columns.length, "numeric column"),
+      null,
+      el(
+        "ul",
+        { class: "chips" },
+        dataset.columns.map((column) => el("li", {}, column)),
+      ),
+    ),
   ];
 }
 
@@ -40,11 +61,27 @@ async function newestBars(name) {
   const prices = panel(async (limit) => {
     const { time, ...bars } = await get(`/datasets/${name}/bars?limit=${limit}`);
     const labels = time.map(barTime);
-    const text = labels.map((label, bar) => [label, ...Object.keys(bars).map((price) => `${price} ${bars[price][bar]}`)].join("<br>"));
-    return chart(`The newest ${time.length} bars`, [candles(bars, text)], { height: 380, xaxis: barsAxis(labels), yaxis: { exponentformat: "none" } });
+    const text = labels.map((label, bar) =>
+      [label, ...Object.keys(bars).map((price) => `${price} ${bars[price][bar]}`)].join("<br>"),
+    );
+    return chart(`The newest ${time.length} bars`, [candles(bars, text)], {
+      height: 380,
+      xaxis: barsAxis(labels),
+      yaxis: { exponentformat: "none" },
+    });
   });
-  const length = select(null, LENGTHS.map((bars) => [bars, counted(bars, "bar")]), LENGTHS[0], prices.show);
-  return card("Newest bars", "Hollow bars closed higher, and filled bars lower.", row(field("Show", length)), await prices.show(LENGTHS[0]));
+  const length = select(
+    null,
+    LENGTHS.map((bars) => [bars, counted(bars, "bar")]),
+    LENGTHS[0],
+    prices.show,
+  );
+  return card(
+    "Newest bars",
+    "Hollow bars closed higher, and filled bars lower.",
+    row(field("Show", length)),
+    await prices.show(LENGTHS[0]),
+  );
 }
 
 async function remove({ name, rows }) {

@@ -11,10 +11,19 @@ import { FORMATS } from "./upload.js";
 export async function homePage() {
   const [datasets, models] = await Promise.all([get("/datasets"), get("/models")]);
   const importing = linkButton("Import a model", "#/import");
-  if (!datasets.length && !models.length) return [heading("Start with your bars", "Nothing is stored yet.", importing), firstSteps()];
+  if (!datasets.length && !models.length)
+    return [heading("Start with your bars", "Nothing is stored yet.", importing), firstSteps()];
   return [
-    heading("Overview", null, importing, linkButton("Upload data", "#/upload"), linkButton("Train", "#/train", "primary")),
-    models.length ? modelList(models) : card("Models", "None yet. The defaults are a good place to start."),
+    heading(
+      "Overview",
+      null,
+      importing,
+      linkButton("Upload data", "#/upload"),
+      linkButton("Train", "#/train", "primary"),
+    ),
+    models.length
+      ? modelList(models)
+      : card("Models", "None yet. The defaults are a good place to start."),
     datasets.length ? datasetList(datasets) : card("Datasets", null, dropZone(FORMATS, offerFile)),
   ];
 }
@@ -23,11 +32,24 @@ function firstSteps() {
   return [
     dropZone(FORMATS, offerFile),
     columns(
-      card("1. Upload", "Export bars from your terminal, broker or exchange, and drop the file in as it is. A table of your own features works too."),
-      card("2. Train", "Pick a kind of model. The newest rows are held back, to see whether it beats a naive forecast."),
-      card("3. Ask", "Copy a curl line, or call the service from MetaTrader or Python as each bar closes."),
+      card(
+        "1. Upload",
+        "Export bars from your terminal, broker or exchange, and drop the file in as it is. A table of your own features works too.",
+      ),
+      card(
+        "2. Train",
+        "Pick a kind of model. The newest rows are held back, to see whether it beats a naive forecast.",
+      ),
+      card(
+        "3. Ask",
+        "Copy a curl line, or call the service from MetaTrader or Python as each bar closes.",
+      ),
     ),
-    muted("No file at hand? ", el("code", {}, "barlens serve --demo"), " adds synthetic bars and a model of each kind."),
+    muted(
+      "No file at hand? ",
+      el("code", {}, "barlens serve --demo"),
+      " adds synthetic bars and a model of each kind.",
+    ),
   ];
 }
 
@@ -38,7 +60,8 @@ function modelList(models) {
     labelWords(model),
     ...scoreCells(model.report),
   ]);
-  const about = "Each model's active version, scored on rows that it had not seen. Skill is not profit, and returns are before costs.";
+  const about =
+    "Each model's active version, scored on rows that it had not seen. Skill is not profit, and returns are before costs.";
   return card("Models", about, records(["Model", "Kind", "Labels", ...SCORE_HEADERS], rows, 4));
 }
 

@@ -9,10 +9,28 @@ import { go, refOf } from "../routes.js";
 
 export function importPage() {
   const name = nameInput();
-  const zone = dropZone("A .barlens file, as Export saves it", (file) => suggestName(name, file.name.replace(/-\d+(?=\.barlens$)/, "")));
-  const activate = field("Activate", select("activate", [[true, "At once"], [false, "Not yet"]]));
-  const content = [zone, card(null, null, fields(field("Name", name, "A name that exists gets a new version."), activate))];
-  return [heading("Import a model"), form(content, "Import", (request) => importModel(chosenFile(zone), request))];
+  const zone = dropZone("A .barlens file, as Export saves it", (file) =>
+    suggestName(name, file.name.replace(/-\d+(?=\.barlens$)/, "")),
+  );
+  const activate = field(
+    "Activate",
+    select("activate", [
+      [true, "At once"],
+      [false, "Not yet"],
+    ]),
+  );
+  const content = [
+    zone,
+    card(
+      null,
+      null,
+      fields(field("Name", name, "A name that exists gets a new version."), activate),
+    ),
+  ];
+  return [
+    heading("Import a model"),
+    form(content, "Import", (request) => importModel(chosenFile(zone), request)),
+  ];
 }
 
 async function importModel(file, { name, activate }) {

@@ -37,15 +37,37 @@ export async function modelPage({ name: ref = "", tab, query }) {
   const model = await findModel(ref);
   const tabs = tabsOf(model);
   const shown = tabs.has(tab) ? tab : [...tabs.keys()][0];
-  const links = [...tabs.keys()].map((each) => el("a", { href: `#/models/${ref}/${each}`, "aria-current": each === shown && "page" }, capitalised(each)));
-  const about = [KINDS[model.kind].name, `version ${model.version}`, model.data.dataset && `trained on ${model.data.dataset}`, model.data.symbol, `labels: ${labelWords(model)}`];
+  const links = [...tabs.keys()].map((each) =>
+    el(
+      "a",
+      { href: `#/models/${ref}/${each}`, "aria-current": each === shown && "page" },
+      capitalised(each),
+    ),
+  );
+  const about = [
+    KINDS[model.kind].name,
+    `version ${model.version}`,
+    model.data.dataset && `trained on ${model.data.dataset}`,
+    model.data.symbol,
+    `labels: ${labelWords(model)}`,
+  ];
   const actions = [
-    action("Export", () => download(`/models/${refOf(model)}/export`, `${model.name}-${model.version}.barlens`)),
+    action("Export", () =>
+      download(`/models/${refOf(model)}/export`, `${model.name}-${model.version}.barlens`),
+    ),
     linkButton("Train again", `#/train?model=${refOf(model)}`),
     !model.active && action("Activate", () => activate(model), "primary"),
   ];
   return [
-    heading(model.name, [model.active ? badge("Active", "good") : badge("Not active"), " ", about.filter(Boolean).join(" · ")], actions),
+    heading(
+      model.name,
+      [
+        model.active ? badge("Active", "good") : badge("Not active"),
+        " ",
+        about.filter(Boolean).join(" · "),
+      ],
+      actions,
+    ),
     el("nav", { class: "tabs", "aria-label": "Views of the model" }, links),
     await panel(tabs.get(shown)).show(model, query),
   ];

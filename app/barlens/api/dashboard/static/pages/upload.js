@@ -14,14 +14,27 @@ export const FORMATS = "CSV, JSON, Parquet or Feather, plain or zipped";
 
 export async function uploadPage({ query }) {
   const [schema, datasets] = await Promise.all([loadSchema(), get("/datasets")]);
-  const options = schema.paths["/datasets/{name}"].put.parameters.filter(({ name }) => name !== "name" && name !== "symbol");
+  const options = schema.paths["/datasets/{name}"].put.parameters.filter(
+    ({ name }) => name !== "name" && name !== "symbol",
+  );
   const reading = fields(options.map((option) => schemaField(option.name, option.schema)));
   const name = nameInput(query.get("name"));
   const ifTaken = el("div");
   const offerAdding = () => {
-    const choices = [[false, "Replace its rows"], [true, "Add to its rows"]];
+    const choices = [
+      [false, "Replace its rows"],
+      [true, "Add to its rows"],
+    ];
     const isTaken = datasets.some((dataset) => dataset.name === name.value);
-    fill(ifTaken, isTaken && field("This name exists", select("adds", choices, query.has("add")), "Added bars merge by time, and the file's values win."));
+    fill(
+      ifTaken,
+      isTaken &&
+        field(
+          "This name exists",
+          select("adds", choices, query.has("add")),
+          "Added bars merge by time, and the file's values win.",
+        ),
+    );
   };
   name.oninput = offerAdding;
   const zone = dropZone(FORMATS, (file) => {
@@ -30,7 +43,11 @@ export async function uploadPage({ query }) {
   });
   offerAdding();
 
-  const symbol = field("Symbol (optional)", el("input", { name: "symbol", maxlength: 64 }), "Models then refuse another symbol's data.");
+  const symbol = field(
+    "Symbol (optional)",
+    el("input", { name: "symbol", maxlength: 64 }),
+    "Models then refuse another symbol's data.",
+  );
   const content = [
     zone,
     card(null, null, fields(field("Name", name), symbol, ifTaken)),
@@ -41,7 +58,13 @@ export async function uploadPage({ query }) {
       pointAtOption(reading, error.message);
       throw error;
     });
-  return [heading("Upload data", "Bars as your platform exports them, or a table of your own features and labels."), form(content, "Upload", submit)];
+  return [
+    heading(
+      "Upload data",
+      "Bars as your platform exports them, or a table of your own features and labels.",
+    ),
+    form(content, "Upload", submit),
+  ];
 }
 
 async function upload(file, { name, adds, ...options }) {
@@ -61,7 +84,9 @@ async function upload(file, { name, adds, ...options }) {
 function pointAtOption(reading, refusal) {
   const controls = [...reading.querySelectorAll("[name]")];
   for (const control of controls) control.ariaInvalid = null;
-  const named = [...refusal.matchAll(/(\w+)=/g)].map(([, name]) => controls.find((control) => control.name === name));
+  const named = [...refusal.matchAll(/(\w+)=/g)].map(([, name]) =>
+    controls.find((control) => control.name === name),
+  );
   const control = named.find(Boolean);
   if (!control) return;
   reveal(control);

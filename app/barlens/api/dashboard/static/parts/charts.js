@@ -7,42 +7,66 @@ const CONFIG = { displayModeBar: false, showTips: false };
 const LONGEST_LABEL = 25;
 let loading;
 
-export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+export const colour = (name) =>
+  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 /** Plotly reads tags in any text. Users' text goes through this, and never into a template. */
-export const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+export const plain = (text) =>
+  text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 /** Each side has a shape as well as a colour. */
-export const sideMarker = (side, size = 9) => ({ color: colour(side), size, symbol: side === "buy" ? "triangle-up" : "triangle-down" });
+export const sideMarker = (side, size = 9) => ({
+  color: colour(side),
+  size,
+  symbol: side === "buy" ? "triangle-up" : "triangle-down",
+});
 
 /** An axis of names from the top down, at positions 0, 1, 2…: as categories, "2024" would be a number. */
 export function namesAxis(names) {
   const ticktext = names.map((name) => plain(shortened(name)));
-  return { tickvals: [...names.keys()], ticktext, range: [names.length - 0.5, -0.5], showgrid: false };
+  return {
+    tickvals: [...names.keys()],
+    ticktext,
+    range: [names.length - 0.5, -0.5],
+    showgrid: false,
+  };
 }
 
 /** The middle goes, since long names often differ only at the end. */
 function shortened(name) {
   const [letters, kept] = [[...name], Math.floor(LONGEST_LABEL / 2)];
-  return letters.length > LONGEST_LABEL ? [...letters.slice(0, kept), "…", ...letters.slice(-kept)].join("") : name;
+  return letters.length > LONGEST_LABEL
+    ? [...letters.slice(0, kept), "…", ...letters.slice(-kept)].join("")
+    : name;
 }
 
 /** One step a bar, so that weekends leave no holes. */
 export function barsAxis(labels) {
   const tickvals = [0.12, 0.5, 0.88].map((share) => Math.floor(share * labels.length));
   const ticktext = tickvals.map((bar) => labels[bar].replace(" ", "<br>"));
-  return { tickvals, ticktext, tickangle: 0, range: [-1, labels.length], showgrid: false, rangeslider: { visible: false } };
+  return {
+    tickvals,
+    ticktext,
+    tickangle: 0,
+    range: [-1, labels.length],
+    showgrid: false,
+    rangeslider: { visible: false },
+  };
 }
 
 export function candles(prices, text) {
   const look = (side, fillcolor) => ({ line: { color: colour(side), width: 1 }, fillcolor });
-  const looks = { increasing: look("buy", colour("surface")), decreasing: look("sell", colour("sell")) };
+  const looks = {
+    increasing: look("buy", colour("surface")),
+    decreasing: look("sell", colour("sell")),
+  };
   return { type: "candlestick", ...prices, ...looks, text, hoverinfo: "text" };
 }
 
 /** Error bars from [low, high] pairs, any of which may be null. */
 export function whiskers(values, intervals, color) {
-  const reach = (end) => intervals.map((interval, place) => interval && Math.abs(interval[end] - values[place]));
+  const reach = (end) =>
+    intervals.map((interval, place) => interval && Math.abs(interval[end] - values[place]));
   return { array: reach(1), arrayminus: reach(0), color, thickness: 1.25, width: 3 };
 }
 
@@ -78,7 +102,12 @@ function themed({ xaxis, yaxis, yaxis2, ...layout }) {
     dragmode: false,
     showlegend: false,
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-    hoverlabel: { bgcolor: colour("surface"), bordercolor: colour("border"), font: { color: colour("text") }, align: "left" },
+    hoverlabel: {
+      bgcolor: colour("surface"),
+      bordercolor: colour("border"),
+      font: { color: colour("text") },
+      align: "left",
+    },
     xaxis: axis(xaxis),
     yaxis: axis(yaxis),
     ...(yaxis2 && { yaxis2: axis(yaxis2) }),
@@ -89,7 +118,9 @@ function themed({ xaxis, yaxis, yaxis2, ...layout }) {
 class Chart extends HTMLElement {
   #plot = el("div");
   #width = 0;
-  #resizes = new ResizeObserver(() => this.#draw().catch((error) => fill(this, errorNotice(error))));
+  #resizes = new ResizeObserver(() =>
+    this.#draw().catch((error) => fill(this, errorNotice(error))),
+  );
 
   connectedCallback() {
     fill(this, this.#plot);

@@ -13,7 +13,10 @@ export function offerFile(file) {
 }
 
 export function acceptDrops() {
-  addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+  addEventListener(
+    "dragover",
+    (event) => event.dataTransfer.types.includes("Files") && event.preventDefault(),
+  );
   addEventListener("drop", (event) => {
     const [file] = event.dataTransfer.files;
     if (!file) return;
@@ -26,7 +29,10 @@ export function acceptDrops() {
 
 /** The chosen file is its `file`. */
 export function dropZone(hint, onFile) {
-  const input = el("input", { type: "file", onchange: () => input.files[0] && zone.take(input.files[0]) });
+  const input = el("input", {
+    type: "file",
+    onchange: () => input.files[0] && zone.take(input.files[0]),
+  });
   const title = el("strong", {}, "Drop a file here, or choose one");
   const detail = el("small", {}, hint);
   const zone = el("label", { class: "drop" }, input, title, detail);

@@ -13,11 +13,19 @@ export function field(label, control, hint) {
 }
 
 export const fields = (...content) => el("div", { class: "fields" }, content);
-export const section = (title, ...content) => el("details", { class: "card" }, el("summary", {}, title), el("div", { class: "stack" }, content));
+export const section = (title, ...content) =>
+  el(
+    "details",
+    { class: "card" },
+    el("summary", {}, title),
+    el("div", { class: "stack" }, content),
+  );
 
 /** Takes [value, text] pairs. A value can be anything that JSON holds, or undefined for none. */
 export function select(name, choices, chosen, onchange) {
-  const options = choices.map(([value, text]) => el("option", { value: JSON.stringify(value) ?? "", selected: value === chosen }, text));
+  const options = choices.map(([value, text]) =>
+    el("option", { value: JSON.stringify(value) ?? "", selected: value === chosen }, text),
+  );
   const control = el("select", { name }, options);
   if (onchange) control.onchange = () => onchange(valueOf(control));
   return control;
@@ -25,7 +33,15 @@ export function select(name, choices, chosen, onchange) {
 
 export function nameInput(value) {
   const title = "Letters, digits, dots, dashes and underscores, starting with a letter or a digit";
-  return el("input", { name: "name", value, required: true, pattern: String.raw`[A-Za-z0-9][\w.\-]{0,99}`, title, autocapitalize: "off", spellcheck: "false" });
+  return el("input", {
+    name: "name",
+    value,
+    required: true,
+    pattern: String.raw`[A-Za-z0-9][\w.\-]{0,99}`,
+    title,
+    autocapitalize: "off",
+    spellcheck: "false",
+  });
 }
 
 /** Undefined for an empty control, which leaves the choice to the service. */

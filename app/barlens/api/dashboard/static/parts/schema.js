@@ -21,7 +21,9 @@ export function componentFields(component, group, values) {
     .filter(([, property]) => !("const" in property))
     .sort(([first], [second]) => required.includes(second) - required.includes(first))
     .map(([name, property]) => {
-      const shown = DEFAULTS_VARY.includes(component) ? { ...property, default: undefined } : property;
+      const shown = DEFAULTS_VARY.includes(component)
+        ? { ...property, default: undefined }
+        : property;
       return schemaField(`${group}.${name}`, shown, values?.[name], required.includes(name));
     });
 }
@@ -29,7 +31,11 @@ export function componentFields(component, group, values) {
 export function schemaField(path, property, value, required) {
   const name = path.split(".").at(-1).replaceAll("_", " ");
   const label = capitalised(name.replace(/\b(rsi|cci|atr|macd)\b/, (short) => short.toUpperCase()));
-  return field(label, control(path, property.anyOf?.[0] ?? property, value, required), property.description);
+  return field(
+    label,
+    control(path, property.anyOf?.[0] ?? property, value, required),
+    property.description,
+  );
 }
 
 function written(value) {
@@ -37,15 +43,38 @@ function written(value) {
   return [value].flat().join(", ");
 }
 
-function control(name, { type, enum: words, default: usual, minimum, maximum, minItems }, value, required) {
+function control(
+  name,
+  { type, enum: words, default: usual, minimum, maximum, minItems },
+  value,
+  required,
+) {
   const unset = usual === undefined ? "Default" : `Default: ${written(usual)}`;
   const choices = type === "boolean" ? [true, false] : words;
-  if (choices) return select(name, [[undefined, unset], ...choices.map((choice) => [choice, written(choice)])], value);
+  if (choices)
+    return select(
+      name,
+      [[undefined, unset], ...choices.map((choice) => [choice, written(choice)])],
+      value,
+    );
   const common = { name, required, placeholder: required ? null : unset };
   if (type === "string") return el("input", { ...common, value });
   if (type === "array") {
     const pattern = String.raw`\s*\d+([,\s]+\d+){${minItems - 1}}\s*`;
-    return el("input", { ...common, value: value?.join(", "), pattern, title: `${minItems} whole numbers, with commas between`, "data-numbers": true });
+    return el("input", {
+      ...common,
+      value: value?.join(", "),
+      pattern,
+      title: `${minItems} whole numbers, with commas between`,
+      "data-numbers": true,
+    });
   }
-  return el("input", { ...common, value, type: "number", min: minimum, max: maximum, step: type === "integer" ? 1 : "any" });
+  return el("input", {
+    ...common,
+    value,
+    type: "number",
+    min: minimum,
+    max: maximum,
+    step: type === "integer" ? 1 : "any",
+  });
 }
