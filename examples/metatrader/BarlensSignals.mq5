@@ -1,0 +1,54 @@
+#property description "Shows barlens' signal for each closed bar. Places no orders."
+#property description "Allow the service's URL in Tools > Options > Expert Advisors."
+
+#include "Barlens.mqh"
+
+input int    InpMaxAgeMinutes = 0;     // Drop a signal this long after its bar closed (0: keep)
+
+input group "Live"
+input string InpUrl = "http://127.0.0.1:8000";  // Service
+input string InpKey = "";              // Read key, if the service has keys
+input string InpModel = "eurusd";      // Model, as name or name@version
+input string InpSymbol = "";           // Symbol that the model must be for (optional)
+input double InpThreshold = 0.5;       // Probability that makes a signal
+input int    InpBars = 700;            // Closed bars to send
+
+input group "Strategy Tester"
+input string InpFile = "signals.csv";  // Signals file in the common Files folder
+input int    InpShiftMinutes = 0;      // Broker's clock minus the file's, in minutes
+input bool   InpInSample = false;      // Also replay training bars (looks ahead)
+
+BarlensLive   g_live;
+BarlensReplay g_replay;
+datetime      g_handled_bar = 0;
+
+// Called at most once a bar. Your own trading goes here.
+void OnSignal(const BarlensSignal &signal)
+{
+   string side = signal.side > 0 ? "buy" : (signal.side < 0 ? "sell" : "none");
+   Print("signal=", side, " buy=", signal.buy, " sell=", signal.sell,
+         " unfamiliar=", signal.unfamiliar, " bar=", signal.time);
+}
+
+bool IsInTester() { return MQLInfoInteger(MQL_TESTER) != 0; }
+
+int OnInit()
+{
+   // The Strategy Tester does not allow WebRequest.
+   if(IsInTester())
+      return g_replay.Load(InpFile, InpShiftMinutes, InpInSample) ? INIT_SUCCEEDED : INIT_FAILED;
+   g_live.Init(InpUrl, InpKey, InpModel, InpSymbol, InpThreshold, InpBars);
+   return INIT_SUCCEEDED;
+}
+
+void OnTick()
+{
+   if(iTime(_Symbol, _Period, 1) <= g_handled_bar)
+      return;
+   BarlensSignal signal;
+   if(!(IsInTester() ? g_replay.Get(signal) : g_live.Get(signal)))
+      return;
+   g_handled_bar = signal.time;
+   if(InpMaxAgeMinutes == 0 || TimeCurrent() <= signal.usable_from + 60 * InpMaxAgeMinutes)
+      OnSignal(signal);
+}

@@ -1,0 +1,264 @@
+"""The MQL5 example's own source, run against a real service."""
+
+import csv
+import json
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import pairwise
+
+import httpx
+import numpy as np
+import pytest
+
+from tests.support.metatrader import Signal, Terminal, compile_expert, seconds
+from tests.support.service import READ_KEY, ok
+
+HOUR = 3600
+# Bars of `walk`, after the models' training period.
+MONDAY = 1440
+FRIDAY = MONDAY - 1
+
+
+@pytest.fixture(scope="module")
+def expert(tmp_path_factory):
+    return compile_expert(tmp_path_factory.mktemp("expert"))
+
+
+@pytest.fixture(scope="module")
+def opens(walk):
+    return seconds(walk.time)
+
+
+@pytest.fixture
+def terminal(expert, tmp_path, walk, service):
+    with ExitStack() as stack:
+
+        def start(bars=walk, **settings):
+            settings = {"InpUrl": service.url, "InpModel": "perceptron"} | settings
+            return stack.enter_context(closing(Terminal(expert, tmp_path, bars, **settings)))
+
+        yield start
+
+
+@pytest.fixture
+def replay(terminal, tmp_path):
+    def start(text, **settings):
+        (tmp_path / "signals.csv").write_bytes(text.encode())
+        return terminal(tester=1, **settings)
+
+    return start
+
+
+def download(service, **query):
+    query = {"model": "perceptron", "dataset": "walk", "format": "csv"} | query
+    return service.http.get("/probability", params=query).raise_for_status().text
+
+
+@pytest.fixture(scope="module")
+def downloaded(service):
+    return download(service)
+
+
+def rows_of(text):
+    return list(csv.DictReader(text.splitlines()))
+
+
+def assert_same(signals, expected, tolerance=1e-15):
+    assert len(signals) == len(expected) > 0
+    for signal, other in zip(signals, expected, strict=True):
+        buy, sell = (pytest.approx(value, abs=tolerance) for value in (other.buy, other.sell))
+        assert signal == replace(other, buy=buy, sell=sell)
+
+
+def at_the_next_open(rows, opens):
+    """What acting on each row at the first tick after its bar gives."""
+    by_bar = {seconds(row["time"]): row for row in rows}
+    return [
+        Signal(
+            tick,
+            bar,
+            row["signal"],
+            float(row["buy"]),
+            float(row["sell"]),
+            row["unfamiliar"] == "true",
+        )
+        for bar, tick in pairwise(opens)
+        if (row := by_bar.get(bar))
+    ]
+
+
+def test_the_request_holds_the_closed_bars_and_nothing_else(terminal, service, walk, opens):
+    live = terminal(InpUrl=f"{service.url}/", InpBars=220, InpSymbol="WALK").tick(opens[MONDAY])
+
+    [request] = live.requests
+    closed = walk.take(slice(MONDAY - 220, MONDAY))
+    prices = np.column_stack([closed.columns[name] for name in ("open", "high", "low", "close")])
+    bars = ",".join(
+        '["{:%Y.%m.%d %H:%M}",{:.5f},{:.5f},{:.5f},{:.5f}]'.format(time, *row)
+        for time, row in zip(closed.time.tolist(), prices, strict=True)
+    )
+    fields = '"model":"perceptron","threshold":0.50000000,"symbol":"WALK"'
+    assert request.body == f'{{{fields},"bars":[{bars}]}}'.encode()
+    assert (request.method, request.url) == ("POST", f"{service.url}/probability?format=csv")
+    assert request.headers == "Content-Type: application/json\r\n"
+    reply = service.ask("probability", **json.loads(request.body))
+    values = (reply[name] for name in ("signal", "buy", "sell", "unfamiliar"))
+    assert_same(live.signals, [Signal(opens[MONDAY], opens[FRIDAY], *values)])
+
+
+@pytest.mark.parametrize("model", ["kmeans", "fptree", "perceptron"])
+def test_replayed_signals_equal_live_ones_tick_for_tick(terminal, replay, service, opens, model):
+    bars = opens[MONDAY - 20 : MONDAY + 20]
+    ticks = [opened + second for opened in bars for second in (0, 1, HOUR - 1)]
+
+    live = terminal(InpModel=model, InpThreshold=0.15).tick(*ticks)
+    tester = replay(download(service, model=model, threshold=0.15)).tick(*ticks)
+
+    assert [request.tick for request in live.requests] == bars
+    assert [signal.tick for signal in live.signals] == bars
+    assert {signal.side for signal in live.signals} >= {"buy", "sell"}
+    assert_same(tester.signals, live.signals, tolerance=1e-6)
+    assert (live.log, tester.requests) == ([], [])
+
+
+def test_the_read_key_is_enough(terminal, keyed_service, opens):
+    with_key = terminal(InpUrl=keyed_service.url, InpKey=READ_KEY).tick(opens[MONDAY])
+    without = terminal(InpUrl=keyed_service.url).tick(opens[MONDAY])
+
+    assert (len(with_key.signals), without.signals) == (1, [])
+    assert "HTTP 401 unauthorized {" in without.log[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "shown"),
+    [
+        ({"InpBars": 50}, "HTTP 422 too_few_bars {"),
+        ({"InpSymbol": 'Öl "B" \\ 1'}, "HTTP 422 wrong_symbol {"),
+        ({"InpModel": "frel"}, "HTTP 422 not_served {"),
+        ({"InpModel": "absent"}, "HTTP 404 "),
+    ],
+)
+def test_a_refusal_shows_its_code(terminal, opens, settings, shown):
+    live = terminal(**settings).tick(opens[MONDAY])
+
+    assert shown in live.log[0]
+    assert live.signals == []
+
+
+def test_retries_slow_down_until_the_service_is_back(terminal, service, opens):
+    live, start = terminal(), opens[MONDAY]
+    send, live.send = live.send, lambda request: None
+    live.tick(*range(start, start + 150))
+    live.send = send
+    live.tick(*range(start + 150, start + 300))
+
+    assert [request.tick - start for request in live.requests] == [0, 2, 6, 14, 30, 62, 122, 182]
+    assert [signal.tick - start for signal in live.signals] == [182]
+    assert "error 5201" in live.log[0]
+    assert f"allow {service.url} in Tools > Options > Expert Advisors" in live.log[0]
+
+    live.send = lambda request: None
+    live.tick(start + HOUR)
+    assert live.log[-1].endswith("Trying again in 2 s.")
+
+
+def test_retry_after_is_obeyed_and_an_error_needs_no_body(terminal, opens):
+    live, start = terminal(), opens[MONDAY]
+    headers = {"X-Error-Code": "overloaded", "Retry-After": "25"}
+    live.send = lambda request: httpx.Response(429, headers=headers)
+    live.tick(*range(start, start + 30))
+
+    assert [request.tick - start for request in live.requests] == [0, 25]
+    assert "HTTP 429 overloaded" in live.log[0]
+
+
+def test_only_a_reply_for_the_newest_closed_bar_is_a_signal(terminal, service, opens):
+    another_bar = download(service, latest=True)
+    for text in ("", "<html>\nSign in\n</html>", another_bar):
+        live = terminal()
+        live.send = lambda request, text=text: httpx.Response(200, text=text)
+        live.tick(opens[MONDAY])
+        assert live.signals == []
+        assert "not a signal" in live.log[0]
+
+
+def test_a_walk_forward_is_replayed_from_usable_from(replay, service, opens):
+    body = {"train": {"kind": "kmeans", "dataset": "walk"}, "folds": 2, "threshold": 0.15}
+    job = ok(service.http.post("/evaluations?wait=300", json=body), 200)
+    text = service.http.get(f"/jobs/{job['id']}/signals").text
+
+    tester = replay(text).tick(*(opened + second for opened in opens for second in (0, HOUR - 1)))
+
+    rows = rows_of(text)
+    assert_same(tester.signals, at_the_next_open(rows, opens))
+    usable_from = {seconds(row["time"]): seconds(row["usable_from"]) for row in rows}
+    assert all(signal.tick >= usable_from[signal.bar] for signal in tester.signals)
+    assert len(tester.log) == 1
+
+
+def test_a_signal_waits_for_usable_from_and_lapses_with_the_next_bar(replay, opens):
+    text = (
+        "signal,usable_from,sell,buy,time\r\n"
+        "buy,2020-01-06T01:00:00,0.25,0.75,2020-01-06T00:00:00\r\n"
+        "sell,2020-01-06T02:30:00,0.75,1e-7,2020-01-06T01:00:00\r\n"
+        "buy,2020-01-06T04:00:00,0.25,0.75,2020-01-06T02:00:00\r\n"
+    )
+    tester = replay(text).tick(*range(opens[0], opens[6], 60))
+
+    assert tester.signals == [
+        Signal(opens[1], opens[0], "buy", 0.75, 0.25, False),
+        Signal(opens[2] + HOUR // 2, opens[1], "sell", 1e-7, 0.75, False),
+    ]
+
+
+def test_bars_up_to_the_end_of_training_are_replayed_only_on_request(replay, downloaded, opens):
+    rows = rows_of(downloaded)
+    unseen = [row for row in rows if row["in_sample"] == "false"]
+    assert 0 < len(unseen) < len(rows) / 2
+    starting_before_training = downloaded.replace(",true,", ",false,", 30)
+
+    for text in (downloaded, starting_before_training):
+        assert_same(replay(text).tick(*opens).signals, at_the_next_open(unseen, opens))
+    everything = replay(downloaded, InpInSample=1).tick(*opens)
+    assert_same(everything.signals, at_the_next_open(rows, opens))
+
+
+def test_an_age_limit_drops_fridays_signal_on_monday(terminal, replay, downloaded, opens):
+    ticks = (opens[FRIDAY], opens[MONDAY], opens[MONDAY + 1] + 300, opens[MONDAY + 2] + 301)
+
+    for chart in (terminal(InpMaxAgeMinutes=5), replay(downloaded, InpMaxAgeMinutes=5)):
+        bars = [signal.bar for signal in chart.tick(*ticks).signals]
+        assert bars == [opens[FRIDAY - 1], opens[MONDAY]]
+
+
+@pytest.mark.parametrize("minutes", [120, -300])
+def test_another_clock_needs_its_shift(replay, downloaded, walk, opens, minutes):
+    broker = replace(walk, time=walk.time + np.timedelta64(minutes, "m"))
+    ticks = seconds(broker.time)
+
+    shifted = replay(downloaded, bars=broker, InpShiftMinutes=minutes).tick(*ticks)
+    unshifted = replay(downloaded, bars=broker).tick(*ticks)
+
+    expected = [
+        replace(signal, tick=signal.tick + 60 * minutes, bar=signal.bar + 60 * minutes)
+        for signal in replay(downloaded).tick(*opens).signals
+    ]
+    assert_same(shifted.signals, expected)
+    assert len(shifted.log) == 1
+    assert "set the shift" in unshifted.log[-1]
+
+
+def test_a_wrong_file_stops_the_test(terminal, replay, downloaded):
+    for tester, cause in (
+        (terminal(tester=1), "Cannot open signals.csv"),
+        (replay(downloaded, period_seconds=4 * HOUR), "another timeframe"),
+        (replay(downloaded, period_seconds=HOUR // 4), "another timeframe"),
+        (replay(downloaded[:-30]), f"Line {len(downloaded.splitlines())} of"),
+        (replay(downloaded.replace("usable_from", "closed")), "Line 2 of"),
+        (replay(downloaded.replace(":00:00", ":00")), "Line 2 of"),
+        (replay("\n".join(downloaded.splitlines()[:50])), "no signals after"),
+        (replay('{"code":"job_not_found"}'), "no signals"),
+        (replay(""), "no signals"),
+    ):
+        assert not tester.has_started
+        assert cause in tester.log[0]
