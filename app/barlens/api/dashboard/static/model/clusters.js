@@ -210,7 +210,8 @@ function featurePicture(values, scores, recipe) {
   };
   return [
     muted(
-      "The clustered features that set it apart the most. With standard scaling, 0 is the mean and 1 is a standard deviation.",
+      "The clustered features that set it apart the most. With standard scaling, 0 is the " +
+        "mean and 1 is a standard deviation.",
     ),
     chart("The cluster's centre", [bars], layout),
   ];

@@ -10,7 +10,9 @@ import { foldsCard, reportCards, SIDES, verdictCard } from "./report.js";
 
 const LENGTHS = [120, 250, 500];
 const FRACTAL_CAUTION =
-  "Skill at calling fractals is not profit: half of a fractal is known when its bar closes, so even a random walk scores well. Judge by the return after signals, less your costs.";
+  "Skill at calling fractals is not profit: half of a fractal is known when its bar " +
+  "closes, so even a random walk scores well. Judge by the return after signals, less " +
+  "your costs.";
 
 export async function forecastTab(model) {
   const { report } = model;
@@ -23,7 +25,8 @@ export async function forecastTab(model) {
     return [
       card(
         "Not scored",
-        "No rows were held back, so nothing shows whether this model forecasts anything. Train it again with a holdout, or walk it forward.",
+        "No rows were held back, so nothing shows whether this model forecasts anything. " +
+          "Train it again with a holdout, or walk it forward.",
       ),
       warnings(model.warnings),
       walk,
@@ -54,7 +57,8 @@ async function signalsCard(holdout, { threshold }) {
     LENGTHS[0],
     picture.show,
   );
-  const about = `Forecasts by the fit that had not seen these rows.${holdout.close ? " Each is known only once its bar has closed." : ""}`;
+  const timing = holdout.close ? "Each is known only once its bar has closed." : "";
+  const about = `Forecasts by the fit that had not seen these rows. ${timing}`;
   return card(
     "Signals on the holdout",
     about,
@@ -131,10 +135,13 @@ function walkForwardCard(model, jobs) {
   if (!job)
     return card(
       "Walk-forward folds",
-      "One holdout can be lucky. A walk-forward trains and scores again and again over time, with your costs.",
+      "One holdout can be lucky. A walk-forward trains and scores again and again over " +
+        "time, with your costs.",
       row(start),
     );
-  const about = `The newest walk-forward under this name, sent ${localTime(job.created_at)}. Its data and settings may differ from this version's. ${job.result.verdict}`;
+  const about =
+    `The newest walk-forward under this name, sent ${localTime(job.created_at)}. Its ` +
+    `data and settings may differ from this version's. ${job.result.verdict}`;
   return foldsCard(
     job.result,
     about,

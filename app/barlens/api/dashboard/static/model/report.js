@@ -114,7 +114,8 @@ function calibrationCard(report) {
       ),
       text: bins.map(
         (bin) =>
-          `Forecast ${percent(bin.predicted)}<br>Happened ${percent(bin.observed)}<br>${counted(bin.rows, "row")}`,
+          `Forecast ${percent(bin.predicted)}<br>Happened ` +
+          `${percent(bin.observed)}<br>${counted(bin.rows, "row")}`,
       ),
       hoverinfo: "text",
       mode: "lines+markers",
@@ -169,7 +170,10 @@ function returnsCard(report) {
     xaxis: { title: "Basis points per signal", zeroline: true, rangemode: "tozero" },
     yaxis: namesAxis(entries.map(([name]) => name)),
   };
-  const about = `The mean move over a horizon of ${counted(report.horizon, "row")}, in the signal's direction, less a cost of ${report.cost_bps} bps. An interval that crosses 0 could be chance. Always buying shows the market's drift, without cost.`;
+  const about =
+    `The mean move over a horizon of ${counted(report.horizon, "row")}, in the signal's ` +
+    `direction, less a cost of ${report.cost_bps} bps. An interval that crosses 0 could ` +
+    "be chance. Always buying shows the market's drift, without cost.";
   return card(title, about, chart(title, traces, layout));
 }
 

@@ -16,8 +16,10 @@ const FIGURES = new Map([
   ["probability", ["Forecast", percent]],
 ]);
 const ABOUT =
-  "Support is the share of rows that meet the rule and have its label. Confidence is how often the label followed, and lift is that over the base rate. " +
-  "All three come from the training rows, so they flatter. Forecast is the calibrated probability that a row gets when this rule decides it.";
+  "Support is the share of rows that meet the rule and have its label. Confidence is " +
+  "how often the label followed, and lift is that over the base rate. " +
+  "All three come from the training rows, so they flatter. Forecast is the calibrated " +
+  "probability that a row gets when this rule decides it.";
 
 export function conditionWords({ feature, low, high }, recipe) {
   if (recipe && feature in FLAGS) return FLAGS[feature][Number(low > 0)];
@@ -63,7 +65,8 @@ export async function rulesTab(model, query) {
   if (!rules.length)
     return card(
       "No rules",
-      "None was both frequent enough and clearly better than the base rate, so every row gets the base rate. A lower min support or fewer sections may find some.",
+      "None was both frequent enough and clearly better than the base rate, so every row " +
+        "gets the base rate. A lower min support or fewer sections may find some.",
     );
   const view = {
     side: "",

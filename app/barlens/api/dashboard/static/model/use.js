@@ -58,7 +58,10 @@ function suits({ recipe, features, data }, dataset) {
 
 function rowWords({ time, usable_from, row }) {
   if (usable_from)
-    return `For the bar of ${barTime(time)}. It is usable from ${barTime(usable_from)}, when that bar closes.`;
+    return (
+      `For the bar of ${barTime(time)}. It is usable from ${barTime(usable_from)}, when ` +
+      "that bar closes."
+    );
   return time ? `For the row of ${barTime(time)}.` : `For row ${row}, counted from 0.`;
 }
 

@@ -31,7 +31,8 @@ export async function versionsTab({ name }) {
     ...scoreCells(version.report),
   ]);
   const about =
-    "Scores compare fairly only where the labels and the scored period are the same. Picking the best of many tries flatters its score.";
+    "Scores compare fairly only where the labels and the scored period are the same. " +
+    "Picking the best of many tries flatters its score.";
   return [
     card(
       "Versions",
@@ -70,7 +71,9 @@ function differencesCard(versions) {
 export async function mayReplaceActive(name) {
   const serving = (await get("/models")).find((model) => model.name === name && model.active);
   if (!serving) return true;
-  const consequence = `Once the new version is active, clients that ask for ${name} get its answers. Version ${serving.version} is kept.`;
+  const consequence =
+    `Once the new version is active, clients that ask for ${name} get its answers. ` +
+    `Version ${serving.version} is kept.`;
   return confirmed(`Replace the active version of ${name}?`, consequence, "Replace", "primary");
 }
 
@@ -100,7 +103,8 @@ async function removeAll(name, versions) {
   if (
     !(await confirmed(
       `Delete ${name}?`,
-      `Its ${counted(versions, "version")} will be lost, and clients that ask for it will get an error.`,
+      `Its ${counted(versions, "version")} will be lost, and clients that ask for it will ` +
+        "get an error.",
       "Delete",
     ))
   )

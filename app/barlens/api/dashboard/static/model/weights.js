@@ -40,9 +40,15 @@ export async function weightsTab(model) {
 
 function significanceWords({ p_values }) {
   if (!p_values)
-    return "Significance was not tested, and even noise gets some weight. To test it, train again with 20 or more permutations.";
+    return (
+      "Significance was not tested, and even noise gets some weight. To test it, train " +
+      "again with 20 or more permutations."
+    );
   const found = p_values.filter((p) => p < SIGNIFICANT).length;
-  return `Solid bars with a star have p < ${SIGNIFICANT} in a permutation test: ${count(found)} of ${count(p_values.length)}. Hollow bars could be chance.`;
+  return (
+    `Solid bars with a star have p < ${SIGNIFICANT} in a permutation test: ` +
+    `${count(found)} of ${count(p_values.length)}. Hollow bars could be chance.`
+  );
 }
 
 function rankedChart({ names, weights, spread, p_values }, length, recipe) {
@@ -100,7 +106,8 @@ function lagCard({ names, weights }, recipe) {
       [1, colour("accent")],
     ],
   };
-  const about = `Where in the window the weight lies.${recipe.relative ? " Lower low and higher high have no lag, so they are only in the ranking." : ""}`;
+  const flags = "Lower low and higher high have no lag, so they are only in the ranking.";
+  const about = `Where in the window the weight lies. ${recipe.relative ? flags : ""}`;
   return card(
     "Weight by feature and lag",
     about,

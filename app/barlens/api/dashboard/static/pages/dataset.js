@@ -15,7 +15,7 @@ import {
   row,
   warnings,
 } from "../parts/widgets.js";
-import { barTime, count, counted, spacing } from "../parts/words.js";
+import { barTime, count, counted, lossOfRows, spacing } from "../parts/words.js";
 import { go } from "../routes.js";
 
 const LENGTHS = [120, 500, 2000];
@@ -85,8 +85,7 @@ async function newestBars(name) {
 }
 
 async function remove({ name, rows }) {
-  const consequence = `Its ${counted(rows, "row")} will be lost. Models trained on it stay as they are.`;
-  if (!(await confirmed(`Delete ${name}?`, consequence, "Delete"))) return;
+  if (!(await confirmed(`Delete ${name}?`, lossOfRows(rows), "Delete"))) return;
   await send("DELETE", `/datasets/${name}`);
   go("#/");
 }

@@ -34,11 +34,13 @@ function firstSteps() {
     columns(
       card(
         "1. Upload",
-        "Export bars from your terminal, broker or exchange, and drop the file in as it is. A table of your own features works too.",
+        "Export bars from your terminal, broker or exchange, and drop the file in as it is. " +
+          "A table of your own features works too.",
       ),
       card(
         "2. Train",
-        "Pick a kind of model. The newest rows are held back, to see whether it beats a naive forecast.",
+        "Pick a kind of model. The newest rows are held back, to see whether it beats a " +
+          "naive forecast.",
       ),
       card(
         "3. Ask",
@@ -61,7 +63,8 @@ function modelList(models) {
     ...scoreCells(model.report),
   ]);
   const about =
-    "Each model's active version, scored on rows that it had not seen. Skill is not profit, and returns are before costs.";
+    "Each model's active version, scored on rows that it had not seen. Skill is not " +
+    "profit, and returns are before costs.";
   return card("Models", about, records(["Model", "Kind", "Labels", ...SCORE_HEADERS], rows, 4));
 }
 

@@ -63,7 +63,8 @@ function barLabels(dataset, base) {
   const parts = {
     fractal: () =>
       muted(
-        "Buy where the bar's low is a local bottom, and sell where its high is a local top. Fractals are easy to call even on a random walk, so skill here is not profit.",
+        "Buy where the bar's low is a local bottom, and sell where its high is a local top. " +
+          "Fractals are easy to call even on a random walk, so skill here is not profit.",
       ),
     return: () =>
       moves(

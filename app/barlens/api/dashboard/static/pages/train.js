@@ -12,7 +12,8 @@ import { dataFields, selectionFields, withColumns } from "./train-fields.js";
 
 export function trainPage({ query }) {
   const about =
-    "The defaults suit bars. The newest rows are held back first, to score the model on rows that it has not seen.";
+    "The defaults suit bars. The newest rows are held back first, to score the model on " +
+    "rows that it has not seen.";
   const last = (base) => section("Holdout and activation", holdoutFields(base));
   const start = async (request) =>
     (!request.activate || (await mayReplaceActive(request.name))) &&

@@ -6,8 +6,8 @@ import { el, fill } from "../parts/dom.js";
 import { chosenFile, dropZone, suggestName } from "../parts/files.js";
 import { field, fields, form, nameInput, reveal, section, select } from "../parts/forms.js";
 import { loadSchema, schemaField } from "../parts/schema.js";
-import { card, heading, muted } from "../parts/widgets.js";
-import { counted } from "../parts/words.js";
+import { card, errorNotice, heading, muted } from "../parts/widgets.js";
+import { lossOfRows } from "../parts/words.js";
 import { go } from "../routes.js";
 
 export const FORMATS = "CSV, JSON, Parquet or Feather, plain or zipped";
@@ -19,7 +19,7 @@ export async function uploadPage({ query }) {
   );
   const reading = fields(options.map((option) => schemaField(option.name, option.schema)));
   const name = nameInput(query.get("name"));
-  const ifTaken = el("div");
+  const [ifTaken, refusal] = [el("div"), el("div", { hidden: true })];
   const offerAdding = () => {
     const choices = [
       [false, "Replace its rows"],
@@ -51,13 +51,25 @@ export async function uploadPage({ query }) {
   const content = [
     zone,
     card(null, null, fields(field("Name", name), symbol, ifTaken)),
-    section("Reading options", muted("None is needed unless the reader asks for it."), reading),
+    section(
+      "Reading options",
+      muted("None is needed unless the reader asks for it."),
+      refusal,
+      reading,
+    ),
   ];
-  const submit = (request) =>
-    upload(chosenFile(zone), request).catch((error) => {
-      pointAtOption(reading, error.message);
-      throw error;
-    });
+  async function submit(request) {
+    refusal.hidden = true;
+    try {
+      await upload(chosenFile(zone), request);
+    } catch (error) {
+      const option = optionThatSettles(error, reading);
+      if (!option) throw error;
+      fill(refusal, errorNotice(error)).hidden = false;
+      reveal(option);
+      option.focus();
+    }
+  }
   return [
     heading(
       "Upload data",
@@ -73,23 +85,15 @@ async function upload(file, { name, adds, ...options }) {
     await send("POST", `/datasets/${name}/rows?${query}`, file);
   } else {
     const stored = (await get("/datasets")).find((dataset) => dataset.name === name);
-    const consequence = `Its ${counted(stored?.rows, "row")} will be lost. Models trained on it stay as they are.`;
-    if (stored && !(await confirmed(`Replace ${name}?`, consequence, "Replace"))) return;
+    if (stored && !(await confirmed(`Replace ${name}?`, lossOfRows(stored.rows), "Replace")))
+      return;
     await send("PUT", `/datasets/${name}?${query}`, file);
   }
   go(`#/datasets/${name}`);
 }
 
 /** A refusal names the option that settles it, as in "Pass date_order=dmy". */
-function pointAtOption(reading, refusal) {
-  const controls = [...reading.querySelectorAll("[name]")];
-  for (const control of controls) control.ariaInvalid = null;
-  const named = [...refusal.matchAll(/(\w+)=/g)].map(([, name]) =>
-    controls.find((control) => control.name === name),
-  );
-  const control = named.find(Boolean);
-  if (!control) return;
-  reveal(control);
-  control.ariaInvalid = "true";
-  control.focus();
+function optionThatSettles({ message }, reading) {
+  const named = [...message.matchAll(/(\w+)=/g)];
+  return named.map(([, name]) => reading.querySelector(`[name="${name}"]`)).find(Boolean);
 }

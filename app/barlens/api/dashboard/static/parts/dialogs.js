@@ -38,7 +38,8 @@ export async function askForKey(wasRefused) {
     el(
       "p",
       {},
-      "The API key allows everything, and the read key allows looking and predicting. This tab keeps the key until you close it.",
+      "The API key allows everything, and the read key allows looking and predicting. This " +
+        "tab keeps the key until you close it.",
     ),
     el("label", { class: "field" }, "Key", input),
   ];

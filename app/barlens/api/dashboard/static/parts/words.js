@@ -80,3 +80,6 @@ export function labelWords({ label, has_labels, outcome_columns: { returns, ...c
 const JOBS = { training: "Training", evaluation: "Evaluation", walk_forward: "Walk-forward" };
 export const jobTitle = ({ kind, model }) => (model ? `${JOBS[kind]} of ${model}` : JOBS[kind]);
 export const isUnderWay = (job) => job.state === "queued" || job.state === "running";
+
+export const lossOfRows = (rows) =>
+  `Its ${counted(rows, "row")} will be lost. Models trained on it stay as they are.`;
