@@ -7,7 +7,7 @@ from tests.support.frel import fit_weights, noise, slow_noise
 
 
 def test_each_rise_is_ranked_among_the_largest_of_every_run():
-    found = p_values(np.array([0.5, 0.3, 0.2, 0.0]), [0.1, 0.2, 0.4])
+    found = p_values(np.array([5.0, 3, 2, 0]), [1.6, 2, 4])
     assert found.tolist() == [1 / 4, 2 / 4, 3 / 4, 1]
 
 
@@ -33,6 +33,17 @@ def test_a_table_arranged_by_class_still_shows_its_feature(numpy_compute, classe
     rows = noise(88, 3) + np.outer(classes, [0, 3, 0])
     fitted = fit_weights(rows, classes, numpy_compute, gap=1, permutations=21)
     assert (fitted.p_values < 0.05).tolist() == [False, True, False]
+
+
+def test_noise_beside_real_features_and_rare_classes_is_not_significant(numpy_compute):
+    rng, false_alarms = np.random.default_rng(0), 0
+    for _ in range(6):
+        rows = rng.normal(size=(300, 6))
+        buy = rows[:, 0] + rows[:, 1] + rng.normal(size=300) / 2 > 1
+        fitted = fit_weights(rows, buy + 2 * (rows[:, 2] < -0.8), numpy_compute, permutations=20)
+        assert (fitted.p_values[:3] < 0.05).all()
+        false_alarms += (fitted.p_values[3:] < 0.05).any()
+    assert false_alarms <= 1
 
 
 def test_permutations_leave_the_weights_alone(compute):

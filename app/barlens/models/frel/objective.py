@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from barlens.arrays import Float64, blocks
+from barlens.arrays import Flags, Float64, blocks
 from barlens.compute.backend import Compute
 from barlens.compute.neighbours.points import NO_NEIGHBOUR, Points
 from barlens.compute.neighbours.search import NeighbourSearch
@@ -28,6 +28,17 @@ class Energy:
 
     def __call__(self, weights: Float64) -> tuple[float, Float64]:
         """The loss and its (d,) gradient, which is exact wherever no two neighbours tie."""
+        margins, scored = self._margins(weights)
+        gradient = np.einsum("ij,i->j", self._excess, expit(margins)) / np.count_nonzero(scored)
+        return float(np.logaddexp(0, margins[scored]).mean()), gradient
+
+    def row_losses(self, weights: Float64) -> Float64:
+        """Of the rows that have both neighbours, which are the same rows for any weights."""
+        margins, scored = self._margins(weights)
+        losses: Float64 = np.logaddexp(0, margins[scored])
+        return losses
+
+    def _margins(self, weights: Float64) -> tuple[Float64, Flags]:
         neighbours = self._search.nearest(weights)
         scored = (neighbours != NO_NEIGHBOUR).all(axis=0)
         if not scored.any():
@@ -42,6 +53,4 @@ class Energy:
         self._neighbours = neighbours
 
         # Not BLAS: its threads would spin on the cores that the next search needs.
-        margins = np.einsum("ij,j->i", self._excess, weights)
-        gradient = np.einsum("ij,i->j", self._excess, expit(margins)) / np.count_nonzero(scored)
-        return float(np.logaddexp(0, margins[scored]).mean()), gradient
+        return np.einsum("ij,j->i", self._excess, weights), scored

@@ -12,6 +12,9 @@ from barlens.models.frel.objective import Energy
 Labelling = Callable[[Indices], Indices]
 """Gives the classes of the rows with these numbers."""
 
+# With rare classes, null runs leave every weight at its bound, and any rise at all would beat them.
+_LEAST_RISE = 1.5
+
 
 def null_labellings(
     classes: Indices, gap: int, count: int, rng: np.random.Generator
@@ -28,23 +31,27 @@ def null_labellings(
 
 
 def removal_rises(energy: Energy, log_weights: Float64) -> Float64:
-    """(d,): how far the loss rises without each feature, with the neighbours found afresh.
+    """(d,): how far the loss rises without each feature, in standard errors over the rows.
 
-    A feature at the lower bound is as good as removed already, and gets 0 without a search.
+    Real features make every weight grow, so in plain units noise beside them would outdo the null
+    runs. A feature at the lower bound is as good as removed already, and gets 0 without a search.
     """
     weights = np.exp(log_weights)
-    loss, _ = energy(weights)
+    losses = energy.row_losses(weights)
     rises = np.zeros(len(weights))
     for feature in np.flatnonzero(log_weights > LOWEST_LOG_WEIGHT):
         without = weights.copy()
         without[feature] = 0
-        rises[feature] = energy(without)[0] - loss
+        by_row = energy.row_losses(without) - losses
+        if by_row.any():
+            # About 0 and not about the mean, so that equal rises give a finite score.
+            rises[feature] = by_row.sum() / np.sqrt(np.square(by_row).sum())
     return rises
 
 
 def p_values(rises: Float64, largest_null_rises: list[float]) -> Float64:
     """(d,): the share of runs, the real one included, whose largest rise reaches each feature's."""
-    largest = np.sort([rises.max(), *largest_null_rises])
+    largest = np.sort(np.maximum([rises.max(), *largest_null_rises], _LEAST_RISE))
     return (len(largest) - np.searchsorted(largest, rises)) / len(largest)
 
 
