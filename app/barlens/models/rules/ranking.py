@@ -23,7 +23,7 @@ def rank_rules(
 ) -> Found:
     """Picks, again and again, the rule with the best lower bound on the rows still undecided.
 
-    The scores never rise. Rules left with no rows are pruned, or else come last with a score of 0.
+    The scores never rise. Rules left with no hits are pruned, or else come last with a score of 0.
     """
     if not len(found):
         return found
@@ -36,7 +36,10 @@ def rank_rules(
     ranked, scores, sizes = ranked[sizes > 0], scores[sizes > 0], sizes[sizes > 0]
     # A rule's score can rise when others take its worst rows.
     scores = isotonic_regression(scores, weights=sizes, increasing=False).x
-    if not prune:
+    if prune:
+        # Such a rule would show a high confidence beside rows that never have the label.
+        ranked, scores = ranked[scores > 0], scores[scores > 0]
+    else:
         ranked = np.append(ranked, np.delete(np.arange(len(found)), ranked))
         scores = np.append(scores, np.zeros(len(ranked) - len(scores)))
     return Found(found.paths[ranked], scores)
