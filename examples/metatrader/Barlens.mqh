@@ -5,6 +5,7 @@ struct BarlensSignal
 {
    datetime time;         // when the bar opened
    datetime usable_from;  // when it closed
+   double   close;        // its close, as the service has it
    double   buy;          // probability
    double   sell;         // probability
    int      side;         // 1 buy, -1 sell, 0 none
@@ -64,6 +65,7 @@ public:
       string side = Cell("signal");
       signal.time = TimeCell("time");
       signal.usable_from = TimeCell("usable_from");
+      signal.close = StringToDouble(Cell("close"));
       signal.buy = StringToDouble(Cell("buy"));
       signal.sell = StringToDouble(Cell("sell"));
       signal.side = side == "buy" ? 1 : (side == "sell" ? -1 : 0);
@@ -191,13 +193,27 @@ private:
    BarlensSignal m_signals[];
    int           m_count;
    int           m_next;
-   datetime      m_last_bar;
+   int           m_compared;
+   double        m_misfit;
+   double        m_movement;
 
    bool Fail(const string why)
    {
       Print("barlens: ", why);
       m_count = 0;
       return false;
+   }
+
+   // Two brokers' closes differ by far less than a bar moves. Another clock or market does not.
+   bool FitsChart(const BarlensSignal &signal)
+   {
+      MqlRates bars[];
+      if(signal.close == 0 || CopyRates(_Symbol, _Period, 1, 2, bars) < 2)
+         return true;
+      m_compared++;
+      m_misfit += MathAbs(signal.close - bars[1].close);
+      m_movement += MathAbs(bars[1].close - bars[0].close);
+      return m_compared < 10 || m_misfit <= m_movement / 2;
    }
 
 public:
@@ -207,7 +223,9 @@ public:
    {
       m_count = 0;
       m_next = 0;
-      m_last_bar = 0;
+      m_compared = 0;
+      m_misfit = 0;
+      m_movement = 0;
       int file = FileOpen(name, FILE_READ | FILE_BIN | FILE_SHARE_READ | FILE_COMMON);
       if(file == INVALID_HANDLE)
          return Fail("Cannot open " + name + " in the Common\\Files folder.");
@@ -246,16 +264,15 @@ public:
    bool Get(BarlensSignal &signal)
    {
       datetime bar = iTime(_Symbol, _Period, 1);
-      for(; m_next < m_count && m_signals[m_next].time < bar; m_next++)
-         if(m_last_bar > 0 && m_signals[m_next].time > m_last_bar)
-            Print("barlens: the chart has no bar at ", m_signals[m_next].time, ", and the file ",
-                  "has. If their clocks differ, this test may be looking ahead: set the shift.");
-      m_last_bar = bar;
-      if(m_next == m_count || m_signals[m_next].time != bar)
+      while(m_next < m_count && m_signals[m_next].time < bar)
+         m_next++;
+      if(m_next >= m_count || m_signals[m_next].time != bar)
          return false;
       if(TimeCurrent() < m_signals[m_next].usable_from)
          return false;
       signal = m_signals[m_next];
+      if(!FitsChart(signal))
+         return Fail("The replay has stopped: its closes are not the chart's. Check the symbol, or set the shift.");
       return true;
    }
 };

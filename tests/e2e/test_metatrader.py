@@ -246,6 +246,7 @@ def test_another_clock_needs_its_shift(replay, downloaded, walk, opens, minutes)
     assert_same(shifted.signals, expected)
     assert len(shifted.log) == 1
     assert "set the shift" in unshifted.log[-1]
+    assert len(unshifted.signals) < 10 < len(shifted.signals)
 
 
 def test_a_wrong_file_stops_the_test(terminal, replay, downloaded):

@@ -20,6 +20,7 @@ class _Row(Schema):
     time: str | None = None
     usable_from: str | None = None
     """When the row's bar closed. Acting on the answer earlier is looking ahead."""
+    close: float | None = None
     in_sample: bool | None = None
     """Whether the model was fitted on this row of the dataset."""
 

@@ -55,6 +55,7 @@ def walk_forward(
         columns = {
             "time": None if later.time is None else iso_times(later.time),
             "usable_from": None if usable_from is None else iso_times(usable_from[later.numbers]),
+            "close": table.columns["close"][later.numbers] if table.kind == "bars" else None,
             "buy": scored.probabilities[:, 0],
             "sell": scored.probabilities[:, 1],
             "signal": signal_names(scored.probabilities, request.threshold),

@@ -17,7 +17,7 @@ from barlens.serving.insides import explanations
 from barlens.serving.reply import Columns, Reply
 from barlens.serving.request import PredictionOptions
 
-_ROW_FIELDS = ("model", "version", "row", "time", "usable_from", "in_sample")
+_ROW_FIELDS = ("model", "version", "row", "time", "usable_from", "close", "in_sample")
 _CSV_FIELDS: dict[Route, tuple[str, ...]] = {
     "softmax": (*_ROW_FIELDS, "cluster", "distance", "unfamiliar", "softmax"),
     "weights": (*_ROW_FIELDS, "weighted"),

@@ -120,7 +120,7 @@ def _newest_bar(bars: Table, model: Model) -> Input:
         )
     row = bar_features(bars, model.info.recipe)[-1:]
     model.require_spacing(bars)
-    return Input(row, True, _times(bars, model.info.data, np.array([-1])))
+    return Input(row, True, _describe_rows(bars, model.info.data, np.array([-1])))
 
 
 def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) -> Input:
@@ -135,7 +135,7 @@ def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) 
     if not len(numbers):
         which = "The newest row" if request.latest else "Every row"
         raise InvalidInputError("empty_cell", f"{which} of {info.name!r} has an empty feature.")
-    about = _times(table, info.source, numbers)
+    about = _describe_rows(table, info.source, numbers)
     first_row = info.rows - len(table) if table.time is None else 0
     if table.time is None:
         about["row"] = first_row + numbers
@@ -169,9 +169,10 @@ def _named_rows(table: Table, model: Model) -> Input:
     return Input(rows, False, {} if table.time is None else {"time": iso_times(table.time)})
 
 
-def _times(table: Table, source: Source, numbers: Indices) -> dict[str, Any]:
+def _describe_rows(table: Table, source: Source, numbers: Indices) -> dict[str, Any]:
     times = {"time": table.time, "usable_from": source.usable_from(table)}
-    return {
+    about = {
         name: [None] * len(numbers) if time is None else iso_times(time[numbers])
         for name, time in times.items()
     }
+    return about | {"close": table.columns["close"][numbers]} if table.kind == "bars" else about

@@ -126,6 +126,8 @@ int MQLInfoInteger(ENUM_MQL_INFO_INTEGER) { return Setting("tester", 0); }
 int GetLastError() { return last_error; }
 void ResetLastError() { last_error = 0; }
 
+double MathAbs(double value) { return value < 0 ? -value : value; }
+
 datetime iTime(string, ENUM_TIMEFRAMES, int shift) {
   return shift < ArraySize(chart) ? chart.rbegin()[shift].time : 0;
 }
