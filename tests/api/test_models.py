@@ -64,7 +64,7 @@ def test_a_waiting_client_gets_the_jobs_error(service):
 
 def test_a_running_job_shows_progress_and_can_be_cancelled(service):
     train = {"kind": "perceptron", "dataset": "walk"}
-    url = service.http.post("/evaluations", json={"train": train, "folds": 30}).headers["location"]
+    url = service.http.post("/evaluations", json={"train": train, "step": 7}).headers["location"]
     wait_for(lambda: ok(service.http.get(url))["progress"], "progress")
     assert ok(service.http.post(f"{url}/cancel"))["state"] == "cancelled"
     assert service.train("after-cancel", "kmeans", **INLINE)["version"] == 1
@@ -84,7 +84,7 @@ def test_a_walk_forward_gives_folds_and_signals(service):
     job = ok(service.http.post("/evaluations?wait=300", json=body), 200)
     lines = service.http.get(f"/jobs/{job['id']}/signals").text.splitlines()
     assert (len(job["result"]["folds"]), len(lines)) == (2, job["result"]["rows"] + 1)
-    assert lines[0] == "time,usable_from,buy,sell,signal,unfamiliar,fold,row"
+    assert lines[0] == "time,usable_from,close,buy,sell,signal,unfamiliar,fold,row"
 
 
 def test_the_holdout_sample_is_what_the_unrefitted_model_says(service):

@@ -1,6 +1,8 @@
 """Requests as MetaTrader and curl really send them."""
 
 import json
+import urllib.error
+import urllib.request
 
 import pytest
 
@@ -87,6 +89,13 @@ def test_a_misspelt_query_is_not_ignored(service, url):
 def test_the_query_and_the_body_may_not_disagree(service):
     response = service.http.post("/weights?model=frel", json={"model": "fptree"})
     assert "`model`" in refused(response, 422, "conflicting_fields")
+
+
+def test_a_client_that_is_still_sending_gets_its_refusal(service):
+    request = urllib.request.Request(f"{service.url}/softmax", b" " * (65 << 20))
+    with pytest.raises(urllib.error.HTTPError) as refusal:
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+    assert "BARLENS_MAX_BODY_BYTES" in json.load(refusal.value)["detail"]
 
 
 def test_routing_errors_are_problems_too(service):

@@ -73,6 +73,6 @@ def test_examples_and_generated_requests_get_replies_in_the_schema(operations):
         @settings(max_examples=25)
         @given(st.one_of(*operation.get_strategies_from_examples(), *modes))
         def call(case):
-            case.call_and_validate(checks=CHECKS)
+            case.call_and_validate(checks=CHECKS, timeout=300)
 
         call()

@@ -36,7 +36,7 @@ def test_nothing_after_to_is_seen(walk, numpy_compute):
         fit(walk.take(slice(1000)), numpy_compute, "kmeans"),
         fit(walk, numpy_compute, "kmeans", to=end),
     )
-    assert bounded.info.trained_until == walk.time[999].item()
+    assert np.datetime64(bounded.info.trained_until) == walk.time[999]
     assert cluster_table(bounded) == cluster_table(cut)
 
 

@@ -40,6 +40,7 @@ def create_app(
         static_url="/static/docs",
         swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         separate_input_output_schemas=False,
     )
     attach_dashboard(app)

@@ -1,9 +1,11 @@
 """What happens around every request: its id, its admission, and its line in the log and metrics."""
 
+import asyncio
 import logging
 import random
 import re
 import time
+from contextlib import suppress
 from functools import cache
 
 from prometheus_client import Histogram
@@ -20,6 +22,8 @@ _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"})
 _PROBES = frozenset({"/health", "/ready", "/metrics"})
 # Thousands of these a second would bury the rest of the log.
 _LOGGED_ONLY_IN_DEBUG = _PROBES | {"/softmax", "/weights", "/probability"}
+_EARLY_REFUSALS = frozenset({401, 403, 413, 429})
+_DRAIN_SECONDS = 3
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +53,10 @@ class Gate:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", this_id)]
+            elif status in _EARLY_REFUSALS and headers.get(b"connection") == b"close":
+                await send({**message, "more_body": True})
+                await _drain(receive)
+                message = {"type": "http.response.body"}
             await send(message)
 
         self._pending += 1
@@ -71,6 +79,14 @@ class Gate:
             detail = f"BARLENS_MAX_PENDING_REQUESTS ({self._max_pending}) requests are under way."
             return problem(429, "too_many_requests", detail)
         return self._app
+
+
+async def _drain(receive: Receive) -> None:
+    """Closing on a client that is still sending resets the connection, and it loses the reply."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            while (await receive()).get("more_body"):
+                pass
 
 
 def _record(scope: Scope, status: int, seconds: float) -> None:

@@ -15,7 +15,8 @@ from barlens.settings import Settings
 from barlens.store.database import Store
 
 _DATASET = "demo-synthetic"
-_BARS = 5000
+# Few enough for FREL to need one run, so that the service starts in seconds.
+_BARS = 2200
 _NOTE = "These bars are a generated random walk, not a market. Nothing in them can be traded."
 
 

@@ -139,7 +139,7 @@ def _require_learnable(plan: Plan, examples: Examples, which: str) -> None:
         raise InvalidInputError("too_few_rows", f"There are {rows} usable {which}, and {need}.")
     frel = FrelParams(**plan.params) if plan.kind == "frel" else plan.select
     if frel:
-        frel.resolved(rows)
+        frel.resolved(rows, len(plan.features))
         if examples.target is not None:
             bin_target(examples.target, frel.target_bins)
     uses_labels = plan.forecasts or (frel and examples.target is None)

@@ -11,7 +11,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
-from barlens.errors import InvalidInputError
+from barlens.errors import InvalidInputError, UnavailableError
 from barlens.models.footprint import Footprint
 from barlens.models.holdout import HoldoutSample
 from barlens.models.info import ModelInfo
@@ -66,6 +66,18 @@ def load_model(blob: bytes) -> Model:
     except (KeyError, ValueError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
         raise InvalidInputError("bad_model_file", f"The model file is damaged: {reason}.") from None
+
+
+def load_stored_model(blob: bytes, name: str, version: int) -> Model:
+    """For a file from the database, whose damage is no fault of the request."""
+    try:
+        return load_model(blob)
+    except InvalidInputError as error:
+        raise UnavailableError(
+            "unreadable_model",
+            f"{name}@{version} cannot be loaded: use another version, or train it again. "
+            f"{error.detail}",
+        ) from None
 
 
 def _assemble(manifest: _Manifest, arrays: Arrays) -> Model:

@@ -1,7 +1,5 @@
 """Everything about a model that is not an array."""
 
-from datetime import datetime
-
 from barlens.arrays import Times
 from barlens.errors import InvalidInputError
 from barlens.market.spacing import closing_times
@@ -53,8 +51,8 @@ class TrainingFacts(Schema):
 class ModelInfo(Plan):
     serves: list[Route]
     bars_needed: int | None
-    trained_from: datetime | None
-    trained_until: datetime | None
+    trained_from: str | None
+    trained_until: str | None
     """The newest bar or row that the fit saw, labels included."""
     data: Source
     training: TrainingFacts

@@ -1,9 +1,9 @@
 """From a request and its data to a model with a report."""
 
 import time
-from datetime import datetime
 
 from barlens.compute.backend import Compute
+from barlens.market.spacing import iso_times
 from barlens.market.table import Table
 from barlens.models.cautions import cautions
 from barlens.models.checks import holdout_split, training_material
@@ -78,5 +78,5 @@ def _rows_seen(material: Material, fitting: Fitting) -> range:
     return range(numbers[0], numbers[-1] + 1 + (plan.horizon if plan.label else 0))
 
 
-def _time_of(table: Table, row: int) -> datetime | None:
-    return None if table.time is None else table.time[row].item()
+def _time_of(table: Table, row: int) -> str | None:
+    return None if table.time is None else iso_times(table.time[[row]])[0]

@@ -2,15 +2,17 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import Header, Query, Response
+from fastapi import Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from barlens.api.problems import error_problem, problem
 from barlens.api.route import new_router
-from barlens.api.services import Injected, Services
+from barlens.api.services import Injected, services_of
+from barlens.errors import UnavailableError
 from barlens.jobs.job import Job
 from barlens.models.request import EvaluationRequest
 from barlens.schema import Name, Schema
@@ -37,6 +39,7 @@ class ListQuery(Schema):
 
 @router.post("/evaluations", response_model=Job, responses=ACCEPTED)
 async def evaluate(
+    request: Request,
     services: Injected,
     query: Annotated[WaitQuery, Query()],
     body: EvaluationRequest,
@@ -44,7 +47,7 @@ async def evaluate(
 ) -> Job | Response:
     """Scores a stored model, or walks a training forward. The job's `result` is a report."""
     job = await run_in_threadpool(services.jobs.evaluate, body, idempotency_key)
-    job = await wait_for(services, job, query.wait)
+    job = await wait_for(request, job, query.wait)
     return job if query.wait and job.state == "succeeded" else without_result(job, query.wait)
 
 
@@ -55,8 +58,9 @@ def list_jobs(services: Injected, query: Annotated[ListQuery, Query()]) -> list[
 
 
 @router.get("/jobs/{id}")
-async def get_job(services: Injected, id: Name, query: Annotated[WaitQuery, Query()]) -> Job:
-    return await wait_for(services, await run_in_threadpool(services.jobs.get, id), query.wait)
+async def get_job(request: Request, id: Name, query: Annotated[WaitQuery, Query()]) -> Job:
+    job = await run_in_threadpool(services_of(request).jobs.get, id)
+    return await wait_for(request, job, query.wait)
 
 
 @router.post("/jobs/{id}/cancel")
@@ -74,16 +78,19 @@ def get_signals(services: Injected, id: Name) -> Response:
     return Response(services.jobs.signals(id), media_type="text/csv")
 
 
-async def wait_for(services: Services, job: Job, seconds: float) -> Job:
-    started = time.monotonic()
+async def wait_for(request: Request, job: Job, seconds: float) -> Job:
+    services, started = services_of(request), time.monotonic()
     while not job.is_finished and not services.stopping.is_set():
         waited = time.monotonic() - started
-        if waited >= seconds:
+        # A client that has left must not keep its place among the pending requests.
+        if waited >= seconds or await request.is_disconnected():
             break
         # A small share of the time so far: prompt for short jobs, and cheap for long ones.
         pause = min(max(waited / 20, _SHORTEST_POLL_SECONDS), _LONGEST_POLL_SECONDS)
         await asyncio.sleep(min(pause, seconds - waited))
-        job = await run_in_threadpool(services.jobs.get, job.id)
+        # The job outlasts an outage, and an error here would not even give the client its id.
+        with suppress(UnavailableError):
+            job = await run_in_threadpool(services.jobs.get, job.id)
     if job.state == "succeeded":
         # Whoever has seen the job succeed must not then be answered by the older version.
         await run_in_threadpool(services.models.refresh)

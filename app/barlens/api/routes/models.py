@@ -50,15 +50,16 @@ class Activation(Schema):
 
 @router.post("/models", status_code=201, response_model=ModelVersion, responses=ACCEPTED)
 async def train_model(
+    request: Request,
     services: Injected,
     query: Annotated[TrainingQuery, Query()],
     body: TrainingRequest,
     idempotency_key: IdempotencyKey = None,
 ) -> ModelVersion | Response:
     """Answers 202 with a job. With `wait`, it answers 201 with the model if that is ready."""
-    request = body.model_copy(update={"symbol": body.symbol or query.symbol})
-    job = await run_in_threadpool(services.jobs.train, request, idempotency_key)
-    job = await wait_for(services, job, query.wait)
+    training = body.model_copy(update={"symbol": body.symbol or query.symbol})
+    job = await run_in_threadpool(services.jobs.train, training, idempotency_key)
+    job = await wait_for(request, job, query.wait)
     if not (query.wait and job.state == "succeeded"):
         return without_result(job, query.wait)
     record = await run_in_threadpool(services.store.models.get, body.name, job.version)
@@ -85,6 +86,8 @@ def list_versions(services: Injected, name: Name) -> list[ModelVersion]:
 @router.post("/models/{name}/activate")
 def activate_version(services: Injected, name: Name, body: Activation) -> ModelVersion:
     """Promotes a version, or rolls back to one."""
+    # Loading it first keeps a damaged version from replacing one that works.
+    services.models.get(f"{name}@{body.version}")
     return _once_served(services, services.store.models.activate(name, body.version))
 
 
