@@ -98,6 +98,13 @@ def test_a_client_that_is_still_sending_gets_its_refusal(service):
     assert "BARLENS_MAX_BODY_BYTES" in json.load(refusal.value)["detail"]
 
 
+@pytest.mark.parametrize("shape", ["[{}]", "[[{},1,1,1,1]]", "[[0,{},1,1,1]]"])
+def test_deep_nesting_in_a_bar_is_a_bad_bar(service, shape):
+    body = '{"model":"kmeans","bars":' + shape.format("[" * 1000 + "]" * 1000) + "}"
+    response = service.http.post("/softmax", content=body)
+    assert (response.status_code, "bars[0]" in response.text) == (422, True)
+
+
 def test_routing_errors_are_problems_too(service):
     assert "/docs" in refused(service.http.get("/nowhere"), 404, "not_found")
     assert "PUT" in refused(service.http.put("/models"), 405, "method_not_allowed")

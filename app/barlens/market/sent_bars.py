@@ -1,6 +1,7 @@
 """Bars from a request's parsed JSON. Every prediction from raw bars passes through here."""
 
 import math
+import reprlib
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
@@ -58,7 +59,7 @@ def _fields_of_one(bar: object, position: int) -> Sequence[Any]:
         return [bar[key] for key in _keys(bar, position)]
     if isinstance(bar, list | tuple) and len(bar) >= len(_FIELDS):
         return bar[: len(_FIELDS)]
-    raise InvalidInputError("bad_bar", f"bars[{position}] is {bar!r:.80}. {_SHAPE}")
+    raise InvalidInputError("bad_bar", f"bars[{position}] is {reprlib.repr(bar)}. {_SHAPE}")
 
 
 def _keys(bar: dict[str, Any], position: int) -> Sequence[str]:
@@ -89,7 +90,7 @@ def _prices(sent: list[tuple[Any, ...]]) -> Float64:
         if (cause := _fault(value))
     )
     raise InvalidInputError(
-        "bad_value", f"The {name} of bars[{position}] is {value!r:.40}: {cause}."
+        "bad_value", f"The {name} of bars[{position}] is {reprlib.repr(value)}: {cause}."
     )
 
 

@@ -1,6 +1,7 @@
 """Times as requests give them: ISO 8601, MetaTrader's dotted dates, or epoch numbers."""
 
 import re
+import reprlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -44,7 +45,7 @@ def parse_times(values: Sequence[Any], place: Callable[[int], str]) -> Times:
         position = int(plausible.argmin())
         raise InvalidInputError(
             "bad_time",
-            f"{place(position)} is {values[position]!r:.60}, which is not a time. Write it as "
+            f"{place(position)} is {reprlib.repr(values[position])}, which is not a time. Write it as "
             "2024-01-02T03:00:00 or 2024.01.02 03:00, or as an epoch in s, ms or µs.",
         )
     return times

@@ -11,6 +11,7 @@ from barlens.market.features import bar_features
 from barlens.market.recipe import Recipe
 from barlens.market.table import LARGEST_VALUE, Table
 
+_SMALL = 10_000
 _METATRADER_EMPTY_VALUE = 1.79e308
 
 
@@ -22,6 +23,9 @@ def list_names(names: Iterable[str], most: int = 8) -> str:
 
 def require_usable(values: Float64, place: Callable[..., str]) -> None:
     """Refuses values too large to be data. `place` puts a value's indices into words."""
+    # For one row, one call is quicker than three.
+    if values.size < _SMALL and np.vdot(values, values) <= LARGEST_VALUE**2:
+        return
     too_large = np.abs(values) > LARGEST_VALUE
     if not too_large.any():
         return

@@ -1,7 +1,8 @@
 """Each of a prediction's inputs, as feature rows in the model's order."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,12 +31,11 @@ from barlens.serving.request import DatasetPart, PredictionRequest
 _WARM_UPS = 3
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     rows: Rows
     is_single: bool
     """Whether the reply is one flat object."""
-    about: dict[str, Any] = field(default_factory=dict)
+    about: Mapping[str, Any] = MappingProxyType({})
     """Reply fields that tell the rows apart, each with a value a row."""
 
 
@@ -74,7 +74,7 @@ def load_part(
 
 def _require_one_input(request: PredictionRequest, sent_file: Reading | None) -> None:
     inputs = (request.features, request.bars, request.rows, request.dataset, sent_file)
-    if len([given for given in inputs if given is not None]) > 1:
+    if len(inputs) - inputs.count(None) > 1:
         raise InvalidInputError(
             "conflicting_fields", "Send only one of `features`, `bars`, `rows` and `dataset`."
         )

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -18,8 +17,7 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _NEEDS_CARE = re.compile(r'[",;\t\r\n]|\x00\s*[=+\-@]')
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(NamedTuple):
     fixed: dict[str, Any]
     """The fields that are the same for every row."""
     batches: Iterable[Columns]
@@ -32,7 +30,8 @@ class Reply:
 
     def as_json(self) -> bytes:
         if self.is_single:
-            fields = {name: column[0] for batch in self.batches for name, column in batch.items()}
+            (batch,) = self.batches
+            fields = {name: column[0] for name, column in batch.items()}
         else:
             batches = list(self.batches)
             fields = {name: _joined([batch[name] for batch in batches]) for name in batches[0]}
