@@ -4,6 +4,7 @@ import gzip
 import io
 import statistics
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -86,7 +87,9 @@ def _upload_seconds(service: Service, name: str, text: bytes) -> float:
     seconds = []
     for _ in range(3):
         service.http.delete(f"/datasets/{name}")
-        seconds.append(_seconds(service, "PUT", f"/datasets/{name}", lambda: text, repeats=1))
+        # As a file, since httpx copies all the rest of a bytes body after each send.
+        send = partial(io.BytesIO, text)
+        seconds.append(_seconds(service, "PUT", f"/datasets/{name}", send, repeats=1))
     return statistics.median(seconds)
 
 

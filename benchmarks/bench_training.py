@@ -30,13 +30,16 @@ def run(bench: Bench) -> Iterator[Result]:
             seconds, peak = _measured(service, kind, newest_windows(bench), repeats=1)
             job, limit = f"{kind}, {ARTICLE_ROWS:,} windows, defaults", _LIMITS.get(kind)
             yield Result(job, seconds, "the limit" if limit else "", limit, 1, _megabytes(peak))
+        seconds, _ = _measured(service, "kmeans", newest_windows(bench) | ARTICLE_KMEANS)
+        yield Result(f"kmeans, {ARTICLE_ROWS:,} × 160, k = 500, no holdout", seconds)
     with served() as service:
         rows = upload_market(service, bench, "eurusd_m1")["rows"] - 220
-        small, _ = _measured(service, "kmeans", newest_windows(bench, "eurusd_m1") | ARTICLE_KMEANS)
+        newest = bench.bars("eurusd_m1").take(slice(-ARTICLE_ROWS - 220, None))
+        service.upload("newest", newest)
+        small, _ = _measured(service, "kmeans", {"dataset": "newest"} | ARTICLE_KMEANS)
         large, peak = _measured(service, "kmeans", {"dataset": "eurusd_m1"} | ARTICLE_KMEANS)
         note = f"{_megabytes(peak)}, {peak / (rows * 160 * 4):.2f} × the float32 matrix"
         linear = small * rows / ARTICLE_ROWS
-        yield Result(f"kmeans, {ARTICLE_ROWS:,} × 160, k = 500, no holdout", small)
         yield Result(f"kmeans, {rows:,} × 160, k = 500", large, "linear", linear, 1 / 1.3, note)
 
 

@@ -1,5 +1,6 @@
 """Request bodies as clients really send them, read up to a limit."""
 
+import io
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator
 from contextlib import suppress
@@ -24,16 +25,15 @@ _MOST_ORJSON_BYTES = 4 << 20
 
 async def read_bytes(request: Request, limit: Limit = "max_body_bytes") -> bytes:
     most: int = getattr(services_of(request).settings, limit)
-    chunks, size = [], 0
+    body = io.BytesIO()
     declared = int(dict(request.scope["headers"]).get(b"content-length", 0))
-    while max(size, declared) <= most:
+    while max(body.tell(), declared) <= most:
         message = await request.receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        chunks.append(message.get("body", b""))
-        size += len(chunks[-1])
-        if not message.get("more_body") and size <= most:
-            return b"".join(chunks)
+        body.write(message.get("body", b""))
+        if not message.get("more_body") and body.tell() <= most:
+            return body.getvalue()
     raise LimitError(
         "body_too_large", f"The body is larger than BARLENS_{limit.upper()} ({most:,} bytes)."
     )

@@ -45,8 +45,8 @@ def parse_times(values: Sequence[Any], place: Callable[[int], str]) -> Times:
         position = int(plausible.argmin())
         raise InvalidInputError(
             "bad_time",
-            f"{place(position)} is {reprlib.repr(values[position])}, which is not a time. Write it as "
-            "2024-01-02T03:00:00 or 2024.01.02 03:00, or as an epoch in s, ms or µs.",
+            f"{place(position)} is {reprlib.repr(values[position])}, which is not a time. "
+            "Write it as 2024-01-02T03:00:00 or 2024.01.02 03:00, or as an epoch in s, ms or µs.",
         )
     return times
 

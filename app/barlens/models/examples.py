@@ -14,6 +14,7 @@ from barlens.models.inputs import (
     column_of,
     complete_rows,
     feature_rows,
+    history_rows,
     require_bars,
     require_usable,
     warm_up_rows,
@@ -70,8 +71,10 @@ class Material:
     """Left out for an empty feature or label."""
 
     def features(self) -> "ExampleFeatures":
-        rows = feature_rows(self.table, self.plan.features, self.plan.recipe)
-        return ExampleFeatures(rows, warm_up_rows(self.plan.recipe))
+        recipe = self.plan.recipe
+        start = max(0, int(self.examples.numbers[0]) - history_rows(recipe))
+        rows = feature_rows(self.table.take(slice(start, None)), self.plan.features, recipe)
+        return ExampleFeatures(rows, start + warm_up_rows(recipe))
 
 
 @dataclass(frozen=True)

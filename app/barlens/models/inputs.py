@@ -70,6 +70,11 @@ def warm_up_rows(recipe: Recipe | None) -> int:
     return recipe.bars_needed - 1 if recipe else 0
 
 
+def history_rows(recipe: Recipe | None) -> int:
+    """After this many bars, features equal those from the whole history to the last digits."""
+    return 3 * warm_up_rows(recipe)
+
+
 def complete_rows(table: Table, features: Sequence[str], recipe: Recipe | None) -> Flags:
     """For each of the table's rows, whether it has a value for every feature."""
     complete = np.arange(len(table)) >= warm_up_rows(recipe)

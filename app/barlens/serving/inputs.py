@@ -19,6 +19,7 @@ from barlens.models.info import Source
 from barlens.models.inputs import (
     complete_rows,
     feature_rows,
+    history_rows,
     list_names,
     require_usable,
     rows_as_matrix,
@@ -26,9 +27,6 @@ from barlens.models.inputs import (
 )
 from barlens.models.model import Model
 from barlens.serving.request import DatasetPart, PredictionRequest
-
-# After this many warm-ups, features equal those from the whole history to the last digits.
-_WARM_UPS = 3
 
 
 class Input(NamedTuple):
@@ -63,7 +61,7 @@ def load_part(
 ) -> tuple[DatasetInfo, Table, range]:
     """The dataset's wanted rows with the history that they need, and which rows those are."""
     assert part.dataset is not None
-    history = _WARM_UPS * warm_up_rows(recipe)
+    history = history_rows(recipe)
     if part.latest and not (part.start or part.end):
         info, table = datasets.tail(part.dataset, history + 1)
     else:

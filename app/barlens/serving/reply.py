@@ -67,8 +67,9 @@ def _cells(column: Any) -> list[bytes]:
         if _NEEDS_CARE.search("\0" + "\0".join(column)):
             column = map(_as_text, column)
         return list(map(str.encode, column))
-    numbers = _json(column).replace(b"null", b"")
-    return numbers[2:-2].split(b"],[") if numbers.startswith(b"[[") else numbers[1:-1].split(b",")
+    if np.ndim(column[0]):
+        return [_json(row)[1:-1] for row in column]
+    return _json(column)[1:-1].replace(b"null", b"").split(b",")
 
 
 def _as_text(text: str) -> str:

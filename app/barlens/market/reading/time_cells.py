@@ -16,6 +16,7 @@ from barlens.market.reading.sheet import Column
 from barlens.market.times import is_plausible
 
 # A file may leave the clock off at midnight, or be joined from several exports.
+_NO_TIME = np.datetime64("NaT", "us")
 _MOST_FORMATS = 12
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
 _SPREADSHEET_DAYS = (20_000, 80_000)
@@ -122,21 +123,18 @@ def _from_text(column: Column, order: DateOrder | None) -> Times:
     return first
 
 
-def _parse(text: pl.Series, order: DateOrder) -> Times:
-    """Takes a format from the first unread cell, reads all that it fits, and repeats."""
-    times = np.full(len(text), np.datetime64("NaT", "us"))
-    unread = np.arange(len(text))
-    for _ in range(_MOST_FORMATS):
-        cells = text if len(unread) == len(text) else text.gather(unread)
-        pattern = date_format(cells[0] or "", order)
-        if pattern is None:
-            break
-        parsed = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-        fits = is_plausible(found := _to_numpy(parsed))
-        times[unread[fits]] = found[fits]
-        unread = unread[~fits]
-        if not fits[0] or not len(unread):
-            break
+def _parse(text: pl.Series, order: DateOrder, formats_left: int = _MOST_FORMATS) -> Times:
+    """Takes a format from the first cell, reads all that it fits, and repeats on the rest."""
+    pattern = date_format(text[0] or "", order)
+    if pattern is None or not formats_left:
+        return np.full(len(text), _NO_TIME)
+    times = _to_numpy(text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False))
+    unread = ~is_plausible(times)
+    if unread.any():
+        times = times.copy()
+        times[unread] = (
+            _NO_TIME if unread[0] else _parse(text.filter(unread), order, formats_left - 1)
+        )
     return times
 
 
