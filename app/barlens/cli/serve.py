@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 import typer
 import uvicorn
+from prometheus_client.multiprocess import mark_process_dead
 from uvicorn.supervisors import Multiprocess
 
 from barlens.cli.startup import prepare
@@ -39,7 +40,8 @@ def run_service(
 ) -> None:
     _require_safe_keys(settings, host)
     # uvicorn raises a signal again once it has stopped, which by default would skip all cleanup.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: sys.exit(0))
     with _listen(host, port) as listener:
         choice = prepare(settings)
         with _worker_running(settings, choice) if trainer else nullcontext():
@@ -66,7 +68,7 @@ def run_service(
             address = f"[{host}]" if ":" in host else host
             typer.echo(f"Serving:  http://{address}:{listener.getsockname()[1]}")
             if workers > 1:
-                Multiprocess(config, [listener]).run()
+                _ApiProcesses(config, [listener]).run()
             else:
                 uvicorn.Server(config).run([listener])
 
@@ -88,6 +90,16 @@ def _listen(host: str, port: int) -> socket.socket:
         raise BarlensError(
             "cannot_listen", f"Cannot listen: {error.strerror}. Choose another --host or --port."
         ) from None
+
+
+class _ApiProcesses(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        """Also drops a dead process's gauges. Its counters stay, so that no total ever falls."""
+        before = {process.pid for process in self.processes}
+        super().keep_subprocess_alive()
+        for pid in before - {process.pid for process in self.processes}:
+            log.warning("API process %s ended. Started another.", pid)
+            mark_process_dead(pid)  # type: ignore[no-untyped-call]
 
 
 @dataclass(frozen=True)
@@ -152,7 +164,11 @@ def _run_worker(settings: Settings, choice: DeviceChoice) -> None:
     from barlens.jobs.worker import run_worker
 
     _become_child(settings)
-    run_worker(settings, choice)
+    try:
+        run_worker(settings, choice)
+    except BarlensError as error:
+        log.error("The worker cannot start. %s", error)
+        sys.exit(1)
 
 
 def _become_child(settings: Settings) -> None:

@@ -7,7 +7,7 @@ from barlens.jobs.job import JobKind
 from barlens.jobs.task import Task
 from barlens.market.table import Table
 from barlens.models.checks import check_evaluation, check_training
-from barlens.models.file import load_model
+from barlens.models.file import load_stored_model
 from barlens.models.info import Source
 from barlens.models.request import EvaluationRequest, Training, TrainingRequest
 from barlens.schema import split_ref
@@ -49,7 +49,8 @@ class Acceptance:
         assert request.dataset is not None
         record = self._models.get(*split_ref(request.model))
         model_file = self._models.blob(record.name, record.version)
-        model, data = load_model(model_file), self._stored_data(request.dataset)
+        model = load_stored_model(model_file, record.name, record.version)
+        data = self._stored_data(request.dataset)
         model.info.data.require_symbol(data.source.symbol)
         check_evaluation(request, model, data.table, data.source, self._max_values)
         task = Task(request, data.source, data.chunks, model_file)

@@ -4,12 +4,14 @@ The job's row is the only state that users see. A workflow lasts until its job h
 """
 
 import logging
+import threading
 from collections.abc import Callable, Collection
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
 from barlens.store.database import Store
+from barlens.store.engines import open_engine
 
 _APPLICATION = "barlens"
 # A workflow only ever runs under the version that it started with, so this never changes.
@@ -48,18 +50,28 @@ class Consumer:
     """Calls `run` on a thread, for one job at a time. There can be one in a process."""
 
     def __init__(self, store: Store, worker_id: str, run: Callable[[str], None]) -> None:
+        self._worker_id = worker_id
+        self._is_running = self._seemed_dropped = False
+        self._closed = threading.Event()
+        # If connecting failed, DBOS would back off for up to 90 s, and sleep past the outage's end.
+        self._engine = open_engine(store.engine.url, patient_until=self._closed)
+
         # The job's row counts attempts. DBOS would count a clean hand-back as one too, and at its
         # limit would drop the workflow and leave the job waiting for ever.
         @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None)
         def run_job(job_id: str) -> None:
-            run(job_id)
+            self._is_running, self._seemed_dropped = True, False
+            try:
+                run(job_id)
+            finally:
+                self._is_running = False
 
         DBOS(
             config={
                 "name": _APPLICATION,
                 "application_version": _APPLICATION_VERSION,
                 "executor_id": worker_id,
-                "system_database_engine": store.engine,
+                "system_database_engine": self._engine,
                 "serializer": DBOSPortableJSONSerializer(),
                 "run_migrations": False,
                 "use_listen_notify": False,
@@ -85,6 +97,17 @@ class Consumer:
         """Puts these workers' workflows back in the queue, in their old places."""
         DBOS.recover_workflows(list(worker_ids))
 
+    def recover_dropped(self, holders: Collection[str]) -> None:
+        """DBOS forgets a workflow that it took if starting it fails, as it can on a full disk.
+
+        A workflow that is about to start looks the same, so it must be seen in two calls running.
+        """
+        seems_dropped = self._worker_id in holders and not self._is_running
+        if seems_dropped and self._seemed_dropped:
+            self.recover([self._worker_id])
+            seems_dropped = False
+        self._seemed_dropped = seems_dropped
+
     def prune(self) -> None:
         done = self._client.list_workflows(
             status="SUCCESS", limit=5000, load_input=False, load_output=False
@@ -93,8 +116,10 @@ class Consumer:
             self._client.delete_workflows([workflow.workflow_id for workflow in done])
 
     def close(self) -> None:
+        self._closed.set()
         self._client.destroy()
         DBOS.destroy(destroy_registry=True)
+        self._engine.dispose()
 
 
 def create_tables(store: Store) -> None:

@@ -72,11 +72,12 @@ class Jobs:
             )
         if job.kind == "walk_forward" and (saved := self._store.jobs.chunks(job_id).get(SIGNALS)):
             return saved[0].verified()
-        raise NotFoundError(
-            "no_signals",
-            f"Job {job_id} has no signals. Only a walk-forward that succeeded has them: "
-            "POST /evaluations with `train`.",
+        reason = (
+            f"It failed: {job.error.detail}"
+            if job.error
+            else "Only a walk-forward that succeeded has them: POST /evaluations with `train`."
         )
+        raise NotFoundError("no_signals", f"Job {job_id} has no signals. {reason}")
 
     def counts(self) -> dict[str, int]:
         """By state, zeros included."""

@@ -16,6 +16,8 @@ from barlens.jobs.messages import ChildSetup, Progressed, run_child
 from barlens.store.jobs import JobChunks
 from barlens.store.runs import Success
 
+log = logging.getLogger(__name__)
+
 _REPORT_SECONDS = 0.25
 
 
@@ -77,9 +79,14 @@ class Trainer:
             return
         finally:
             self._started.set()
-        with suppress(EOFError, OSError):
-            while True:
-                self._receive()
+        try:
+            with suppress(EOFError, OSError):
+                while True:
+                    self._receive()
+        except Exception:
+            # Such as an answer too large for memory. The job must still hear of an end.
+            log.exception("The training process could not be heard")
+            self.kill()
         self._process.join()
         self._end(_cause(self._process.exitcode))
 

@@ -52,3 +52,4 @@ class Upkeep:
         if dead := holders - live_worker_ids(self._store) - {self._identity.id}:
             retry_jobs(self._store, dead, "went down with its worker")
             self._queue.recover(dead)
+        self._queue.recover_dropped(holders)

@@ -6,9 +6,9 @@ from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
 
-from barlens.errors import BarlensError, InvalidInputError, NotFoundError, UnavailableError
+from barlens.errors import BarlensError, NotFoundError, UnavailableError
 from barlens.metrics import CACHE_BYTES, CACHE_LOOKUPS
-from barlens.models.file import load_model
+from barlens.models.file import load_stored_model
 from barlens.models.model import Model
 from barlens.schema import split_ref
 from barlens.store.models import Catalogue, ModelRepository, missing_model
@@ -40,6 +40,8 @@ class ModelCache:
         self._changing = threading.Lock()
         # Held across queries, so the event loop's `peek` never takes it.
         self._refreshing = threading.Lock()
+        # Requests that miss together load one copy between them.
+        self._loading = threading.Lock()
         self._stopped = threading.Event()
 
     def peek(self, ref: str) -> ServedModel | None:
@@ -62,7 +64,7 @@ class ModelCache:
             if (key := self._resolve(ref)) is None:
                 raise missing_model(name, version, self._catalogue.versions.get(name, frozenset()))
             # Not found now means deleted a moment ago, and the name may mean another version.
-            with suppress(NotFoundError):
+            with suppress(NotFoundError), self._loading:
                 return self._loaded.get(key) or self._load(*key)
 
     def refresh(self) -> None:
@@ -73,9 +75,7 @@ class ModelCache:
             catalogue = self._repository.catalogue()
             for name, version in catalogue.active.items() - self._loaded_keys():
                 if (name, self._catalogue.active.get(name)) in self._loaded:
-                    # A version that cannot load fails its own requests, not the refresh.
-                    with suppress(BarlensError):
-                        self._load(name, version)
+                    self._load_successor(name, version)
             self._catalogue = catalogue
             with self._changing:
                 for name, version in list(self._loaded):
@@ -94,6 +94,9 @@ class ModelCache:
                 if was_reachable:
                     log.warning("Serving from the last known catalogue: %s", error)
                 was_reachable = False
+            except Exception:
+                # If this thread ended, the process would serve old versions for ever.
+                log.exception("The catalogue could not be refreshed")
 
     def stop(self) -> None:
         self._stopped.set()
@@ -107,18 +110,18 @@ class ModelCache:
         with self._changing:
             return set(self._loaded)
 
+    def _load_successor(self, name: str, version: int) -> None:
+        """A version that cannot load fails its own requests, not the refresh."""
+        try:
+            self._load(name, version)
+        except BarlensError:
+            # This raises if the whole database is away, and then the loaded version stays in use.
+            self._repository.revision()
+
     def _load(self, name: str, version: int) -> ServedModel:
         blob = self._repository.blob(name, version)
-        try:
-            served = ServedModel(
-                name, version, load_model(blob), len(blob) * _LOADED_BYTES_PER_STORED
-            )
-        except InvalidInputError as error:
-            raise UnavailableError(
-                "unreadable_model",
-                f"{name}@{version} cannot be loaded: activate another version, or train it again. "
-                f"{error.detail}",
-            ) from None
+        model = load_stored_model(blob, name, version)
+        served = ServedModel(name, version, model, len(blob) * _LOADED_BYTES_PER_STORED)
         with self._changing:
             self._loaded[name, version] = served
             self._trim()

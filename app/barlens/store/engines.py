@@ -1,6 +1,7 @@
 """Connection pools, set up so that a dead server or a held lock fails in bounded time."""
 
 import sqlite3
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,9 @@ from barlens.errors import UnavailableError
 
 LOCK_TIMEOUT_SECONDS = 30
 
-_POSTGRES_DEFAULTS = {
-    "application_name": "barlens",
-    "connect_timeout": 2,
-    # Without these, a query to a host that has vanished waits for a quarter of an hour.
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 10_000,
-}
 
-
-def open_engine(url: sa.URL) -> sa.Engine:
-    """Makes no connection yet."""
+def open_engine(url: sa.URL, patient_until: threading.Event | None = None) -> sa.Engine:
+    """Makes no connection yet. `postgres.Connector` explains `patient_until`."""
     options: dict[str, Any] = {
         "pool_size": 5,
         "max_overflow": 10,
@@ -38,8 +29,12 @@ def open_engine(url: sa.URL) -> sa.Engine:
         engine = sa.create_engine(url, connect_args={"timeout": LOCK_TIMEOUT_SECONDS}, **options)
         sa.event.listen(engine, "connect", _set_up_sqlite)
         return engine
-    unset = {name: value for name, value in _POSTGRES_DEFAULTS.items() if name not in url.query}
-    return sa.create_engine(url, connect_args=unset, pool_pre_ping=True, **options)
+    # psycopg is slow to import, and SQLite has no use for it.
+    from barlens.store.postgres import Connector
+
+    engine = sa.create_engine(url, pool_pre_ping=True, **options)
+    sa.event.listen(engine, "do_connect", Connector(patient_until))
+    return engine
 
 
 def _create_folder(folder: Path) -> None:

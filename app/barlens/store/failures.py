@@ -34,6 +34,11 @@ def busy() -> UnavailableError:
     return UnavailableError("database_busy", "The database is busy with other work. Try again.")
 
 
+def unreachable(error: BaseException | None) -> UnavailableError:
+    reason = str(error).partition("\n")[0].rstrip(".")
+    return UnavailableError("database_unavailable", f"The database is unavailable: {reason}.")
+
+
 def _state(error: BaseException | None) -> str | None:
     attribute = "sqlite_errorname" if isinstance(error, sqlite3.Error) else "sqlstate"
     return getattr(error, attribute, None)
@@ -51,5 +56,4 @@ def _explain(error: BaseException | None) -> LimitError | UnavailableError:
         )
     if state in _TOO_BIG:
         return LimitError("too_large_to_store", "The database holds no single value over 1 GB.")
-    reason = str(error).partition("\n")[0].rstrip(".")
-    return UnavailableError("database_unavailable", f"The database is unavailable: {reason}.")
+    return unreachable(error)
