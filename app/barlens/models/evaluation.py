@@ -20,7 +20,7 @@ from barlens.models.scoring.baseline import Baseline, fit_baseline
 from barlens.models.scoring.build import build_report
 from barlens.models.scoring.report import Report
 from barlens.models.scoring.scored import Scored
-from barlens.models.signal_names import signal_names
+from barlens.models.scoring.signals import signal_names
 
 
 def evaluate(

@@ -9,7 +9,7 @@ from barlens.arrays import Float64
 from barlens.market.spacing import iso_times
 from barlens.market.table import Table
 from barlens.models.examples import Examples
-from barlens.models.signal_names import DEFAULT_THRESHOLD, Signal, signal_names
+from barlens.models.scoring.signals import DEFAULT_THRESHOLD, Signal, signal_names
 from barlens.schema import Schema
 
 _ROWS = 500

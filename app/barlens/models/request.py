@@ -13,6 +13,7 @@ from barlens.models.frel.params import FrelParams
 from barlens.models.inputs import rows_as_matrix
 from barlens.models.kinds import KINDS, KindName, Params
 from barlens.models.period import Period
+from barlens.models.scoring.signals import DEFAULT_THRESHOLD
 from barlens.schema import ModelRef, Name, Schema, Symbol, ValueRows, Values
 
 
@@ -143,7 +144,7 @@ class EvaluationRequest(Outcomes, Period):
     """Cuts the rows into one part more than this, and scores each part but the first."""
     step: int | None = Field(None, ge=1)
     """Scores the newer half of the rows, refitting after every so many."""
-    threshold: float = Field(0.5, ge=0, le=1)
+    threshold: float = Field(DEFAULT_THRESHOLD, ge=0, le=1)
     cost_bps: float = Field(0.0, ge=0, le=10_000)
     """The cost of a round trip, in basis points."""
 

@@ -18,7 +18,7 @@ from barlens.models.model import Model
 from barlens.models.progress import StageProgress, part_of
 from barlens.models.request import Training
 from barlens.models.scoring.baseline import fit_baseline
-from barlens.models.signal_names import DEFAULT_THRESHOLD
+from barlens.models.scoring.signals import DEFAULT_THRESHOLD
 from barlens.models.stages.scale import Scale
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from barlens.market.recipe import Recipe
 from barlens.models.period import Period
 from barlens.models.request import ColumnNames
-from barlens.models.signal_names import DEFAULT_THRESHOLD
+from barlens.models.scoring.signals import DEFAULT_THRESHOLD
 from barlens.schema import ModelRef, Name, Symbol, ValueRows, Values
 
 Format = Literal["json", "csv"]
