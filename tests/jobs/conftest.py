@@ -1,10 +1,6 @@
-import itertools
-from contextlib import ExitStack, closing
-
 import pytest
 
 from tests.support.jobs import migrated
-from tests.support.workers import Worker
 
 
 @pytest.fixture
@@ -21,15 +17,3 @@ def store(service):
 @pytest.fixture
 def jobs(service):
     return service[1]
-
-
-@pytest.fixture
-def start_worker(service, database_url, tmp_path):
-    numbers = itertools.count()
-    with ExitStack() as workers:
-
-        def start(**settings):
-            log_path = tmp_path / f"worker-{next(numbers)}.log"
-            return workers.enter_context(closing(Worker(database_url, log_path, **settings)))
-
-        yield start

@@ -136,7 +136,8 @@ def test_an_error_fails_its_job_with_a_reason_and_spares_the_process(store, jobs
     job = wait_for_state(jobs, submit_unchecked(store, "b" * 32, garbled), "failed")
     assert isinstance(job.error.exception(), UnavailableError)
     assert "unexpected ValidationError" in job.error.detail
-    assert "ERROR:barlens.jobs.child:A job raised an unexpected error\nTraceback" in worker.log
+    (logged,) = (record for record in worker.records() if record["level"] == "error")
+    assert logged["message"].startswith("A job raised an unexpected error\nTraceback")
 
     finish(jobs, jobs.train(training()))
     assert worker.trainer() == trainer

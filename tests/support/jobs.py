@@ -12,6 +12,7 @@ from barlens.market.table import Table
 from barlens.models.request import EvaluationRequest, TrainingRequest
 from barlens.settings import Settings
 from barlens.store.database import Store
+from tests.support.bars import as_csv
 from tests.support.tables import at_minutes
 
 ROWS = np.random.default_rng(0).normal(size=(60, 3)).tolist()
@@ -42,6 +43,10 @@ def labelled_table(rows=600, seed=0):
     columns = {"x": x, "y": y, "up": x > 0.5, "down": x < -0.5, "coin": chance > 0}
     as_floats = {name: values.astype(float) for name, values in columns.items()}
     return Reading(Table(as_floats, at_minutes(60 * np.arange(rows))), [])
+
+
+def labelled_csv(rows=600, seed=0):
+    return as_csv(labelled_table(rows, seed).table)
 
 
 @contextmanager

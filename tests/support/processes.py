@@ -1,6 +1,8 @@
 """Real child processes for tests, which leave nothing running behind them."""
 
+import json
 import os
+import signal
 import subprocess
 import time
 from contextlib import suppress
@@ -35,6 +37,8 @@ class Process:
     def __init__(self, command, log_path, **settings):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("BARLENS_")}
         given = {f"BARLENS_{name.upper()}": str(value) for name, value in settings.items()}
+        # A killed process cannot remove its temporary files.
+        given["TMPDIR"] = str(log_path.parent)
         self._log_path = log_path
         with log_path.open("wb") as log:
             self._popen = subprocess.Popen(
@@ -45,6 +49,10 @@ class Process:
     @property
     def log(self):
         return self._log_path.read_text()
+
+    def records(self):
+        """The log's JSON lines."""
+        return [json.loads(line) for line in self.log.split("\n")[:-1] if line.startswith("{")]
 
     def wait_for_log(self, text, times=1):
         def has_appeared():
@@ -61,6 +69,12 @@ class Process:
     def terminate(self):
         """Sends SIGTERM, and returns the exit status."""
         self._popen.terminate()
+        return self._popen.wait(timeout=60)
+
+    def interrupt(self):
+        """Ctrl-C, which a terminal sends to every process of the command. Returns the status."""
+        for process in [self.process, *self.descendants()]:
+            process.send_signal(signal.SIGINT)
         return self._popen.wait(timeout=60)
 
     def kill(self):

@@ -1,39 +1,35 @@
 """Real workers, each with its training process."""
 
-import sys
 from contextlib import suppress
 
 import psutil
 
 from tests.support.processes import Process, is_gone, wait_for
-
-_MAIN = """
-import logging
-from barlens.compute.devices import choose_device
-from barlens.jobs.worker import run_worker
-from barlens.settings import Settings
-
-logging.basicConfig(level="INFO")
-settings = Settings()
-run_worker(settings, choose_device(settings.backend, settings.device))
-"""
-
-# At idle priority, a training on a busy test machine would hardly run.
-_QUICK_SETTINGS = {"backend": "numpy", "training_priority": "normal"}
+from tests.support.service import BARLENS, QUICK_SETTINGS
 
 
 class Worker(Process):
-    def __init__(self, database_url, log_path, **settings):
-        settings = _QUICK_SETTINGS | settings
-        super().__init__(
-            [sys.executable, "-c", _MAIN], log_path, database_url=database_url, **settings
-        )
+    def __init__(self, database_url, log_path, command=BARLENS, **settings):
+        settings = QUICK_SETTINGS | settings
+        super().__init__([*command, "worker"], log_path, database_url=database_url, **settings)
 
     def wait_until_warm(self):
         self.wait_for_log("The training process is ready")
 
     def trainer(self):
         return trainer_of(self.process)
+
+
+def worker_of(service):
+    """The psutil process of the worker that this `serve` started last, once it is warm."""
+
+    def find():
+        warm = [r for r in service.records() if r["message"] == "The training process is ready"]
+        with suppress(psutil.NoSuchProcess):
+            trainer = psutil.Process(warm[-1]["pid"]) if warm else None
+            return trainer and not is_gone(trainer) and trainer.parent()
+
+    return wait_for(find, "a warm worker")
 
 
 def trainer_of(worker):
