@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 
 from barlens.arrays import Float64, Indices
 from barlens.compute.backend import Compute
-from barlens.compute.neighbours.points import Points
+from barlens.compute.neighbours.points import LabelledPoints
 from barlens.market.features import bar_features
 from barlens.market.labels import FractalLabel, label_bars
 from barlens.market.recipe import Recipe
@@ -77,7 +77,7 @@ def _against_powell(bench: Bench, count: int, features: int, target: float | Non
 def _one_pass(bench: Bench) -> Result:
     """Each side starts from the matrix, and ends with a score for every feature."""
     rows, buys = _newest_windows(bench, 8000, 160)
-    points = Points(rows, buys, np.arange(len(rows)), 0)
+    points = LabelledPoints(rows, buys, np.arange(len(rows)), 0)
     relief, single = ReliefF(n_neighbors=1, backend="cpu"), rows.astype(np.float32)
     relief.fit(single[:200], buys[:200])
     peer = timed(lambda: relief.fit(single, buys))

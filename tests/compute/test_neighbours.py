@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from barlens.compute.neighbours import search
-from barlens.compute.neighbours.points import NO_NEIGHBOUR, Points
+from barlens.compute.neighbours.points import NO_NEIGHBOUR, LabelledPoints
 from barlens.compute.neighbours.search import NeighbourSearch
 
 
@@ -13,12 +13,12 @@ def random_points(rows, features, gap=0, classes=3, seed=0):
     rng = np.random.default_rng(seed)
     positions = np.cumsum(rng.integers(1, 4, rows))
     values = rng.normal(size=(rows, features))
-    return Points(values, rng.integers(classes, size=rows), positions, gap)
+    return LabelledPoints(values, rng.integers(classes, size=rows), positions, gap)
 
 
 def nearest(compute, rows, classes, weights, positions=None, gap=0):
     positions = np.arange(len(rows)) if positions is None else np.array(positions)
-    points = Points(np.array(rows, float), np.array(classes), positions, gap)
+    points = LabelledPoints(np.array(rows, float), np.array(classes), positions, gap)
     return NeighbourSearch(points, compute).nearest(np.array(weights, float)).tolist()
 
 
@@ -74,7 +74,7 @@ def test_the_device_and_numpy_agree_exactly_even_on_ties(
 ):
     rng = np.random.default_rng(seed)
     values = rng.integers(levels, size=(rows, features)) / 7
-    points = Points(values, rng.integers(3, size=rows), np.arange(rows), gap)
+    points = LabelledPoints(values, rng.integers(3, size=rows), np.arange(rows), gap)
     on_device, on_host = NeighbourSearch(points, opencl), NeighbourSearch(points, numpy_compute)
     for weights in changing_weights(features):
         np.testing.assert_array_equal(on_device.nearest(weights), on_host.nearest(weights))
@@ -124,6 +124,6 @@ def test_an_outlier_does_not_blur_the_other_rows(every_compute, outlier):
     weights = np.ones(3)
     expected = NeighbourSearch(points, every_compute).nearest(weights)
     rows = np.vstack([points.rows, [outlier, 0, 0]])
-    with_outlier = Points(rows, np.append(points.classes, 0), np.arange(201), 0)
+    with_outlier = LabelledPoints(rows, np.append(points.classes, 0), np.arange(201), 0)
     found = NeighbourSearch(with_outlier, every_compute).nearest(weights)
     assert (found[:, :200] == expected).mean() > 0.99

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from barlens.arrays import Flags, Float32, Float64, Indices, blocks
+from barlens.arrays import Flags, Float32, Float64, Indices, Int32, blocks
 from barlens.compute.distances import TILES, Points, pack_panels
 from barlens.compute.dot_products import squared_norms
 from barlens.compute.pool import Argument, DevicePool, Output
@@ -40,7 +39,7 @@ class Rivals(NamedTuple):
     """For each row: the distance to its own centre, and the nearest other listed centre."""
 
     own_distance: Float32
-    cluster: NDArray[np.int32]
+    cluster: Int32
     distance: Float32
 
 
@@ -61,7 +60,7 @@ class Partition:
         order = keys.argsort(kind="stable")
         self._members = (order if rows is None else rows[order]).astype(np.int32)
 
-    def members(self, cluster: int) -> NDArray[np.int32]:
+    def members(self, cluster: int) -> Int32:
         return self._members[self._starts[cluster] : self._stops[cluster]]
 
     def means(self, centers: Float32) -> Float32:
@@ -81,7 +80,7 @@ class Partition:
         arrivals, departures = np.split(moves._offset_sums(np.tile(earlier_means, (2, 1))), 2)
         return self._moved_by(arrivals - departures, earlier_means)
 
-    def rivals(self, centers: Float32, lists: NDArray[np.int32]) -> Rivals:
+    def rivals(self, centers: Float32, lists: Int32) -> Rivals:
         """`lists` (k, LISTED) names each cluster, then one or more others, then -1s."""
         count = self.points.count
         rivals = Rivals(
@@ -166,9 +165,7 @@ class Partition:
             (cluster, start, np.minimum(start + most_rows, self._stops[cluster]))
         )
 
-    def _offsets(
-        self, pieces: Indices, centers: Float32
-    ) -> Iterator[tuple[int, NDArray[np.int32], Float32]]:
+    def _offsets(self, pieces: Indices, centers: Float32) -> Iterator[tuple[int, Int32, Float32]]:
         for cluster, start, stop in pieces.tolist():
             members = self._members[start:stop]
             offsets = self.points.rows.take(members, axis=0)
@@ -176,7 +173,7 @@ class Partition:
             yield cluster, members, offsets
 
     def _rivals_on_device(
-        self, pool: DevicePool, centers: Float32, lists: NDArray[np.int32], rivals: Rivals
+        self, pool: DevicePool, centers: Float32, lists: Int32, rivals: Rivals
     ) -> None:
         pieces = self._pieces(pool.tiles(CLUSTERS)["PIECE_ROWS"])
         width = self.points.width

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from barlens.arrays import Float32, Indices
+from barlens.arrays import Float32, Floats, Indices, Int32
 from barlens.compute.backend import Compute
-from barlens.compute.dot_products import DotProducts, Floats, squared_norms
+from barlens.compute.dot_products import DotProducts, squared_norms
 from barlens.compute.pool import Buffer, DevicePool, Output
 from barlens.compute.program import Family, Program
 
@@ -76,7 +76,7 @@ def panel_size(pool: DevicePool) -> int:
 
 
 def pack_panels(
-    pool: DevicePool, centers: Float32, width: int, chosen: NDArray[np.int32], panels: Buffer
+    pool: DevicePool, centers: Float32, width: int, chosen: Int32, panels: Buffer
 ) -> None:
     """`chosen` holds centre numbers, or -1 for none, and fills whole panels."""
     count = chosen.size // panel_size(pool)

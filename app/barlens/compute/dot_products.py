@@ -2,14 +2,11 @@
 
 import math
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from barlens.arrays import Float64, Indices, blocks
-
-Floats: TypeAlias = NDArray[np.floating[Any]]
+from barlens.arrays import Flags, Float64, Floats, Indices, blocks
 
 # Large enough for BLAS to reach its speed, and small enough to stay in cache.
 SCORE_BLOCK_VALUES = 1 << 19
@@ -75,7 +72,7 @@ class DotProducts:
     def _in_doubles(self) -> "DotProducts":
         return DotProducts(self._centers.astype(np.float64))
 
-    def _settle(self, rows: Floats, contending: NDArray[np.bool_]) -> Indices:
+    def _settle(self, rows: Floats, contending: Flags) -> Indices:
         row_of, center_of = np.nonzero(contending)
         distances: Float64 = np.full(contending.shape, np.inf)
         for block in blocks(len(row_of), rows.shape[1]):

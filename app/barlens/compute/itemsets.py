@@ -7,12 +7,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from barlens.arrays import Flags, blocks
+from barlens.arrays import Flags, Int32, blocks
 from barlens.compute.backend import Compute
 from barlens.compute.pool import Buffer, DevicePool, Output
 from barlens.compute.program import Program
 
-Int32 = NDArray[np.int32]
 Bitsets = NDArray[np.uint64]
 """(items, words): one bit a row, padded with zeros."""
 

@@ -30,7 +30,7 @@ class Output:
     array: NDArray[Any]
 
 
-Argument: TypeAlias = Buffer | Output | NDArray[Any] | np.generic | int | float | cl.LocalMemory
+Argument: TypeAlias = Buffer | Output | NDArray[Any] | np.generic | int | float
 
 
 class PoolStatus(Schema):

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import approx_fprime, minimize
 from scipy.spatial.distance import pdist, squareform
 
-from barlens.compute.neighbours.points import Points
+from barlens.compute.neighbours.points import LabelledPoints
 from barlens.models.frel.objective import Energy
 from tests.support.frel import fit_weights, noise, standardised
 
@@ -20,7 +20,7 @@ def plain_objective(log_weights, rows, classes, regularization):
 
 
 def test_loss_worked_by_hand_skips_the_row_that_is_alone_in_its_class(compute):
-    points = Points(
+    points = LabelledPoints(
         np.array([[0.0], [1], [3], [7], [8]]), np.array([0, 0, 1, 1, 2]), np.arange(5), 0
     )
     loss, _ = Energy(points, compute)(np.array([2.0]))
@@ -30,7 +30,7 @@ def test_loss_worked_by_hand_skips_the_row_that_is_alone_in_its_class(compute):
 
 def test_loss_and_gradient_follow_the_plain_objective_as_neighbours_change(compute):
     rows, classes = noise(150, 5), np.arange(150) % 3
-    energy = Energy(Points(rows, classes, np.arange(150), 0), compute)
+    energy = Energy(LabelledPoints(rows, classes, np.arange(150), 0), compute)
     for log_weights in noise(4, 5, seed=1):
         loss, gradient = energy(np.exp(log_weights))
         slopes = approx_fprime(log_weights, plain_objective, 1e-7, rows, classes, 0)

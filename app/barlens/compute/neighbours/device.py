@@ -3,7 +3,7 @@
 import numpy as np
 
 from barlens.arrays import Float64, Indices
-from barlens.compute.neighbours.points import NO_NEIGHBOUR, Metric, Points
+from barlens.compute.neighbours.points import NO_NEIGHBOUR, LabelledPoints, Metric
 from barlens.compute.pool import Argument, DevicePool, Output
 from barlens.compute.program import Program
 
@@ -26,7 +26,7 @@ _GPU_SLOTS = 32
 
 
 class DeviceSearch:
-    def __init__(self, values: Float64, points: Points, pool: DevicePool) -> None:
+    def __init__(self, values: Float64, points: LabelledPoints, pool: DevicePool) -> None:
         tiles = pool.tiles(NEIGHBOURS)
         panel = tiles["LANES"] * tiles["VECTORS"]
         self._rows, self._width = values.shape

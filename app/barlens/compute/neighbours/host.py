@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from barlens.arrays import Float32, Float64, Indices
-from barlens.compute.neighbours.points import NO_NEIGHBOUR, Metric, Points
+from barlens.arrays import Float32, Float64, Indices, Int32
+from barlens.compute.neighbours.points import NO_NEIGHBOUR, LabelledPoints, Metric
 
 Words = NDArray[np.uint32]
 
@@ -18,7 +18,7 @@ _BLOCK_PAIRS = 100_000
 
 
 class HostSearch:
-    def __init__(self, values: Float64, points: Points, keep_masks: bool) -> None:
+    def __init__(self, values: Float64, points: LabelledPoints, keep_masks: bool) -> None:
         self._columns = np.ascontiguousarray(values.T, np.float32)
         self._points = points
         self._twins = points.twins()
@@ -68,7 +68,7 @@ def _triangle_blocks(rows: int) -> Iterator[slice]:
         start = stop
 
 
-def _manhattan(left: NDArray[np.int32], right: NDArray[np.int32]) -> NDArray[np.int32]:
+def _manhattan(left: Int32, right: Int32) -> Int32:
     """(m, n) distances between the columns of (d, m) and (d, n)."""
     total = np.zeros((left.shape[1], right.shape[1]), np.int32)
     difference = np.empty_like(total)

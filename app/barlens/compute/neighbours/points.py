@@ -13,7 +13,7 @@ LARGEST_DISTANCE = 2.0**29
 
 
 @dataclass(frozen=True)
-class Points:
+class LabelledPoints:
     """Rows (n, d), with each one's class and its position in its series, both (n,).
 
     Identical rows are never neighbours, nor are rows fewer than `gap` positions apart.

@@ -10,7 +10,7 @@ from barlens.arrays import Float64, Indices
 from barlens.compute.backend import Compute
 from barlens.compute.neighbours.device import DeviceSearch
 from barlens.compute.neighbours.host import HostSearch
-from barlens.compute.neighbours.points import LARGEST_DISTANCE, Metric, Points
+from barlens.compute.neighbours.points import LARGEST_DISTANCE, LabelledPoints, Metric
 
 # All their distances take 64 MiB.
 _MOST_STORED_ROWS = 4096
@@ -25,7 +25,7 @@ class NeighbourSearch:
     unweighted distance, which is stored once, plus the excess of the few heavier features.
     """
 
-    def __init__(self, points: Points, compute: Compute) -> None:
+    def __init__(self, points: LabelledPoints, compute: Compute) -> None:
         rows, features = points.rows.shape
         self._ranges = np.ptp(points.rows, axis=0)
         # Centred, so that float32 is finest where most rows lie.

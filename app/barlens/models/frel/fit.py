@@ -11,7 +11,7 @@ import numpy as np
 from barlens.arrays import Flags, Float64, Indices, Rows
 from barlens.compute.backend import Compute
 from barlens.compute.environment import usable_cores
-from barlens.compute.neighbours.points import Points
+from barlens.compute.neighbours.points import LabelledPoints
 from barlens.errors import InvalidInputError
 from barlens.models.frel.descent import LOWEST_LOG_WEIGHT, minimise
 from barlens.models.frel.objective import Energy, NoNeighboursError
@@ -61,7 +61,7 @@ def fit_frel(
 
     def fit_task(task: tuple[Labelling, Indices]) -> _Fit | None:
         labelling, numbers = task
-        points = Points(rows[numbers], labelling(numbers), positions[numbers], gap)
+        points = LabelledPoints(rows[numbers], labelling(numbers), positions[numbers], gap)
         return _fit_subsample(points, params, compute)
 
     with closing(_in_parallel(fit_task, list(product(labellings, subsamples)), progress)) as fits:
@@ -97,7 +97,7 @@ def _in_parallel(
         threads.shutdown(cancel_futures=True)
 
 
-def _fit_subsample(points: Points, params: FrelParams, compute: Compute) -> _Fit | None:
+def _fit_subsample(points: LabelledPoints, params: FrelParams, compute: Compute) -> _Fit | None:
     """None if the subsample has nothing to teach, as when it missed a rare class."""
     varies = np.ptp(points.rows, axis=0) > 0
     if not varies.any():

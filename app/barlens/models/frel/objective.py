@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from barlens.arrays import Flags, Float64, blocks
 from barlens.compute.backend import Compute
-from barlens.compute.neighbours.points import NO_NEIGHBOUR, Points
+from barlens.compute.neighbours.points import NO_NEIGHBOUR, LabelledPoints
 from barlens.compute.neighbours.search import NeighbourSearch
 
 
@@ -19,7 +19,7 @@ class Energy:
     Rows that lack a hit or a miss are skipped. For one thread at a time.
     """
 
-    def __init__(self, points: Points, compute: Compute) -> None:
+    def __init__(self, points: LabelledPoints, compute: Compute) -> None:
         self._rows = points.rows
         self._search = NeighbourSearch(points, compute)
         self._neighbours = np.full((2, len(points.rows)), NO_NEIGHBOUR)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from barlens.arrays import Float32, Indices
+from barlens.arrays import Float32, Floats, Indices
 from barlens.compute.clusters import Partition, Rivals
 from barlens.compute.distances import Points
-from barlens.compute.dot_products import Floats, squared_norms
+from barlens.compute.dot_products import squared_norms
 from barlens.models.kmeans.nearby import neighbour_lists
 from barlens.models.kmeans.relocation import relocate
 from barlens.models.kmeans.seeding import draw_seeds

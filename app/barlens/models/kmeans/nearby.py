@@ -1,9 +1,8 @@
 """Chooses the few centres that a cluster's rows are compared with in a cheap iteration."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from barlens.arrays import Float32, Indices, blocks
+from barlens.arrays import Float32, Indices, Int32, blocks
 from barlens.compute.clusters import LISTED
 from barlens.compute.distances import Points
 
@@ -14,7 +13,7 @@ _FIRST_ROTATING_STEP = 4
 _TURNS = 3
 
 
-def neighbour_lists(points: Points, centers: Float32, step: int) -> NDArray[np.int32]:
+def neighbour_lists(points: Points, centers: Float32, step: int) -> Int32:
     """(k, LISTED): each centre, then the nearest other, then more near ones, then -1s."""
     count = len(centers)
     ranks = _listed_ranks(count, step)

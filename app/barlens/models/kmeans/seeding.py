@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from barlens.arrays import Float32, Indices
+from barlens.arrays import Float32, Floats, Indices
 from barlens.compute.distances import Points
-from barlens.compute.dot_products import Floats
 from barlens.errors import InvalidInputError
 from barlens.models.progress import Progress
 

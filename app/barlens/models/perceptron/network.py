@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from barlens.arrays import Float32, Float64, blocks, require_array
+from barlens.arrays import Float32, Float64, Floats, blocks, require_array
 
 OUTCOME_SIDES = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], dtype=np.float64)
 """Whether buy and sell hold in each outcome. An outcome's number is buy + 2 × sell."""
@@ -16,8 +15,6 @@ OUTCOME_SIDES = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], dtype=np.float64)
 # Inputs are clipped at this many deviations, so that one wild bar cannot swing the answer.
 _INPUT_LIMIT = 5.0
 _BLOCK_VALUES = 1 << 17
-
-Floats = NDArray[np.floating[Any]]
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from barlens.arrays import Float64
-from barlens.compute.itemsets import Int32
+from barlens.arrays import Float64, Int32
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from barlens.arrays import Flags, Float64, Indices
+from barlens.arrays import Flags, Float64, Indices, Int32
 from barlens.compute.backend import Compute
-from barlens.compute.itemsets import ROWS_PER_WORD, Int32, ItemsetCounter, Itemsets, count_bits
+from barlens.compute.itemsets import ROWS_PER_WORD, ItemsetCounter, Itemsets, count_bits
 from barlens.models.progress import Progress
 from barlens.models.rules.budget import SearchBudget
 from barlens.models.rules.found import Found, lower_bound

@@ -7,8 +7,8 @@ on. Its plain confidence would flatter a broad rule whose best rows go to narrow
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from barlens.arrays import Flags, Float64, Indices
-from barlens.compute.itemsets import Int32, pack_rows
+from barlens.arrays import Flags, Float64, Indices, Int32
+from barlens.compute.itemsets import pack_rows
 from barlens.models.rules.found import Found, lower_bound
 from barlens.models.rules.sections import Codes, Sections
 from barlens.models.rules.trees import NO_ITEM, NO_RULE, PrefixTrees

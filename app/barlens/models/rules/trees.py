@@ -9,8 +9,8 @@ from typing import Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from barlens.arrays import Flags, Indices, blocks
-from barlens.compute.itemsets import ROWS_PER_WORD, Bitsets, Int32, count_bits
+from barlens.arrays import Flags, Indices, Int32, blocks
+from barlens.compute.itemsets import ROWS_PER_WORD, Bitsets, count_bits
 
 SIDES = ("buy", "sell")
 NO_ITEM = -1
