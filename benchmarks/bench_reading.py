@@ -17,8 +17,9 @@ from barlens.market.features import bar_features
 from barlens.market.reading import ReadOptions, read_table
 from barlens.market.recipe import Recipe
 from barlens.market.sent_bars import bars_from_json
-from barlens.market.spacing import iso_times, require_spacing
+from barlens.market.spacing import require_spacing
 from barlens.market.table import Table
+from barlens.market.times import iso_times
 from benchmarks.harness import Bench, Result, timed
 
 MARKET = "eurusd_m1"

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from barlens.market.spacing import iso_times
+from barlens.market.times import iso_times
 from tests.support.bars import as_csv
 from tests.support.metatrader import EXAMPLES
 from tests.support.needs import missing

@@ -10,9 +10,9 @@ from barlens.market.spacing import (
     WEEK,
     bar_spacing,
     closing_times,
-    iso_times,
     require_spacing,
 )
+from barlens.market.times import iso_times
 
 HOLIDAYS = ["2020-01-01", "2020-01-20", "2020-04-10", "2020-05-25", "2020-12-25"]
 ALL_DAYS = np.arange("2020-01-01", "2040-01-01", dtype="datetime64[D]")
@@ -124,10 +124,6 @@ def test_a_market_that_never_pauses_closes_a_bar_as_the_next_opens_or_just_after
 def test_a_bar_before_a_weekend_closes_on_time():
     time = times("2024-01-05T22:00", "2024-01-08T00:00")
     assert iso_times(closing_times(time, HOUR)) == ["2024-01-05T23:00:00", "2024-01-08T01:00:00"]
-
-
-def test_iso_times_keep_fractions():
-    assert iso_times(times("2024-01-02T03:00:00.25")) == ["2024-01-02T03:00:00.250000"]
 
 
 @pytest.mark.parametrize(("name", "spacing"), [("eurusd_m1", 60), ("xauusd_h1", HOUR)])

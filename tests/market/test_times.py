@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from barlens.errors import InvalidInputError
-from barlens.market.times import parse_time, parse_times
+from barlens.market.times import iso_times, parse_time, parse_times
 
 
 @pytest.mark.parametrize(
@@ -64,3 +64,8 @@ def test_a_slip_among_epochs_is_named(slip):
 )
 def test_written_times_read_back(moments, pattern):
     assert parse_times([moment.strftime(pattern) for moment in moments], str).tolist() == moments
+
+
+def test_iso_times_keep_fractions():
+    time = np.array(["2024-01-02T03:00:00.25"], "datetime64[us]")
+    assert iso_times(time) == ["2024-01-02T03:00:00.250000"]

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 
-from barlens.market.spacing import iso_times
+from barlens.market.times import iso_times
 
 
 def names_and_rows(table):

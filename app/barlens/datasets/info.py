@@ -2,8 +2,9 @@
 
 from typing import Self
 
-from barlens.market.spacing import bar_spacing, iso_times
+from barlens.market.spacing import bar_spacing
 from barlens.market.table import Table, TableKind
+from barlens.market.times import iso_times
 from barlens.models.info import Source
 from barlens.schema import Schema
 

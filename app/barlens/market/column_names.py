@@ -1,7 +1,7 @@
 """The names that vendors and languages give to time, prices and volume."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # For each role, tiers of names from the surest down, in the form that `plain_name` gives.
 _NAMES: dict[str, tuple[str, ...]] = {
@@ -73,3 +73,10 @@ def find_roles(names: Sequence[str]) -> dict[str, list[int]]:
             role, tier = known
             found.setdefault(role, {}).setdefault(tier, []).append(position)
     return {role: tiers[min(tiers)] for role, tiers in found.items()}
+
+
+def list_names(names: Iterable[str], most: int = 8) -> str:
+    """For a message, such as: 'a', 'b' and 3 more."""
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more

@@ -4,7 +4,7 @@ import numpy as np
 
 from barlens.arrays import Flags, Float64, Times
 
-_NOT_A_TIME = np.datetime64("NaT", "us")
+NOT_A_TIME = np.datetime64("NaT", "us")
 # An epoch below the first is in seconds (to the year 5138), then in ms (from 1973), µs and ns.
 _UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])
 _MICROSECONDS_PER_UNIT = np.array([1e6, 1e3, 1, 1e-3])
@@ -21,12 +21,12 @@ def times_from_numbers(numbers: Float64) -> Times:
             if 2 * np.isnat(times).sum() <= len(times) or (len(times) == 1 and not clock_digits):
                 return times
     unit = _UNIT_BOUNDS.searchsorted(middle, "right")
-    times = _from_microseconds(numbers, _MICROSECONDS_PER_UNIT[unit])
+    times = _from_epochs(numbers, _MICROSECONDS_PER_UNIT[unit])
     if is_recent(times).all():
         return times
     # Exchanges have changed their unit, and people join the old files to the new.
     units = _UNIT_BOUNDS.searchsorted(numbers, "right")
-    mixed = _from_microseconds(numbers, _MICROSECONDS_PER_UNIT[units])
+    mixed = _from_epochs(numbers, _MICROSECONDS_PER_UNIT[units])
     return mixed if is_recent(mixed).all() else _without_strays(times)
 
 
@@ -34,10 +34,10 @@ def is_recent(times: Times) -> Flags:
     return (times >= _RECENT[0]) & (times < _RECENT[1])
 
 
-def _from_microseconds(numbers: Float64, per_unit: Float64) -> Times:
-    usable = np.abs(numbers) < 9e18 / np.maximum(per_unit, 1)
-    ticks = np.rint(np.where(usable, numbers, 0) * per_unit).astype(np.int64)
-    return np.where(usable, ticks.view("datetime64[us]"), _NOT_A_TIME)
+def _from_epochs(numbers: Float64, unit_microseconds: Float64) -> Times:
+    usable = np.abs(numbers) < 9e18 / np.maximum(unit_microseconds, 1)
+    ticks = np.rint(np.where(usable, numbers, 0) * unit_microseconds).astype(np.int64)
+    return np.where(usable, ticks.view("datetime64[us]"), NOT_A_TIME)
 
 
 def _without_strays(times: Times) -> Times:
@@ -46,7 +46,7 @@ def _without_strays(times: Times) -> Times:
     too_small = (times >= np.datetime64("1970")) & (times < np.datetime64("1976"))
     strays = too_small | (times >= _RECENT[1]) | np.isnat(times)
     is_slip = (recent | strays).all() and recent.sum() >= strays.sum()
-    return np.where(strays, _NOT_A_TIME, times) if is_slip else times
+    return np.where(strays, NOT_A_TIME, times) if is_slip else times
 
 
 def _from_packed_digits(numbers: Float64, clock_digits: int) -> Times:
@@ -59,4 +59,4 @@ def _from_packed_digits(numbers: Float64, clock_digits: int) -> Times:
     is_date = (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
     is_clock = (hour < 24) & (minute < 60) & (second < 60)
     times = days + (hour * 3600 + minute * 60 + second).astype("timedelta64[s]")
-    return np.where(is_date & is_clock, times, _NOT_A_TIME)
+    return np.where(is_date & is_clock, times, NOT_A_TIME)

@@ -13,9 +13,8 @@ import numpy as np
 from barlens.arrays import Float64
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles
-from barlens.market.spacing import iso_times
 from barlens.market.table import LARGEST_VALUE, PRICE_COLUMNS, Table
-from barlens.market.times import parse_times
+from barlens.market.times import iso_times, parse_times
 
 _FIELDS = ("time", *PRICE_COLUMNS)
 _SHAPE = "A bar is [time, open, high, low, close, …], or an object with those names."

@@ -4,6 +4,7 @@ import numpy as np
 
 from barlens.arrays import Indices, Times
 from barlens.errors import InvalidInputError
+from barlens.market.times import MICROSECONDS, in_microseconds
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -11,7 +12,6 @@ WEEK = 7 * DAY
 MONTH = 30 * DAY
 """Stands for a calendar month, as it does in MetaTrader."""
 
-_MICROSECONDS = 1_000_000
 _UNITS = {"month": MONTH, "week": WEEK, "day": DAY, "hour": HOUR, "minute": 60, "second": 1}
 
 
@@ -24,8 +24,8 @@ def require_spacing(time: Times, expected_seconds: int | None) -> None:
     """Refuses times that show another spacing. A few bars across a pause show none, and pass."""
     if expected_seconds is None:
         return
-    ticks = _microseconds(time)
-    if 2 * np.count_nonzero(ticks[1:] - ticks[:-1] == expected_seconds * _MICROSECONDS) > len(time):
+    ticks = in_microseconds(time)
+    if 2 * np.count_nonzero(ticks[1:] - ticks[:-1] == expected_seconds * MICROSECONDS) > len(time):
         return
     gaps = _gaps(time)
     found = _spacing(gaps)
@@ -61,26 +61,15 @@ def closing_times(time: Times, spacing_seconds: int | None) -> Times:
     return np.where(stretched, following, closes)
 
 
-def iso_times(time: Times) -> list[str]:
-    """ISO 8601 without a zone, with fractions of a second only if some time has one."""
-    has_fractions = (_microseconds(time) % _MICROSECONDS).any()
-    texts: list[str] = np.datetime_as_string(time, "us" if has_fractions else "s").tolist()
-    return texts
-
-
 def describe_spacing(seconds: int) -> str:
     """Such as "4 hours"."""
     name, size = next(unit for unit in _UNITS.items() if seconds % unit[1] == 0)
     return f"1 {name}" if seconds == size else f"{seconds // size} {name}s"
 
 
-def _microseconds(time: Times) -> Indices:
-    return time.astype("datetime64[us]", copy=False).view(np.int64)
-
-
 def _gaps(time: Times) -> Indices:
     """Whole seconds between distinct times, evened out for clock changes and months' lengths."""
-    gaps: Indices = (np.diff(_microseconds(time)) + _MICROSECONDS // 2) // _MICROSECONDS
+    gaps: Indices = (np.diff(in_microseconds(time)) + MICROSECONDS // 2) // MICROSECONDS
     gaps = gaps[gaps > 0]
     is_long = gaps >= DAY - HOUR
     long = gaps[is_long]

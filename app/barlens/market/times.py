@@ -1,4 +1,4 @@
-"""Times as requests give them: ISO 8601, MetaTrader's dotted dates, or epoch numbers."""
+"""Times in requests (ISO 8601, MetaTrader's dotted dates, or epoch numbers) and in replies."""
 
 import re
 import reprlib
@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from barlens.arrays import Flags, Times
+from barlens.arrays import Flags, Indices, Times
 from barlens.errors import InvalidInputError
-from barlens.market.epochs import times_from_numbers
+from barlens.market.epochs import NOT_A_TIME, times_from_numbers
+
+MICROSECONDS = 1_000_000
+"""In a second."""
 
 _EARLIEST, _LATEST = np.datetime64("1000-01-01", "us"), np.datetime64("9000-01-01", "us")
 
@@ -56,6 +59,17 @@ def is_plausible(times: Times) -> Flags:
     return (times >= _EARLIEST) & (times <= _LATEST)
 
 
+def iso_times(time: Times) -> list[str]:
+    """ISO 8601 without a zone, with fractions of a second only if some time has one."""
+    has_fractions = (in_microseconds(time) % MICROSECONDS).any()
+    texts: list[str] = np.datetime_as_string(time, "us" if has_fractions else "s").tolist()
+    return texts
+
+
+def in_microseconds(time: Times) -> Indices:
+    return time.astype("datetime64[us]", copy=False).view(np.int64)
+
+
 def _parse_alike(values: Sequence[Any]) -> Times:
     """All at once, which needs numbers, or texts that differ only in their digits."""
     kinds = set(map(type, values))
@@ -84,7 +98,7 @@ def _parse_alike(values: Sequence[Any]) -> Times:
 
 
 def _parse_one(value: object) -> np.datetime64:
-    time: np.datetime64 = np.datetime64("NaT", "us")
+    time: np.datetime64 = NOT_A_TIME
     with suppress(ValueError, OverflowError):
         if isinstance(value, str) and not _NUMBER.fullmatch(value.strip()):
             time = _from_text(value.strip())

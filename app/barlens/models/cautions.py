@@ -6,9 +6,9 @@ import numpy as np
 from scipy.stats import rankdata
 
 from barlens.arrays import Flags, Rows, spread_sample
+from barlens.market.column_names import list_names
 from barlens.market.table import PRICE_COLUMNS
 from barlens.models.examples import Examples, Material
-from barlens.models.inputs import list_names
 from barlens.models.plan import outcome_and_target_columns
 from barlens.models.request import Training
 from barlens.models.stages.scale import Scale

@@ -5,8 +5,8 @@ import polars as pl
 
 from barlens.arrays import Flags, Float64
 from barlens.compute.backend import Compute
-from barlens.market.spacing import iso_times
 from barlens.market.table import Table
+from barlens.market.times import iso_times
 from barlens.models.checks import evaluation_material, fold_splits, training_material
 from barlens.models.examples import ExampleFeatures, Examples
 from barlens.models.fitting.context import Fitting

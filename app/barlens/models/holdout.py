@@ -6,8 +6,8 @@ A refitted model has learned those rows, so asking it again would flatter it.
 from typing import Self
 
 from barlens.arrays import Float64
-from barlens.market.spacing import iso_times
 from barlens.market.table import Table
+from barlens.market.times import iso_times
 from barlens.models.examples import Examples
 from barlens.models.scoring.signals import DEFAULT_THRESHOLD, Signal, signal_names
 from barlens.schema import Schema

@@ -1,30 +1,25 @@
 """Turns a table, or lists of numbers, into a model's unscaled feature rows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 
 import numpy as np
 
 from barlens.arrays import Flags, Float64, Rows, blocks
 from barlens.errors import InvalidInputError
+from barlens.market.column_names import list_names
 from barlens.market.features import bar_features
 from barlens.market.recipe import Recipe
 from barlens.market.table import LARGEST_VALUE, Table
 
-_SMALL = 10_000
+_FEW_VALUES = 10_000
 _METATRADER_EMPTY_VALUE = 1.79e308
-
-
-def list_names(names: Iterable[str], most: int = 8) -> str:
-    quoted = [repr(name) for name in names]
-    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + more
 
 
 def require_usable(values: Float64, place: Callable[..., str]) -> None:
     """Refuses values too large to be data. `place` puts a value's indices into words."""
     # For one row, one call is quicker than three.
-    if values.size < _SMALL and np.vdot(values, values) <= LARGEST_VALUE**2:
+    if values.size < _FEW_VALUES and np.vdot(values, values) <= LARGEST_VALUE**2:
         return
     too_large = np.abs(values) > LARGEST_VALUE
     if not too_large.any():

@@ -3,8 +3,8 @@
 import time
 
 from barlens.compute.backend import Compute
-from barlens.market.spacing import iso_times
 from barlens.market.table import Table
+from barlens.market.times import iso_times
 from barlens.models.cautions import cautions
 from barlens.models.checks import holdout_split, training_material
 from barlens.models.evaluation import fit_and_score, report_on

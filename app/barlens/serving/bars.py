@@ -3,8 +3,8 @@
 from pydantic import Field
 
 from barlens.datasets import Datasets
-from barlens.market.spacing import iso_times
 from barlens.market.table import PRICE_COLUMNS
+from barlens.market.times import iso_times
 from barlens.models.inputs import require_bars
 from barlens.models.period import Period
 from barlens.schema import Schema

@@ -4,7 +4,7 @@ from barlens.arrays import blocks
 from barlens.datasets import Datasets
 from barlens.errors import InvalidInputError
 from barlens.market.sent_bars import bars_from_json
-from barlens.market.spacing import iso_times
+from barlens.market.times import iso_times
 from barlens.models.inputs import feature_rows, warm_up_rows
 from barlens.serving.answers import require_reply_size
 from barlens.serving.inputs import load_part

@@ -9,18 +9,18 @@ import numpy as np
 from barlens.arrays import ChosenRows, Float64, Indices, Rows
 from barlens.datasets import DatasetInfo, Datasets
 from barlens.errors import InvalidInputError
+from barlens.market.column_names import list_names
 from barlens.market.features import bar_features
 from barlens.market.reading import Reading
 from barlens.market.recipe import Recipe
 from barlens.market.sent_bars import bars_from_json
-from barlens.market.spacing import iso_times
 from barlens.market.table import Table
+from barlens.market.times import iso_times
 from barlens.models.info import Source
 from barlens.models.inputs import (
     complete_rows,
     feature_rows,
     history_rows,
-    list_names,
     require_usable,
     rows_as_matrix,
     warm_up_rows,

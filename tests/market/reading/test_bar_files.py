@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from barlens.market.spacing import iso_times
 from barlens.market.table import PRICE_COLUMNS
+from barlens.market.times import iso_times
 from tests.support.reading import read, refusal, values_of
 
 HEADER = "time,open,high,low,close"

@@ -1,6 +1,6 @@
 import pytest
 
-from barlens.market.spacing import iso_times
+from barlens.market.times import iso_times
 from tests.support.reading import read, refusal, values_of
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from barlens.errors import LimitError
-from barlens.market.spacing import iso_times
+from barlens.market.times import iso_times
 from tests.support.reading import read, refusal, values_of
 
 FRAME = pd.DataFrame({"Fast MA": [0.5, None, -2.25], "go": [True, False, True]})

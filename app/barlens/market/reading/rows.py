@@ -9,8 +9,8 @@ from barlens.arrays import Flags, Indices
 from barlens.errors import InvalidInputError
 from barlens.market.reading.cells import EMPTY_WORDS
 from barlens.market.reading.sheet import Sheet, counted, no_rows
-from barlens.market.spacing import iso_times
 from barlens.market.table import Table
+from barlens.market.times import iso_times
 
 
 def without_empty_rows(sheet: Sheet, warnings: list[str]) -> Sheet:

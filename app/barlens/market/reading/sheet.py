@@ -11,6 +11,7 @@ import polars as pl
 
 from barlens.arrays import Flags, Indices
 from barlens.errors import InvalidInputError, LimitError
+from barlens.market.column_names import list_names
 from barlens.market.reading.cells import EMPTY_WORDS
 
 MOST_COLUMNS = 10_000
@@ -104,6 +105,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: Iterable[str], most: int = 12) -> str:
-    quoted = [repr(name[:60]) for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if quoted[most:] else "")
+def listed(names: Iterable[str]) -> str:
+    """Each is cut short, since a misread file can have a whole line for a name."""
+    return list_names((name[:60] for name in names), most=12)

@@ -8,7 +8,7 @@ import polars as pl
 
 from barlens.arrays import Times
 from barlens.errors import InvalidInputError
-from barlens.market.epochs import is_recent, times_from_numbers
+from barlens.market.epochs import NOT_A_TIME, is_recent, times_from_numbers
 from barlens.market.reading.cells import cell_kind
 from barlens.market.reading.date_formats import date_format, is_clock, is_date, possible_orders
 from barlens.market.reading.options import DateOrder
@@ -16,7 +16,6 @@ from barlens.market.reading.sheet import Column
 from barlens.market.times import is_plausible
 
 # A file may leave the clock off at midnight, or be joined from several exports.
-_NO_TIME = np.datetime64("NaT", "us")
 _MOST_FORMATS = 12
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
 _SPREADSHEET_DAYS = (20_000, 80_000)
@@ -127,13 +126,13 @@ def _parse(text: pl.Series, order: DateOrder, formats_left: int = _MOST_FORMATS)
     """Takes a format from the first cell, reads all that it fits, and repeats on the rest."""
     pattern = date_format(text[0] or "", order)
     if pattern is None or not formats_left:
-        return np.full(len(text), _NO_TIME)
+        return np.full(len(text), NOT_A_TIME)
     times = _to_numpy(text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False))
     unread = ~is_plausible(times)
     if unread.any():
         times = times.copy()
         times[unread] = (
-            _NO_TIME if unread[0] else _parse(text.filter(unread), order, formats_left - 1)
+            NOT_A_TIME if unread[0] else _parse(text.filter(unread), order, formats_left - 1)
         )
     return times
 

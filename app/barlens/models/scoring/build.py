@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from barlens.arrays import Float64
-from barlens.market.spacing import iso_times
+from barlens.market.times import iso_times
 from barlens.models.scoring import figures
 from barlens.models.scoring.intervals import Blocks, Estimate
 from barlens.models.scoring.report import OverallReport, Report, SideReport
