@@ -7,14 +7,14 @@ from barlens.arrays import Flags, Float64
 from barlens.compute.backend import Compute
 from barlens.market.table import Table
 from barlens.market.times import iso_times
-from barlens.models.checks import evaluation_material, fold_splits, training_material
 from barlens.models.examples import ExampleFeatures, Examples
 from barlens.models.fitting.context import Fitting
 from barlens.models.fitting.fit import fit
 from barlens.models.info import Source
 from barlens.models.model import Model
 from barlens.models.plan import Plan
-from barlens.models.progress import StageProgress, part_of
+from barlens.models.preparation import evaluation_material, fold_splits, training_material
+from barlens.models.progress import StageProgress, part_of_job
 from barlens.models.request import EvaluationRequest
 from barlens.models.scoring.baseline import Baseline, fit_baseline
 from barlens.models.scoring.build import build_report
@@ -49,7 +49,7 @@ def walk_forward(
     usable_from = source.usable_from(table)
     folds, signals = [], []
     for number, (earlier, later) in enumerate(splits):
-        part = part_of(progress, f"fold {number + 1} of {len(splits)}: ", number, len(splits))
+        part = part_of_job(progress, f"fold {number + 1} of {len(splits)}: ", number, len(splits))
         _, scored, unfamiliar = fit_and_score(plan, earlier, later, features, compute, part)
         folds.append(scored)
         columns = {

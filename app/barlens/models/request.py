@@ -16,6 +16,8 @@ from barlens.models.period import Period
 from barlens.models.scoring.signals import DEFAULT_THRESHOLD
 from barlens.schema import ModelRef, Name, Schema, Symbol, ValueRows, Values
 
+MAX_FOLDS = 100
+
 
 def _each_once(names: list[str]) -> list[str]:
     seen: set[str] = set()
@@ -140,7 +142,7 @@ class EvaluationRequest(Outcomes, Period):
     model: ModelRef | None = None
     dataset: Name | None = None
     train: Training | None = None
-    folds: int | None = Field(None, ge=1, le=100)
+    folds: int | None = Field(None, ge=1, le=MAX_FOLDS)
     """Cuts the rows into one part more than this, and scores each part but the first."""
     step: int | None = Field(None, ge=1)
     """Scores the newer half of the rows, refitting after every so many."""

@@ -6,7 +6,6 @@ from barlens.compute.backend import Compute
 from barlens.market.table import Table
 from barlens.market.times import iso_times
 from barlens.models.cautions import cautions
-from barlens.models.checks import holdout_split, training_material
 from barlens.models.evaluation import fit_and_score, report_on
 from barlens.models.examples import Material
 from barlens.models.fitting.context import Fitting
@@ -15,7 +14,8 @@ from barlens.models.footprint import take_footprint
 from barlens.models.holdout import HoldoutSample
 from barlens.models.info import ModelInfo, Source, TrainingFacts
 from barlens.models.model import Model
-from barlens.models.progress import StageProgress, part_of
+from barlens.models.preparation import holdout_split, training_material
+from barlens.models.progress import StageProgress, part_of_job
 from barlens.models.request import Training
 from barlens.models.scoring.baseline import fit_baseline
 from barlens.models.scoring.signals import DEFAULT_THRESHOLD
@@ -33,11 +33,11 @@ def train(
 
     fitting, report, sample = None, None, None
     if held is not None and plan.forecasts:
-        first_fit = part_of(progress, "", 0, 2 if plan.refit else 1)
+        first_fit = part_of_job(progress, "", 0, 2 if plan.refit else 1)
         fitting, scored, _ = fit_and_score(plan, earlier, held, features, compute, first_fit)
         report = report_on(scored, plan, held, DEFAULT_THRESHOLD, cost_bps=0)
         sample = HoldoutSample.of(material.table, held, scored.probabilities)
-        progress = part_of(progress, "refit: ", 1, 2)
+        progress = part_of_job(progress, "refit: ", 1, 2)
     if fitting is None or plan.refit:
         fitting = fit(plan, served, features.of(served), compute, progress)
 

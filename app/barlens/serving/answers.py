@@ -10,7 +10,7 @@ from barlens.models.scoring.signals import signal_names
 from barlens.models.stages.base import Flow, Route
 from barlens.models.stages.clusters import Clusters
 from barlens.models.stages.forecasters import Rules
-from barlens.models.stages.selection import Selection, heaviest_first
+from barlens.models.stages.selection import Selection
 from barlens.serving.cache import ServedModel
 from barlens.serving.inputs import Input
 from barlens.serving.insides import explanations
@@ -129,7 +129,7 @@ _COLUMNS: dict[Route, Callable[[Model, Flow, PredictionOptions], Columns]] = {
 
 def _ranking(model: Model) -> Columns:
     frel = model.pipeline.get(Selection).frel
-    order = heaviest_first(frel)
+    order = frel.heaviest_first()
     ranking = {
         "names": [model.info.features[feature] for feature in order.tolist()],
         "index": order,

@@ -12,6 +12,7 @@ from barlens.models.examples import Examples
 from barlens.models.pipeline import Pipeline
 from barlens.models.plan import Plan
 from barlens.models.stages.base import Flow
+from barlens.models.stages.scale import Scale
 
 
 @dataclass
@@ -39,6 +40,12 @@ class Fitting:
         """0 where nothing says that the rows form a series."""
         is_series = self.examples.time is not None or self.plan.horizon > 1
         return self.plan.gap if is_series else 0
+
+    @property
+    def standardised(self) -> Rows:
+        """Every feature of every row, computed on demand, and without running a later stage."""
+        scale = self.pipeline.get(Scale)
+        return MappedRows(self.features, scale.standardise, len(self.plan.features))
 
     def view(self, result: Callable[[Flow], Any]) -> Rows:
         """One result of the stages fitted so far, for every row, computed on demand."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from barlens.arrays import Float64, require_array
+from barlens.arrays import Float64, Indices, require_array
 
 TOTAL_WEIGHT = 100.0
 
@@ -22,6 +22,9 @@ class FeatureWeights:
 
     loss: Float64
     """(1,): the objective at its minimum, averaged over the subsamples."""
+
+    def heaviest_first(self) -> Indices:
+        return np.argsort(-self.weights, kind="stable")
 
     def check(self, width: int) -> None:
         """Raises ValueError unless these could be the weights of `width` features."""

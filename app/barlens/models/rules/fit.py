@@ -9,7 +9,7 @@ from barlens.arrays import Flags, Float64, Indices, Rows
 from barlens.compute.backend import Compute
 from barlens.compute.itemsets import Bitsets, pack_rows
 from barlens.errors import LimitError
-from barlens.models.progress import Progress
+from barlens.models.progress import Progress, part_of_step
 from barlens.models.rules.calibration import (
     UNMATCHED,
     Calibration,
@@ -32,8 +32,8 @@ def fit_rules(
     """From `values` (n, features) in their own units, and `labels` (n, 2), in time order."""
     sections, codes = fit_sections(values, params.sections, params.binning)
     miner = _Miner(sections, codes, labels, params, compute)
-    found = miner.mine(_part(progress, 0, 2))
-    calibrations = _calibrate(miner, gap, _part(progress, 1, 2))
+    found = miner.mine(part_of_step(progress, 0, 2))
+    calibrations = _calibrate(miner, gap, part_of_step(progress, 1, 2))
 
     trees = PrefixTrees.from_paths([side.paths for side in found])
     bitsets = sections.bitsets(codes, trees.used_items)
@@ -87,7 +87,7 @@ class _Miner:
         ranked = []
         for side, label in enumerate(np.ascontiguousarray(labels.T)):
             search = Search(sections, codes, label, params, share, self.compute)
-            batches = search.rules(_part(progress, side, len(SIDES)))
+            batches = search.rules(part_of_step(progress, side, len(SIDES)))
             if complete:
                 batches = _within_max_rules(batches, params.max_rules, SIDES[side])
             found = Found.best_of(batches, params.max_rules, params.max_length)
@@ -114,7 +114,7 @@ def _calibrate(miner: _Miner, gap: int, progress: Progress) -> list[Calibration]
     splits = trial_splits(len(labels), gap, miner.candidates)
     scores = np.full(labels.shape, np.nan)
     for number, (mined, held) in enumerate(splits):
-        scores[held] = miner.trial(mined, held, _part(progress, number, len(splits)))
+        scores[held] = miner.trial(mined, held, part_of_step(progress, number, len(splits)))
     tried = ~np.isnan(scores[:, 0])
     return [
         fit_calibration(side[tried], label[tried], label.mean(), rows_per_observation(label, gap))
@@ -128,7 +128,3 @@ def _node_counts(trees: PrefixTrees, bitsets: Bitsets, labels: Flags) -> tuple[I
     hits = np.choose(trees.side, [trees.count(bitsets & label) for label in pack_rows(labels.T)])
     matches[: len(SIDES)], hits[: len(SIDES)] = len(labels), labels.sum(axis=0)
     return matches, hits
-
-
-def _part(progress: Progress, number: int, parts: int) -> Progress:
-    return lambda done: progress((number + done) / parts)

@@ -11,10 +11,6 @@ from barlens.models.frel.weights import FeatureWeights
 from barlens.models.stages.base import Flow, Route, Widths
 
 
-def heaviest_first(frel: FeatureWeights) -> Indices:
-    return np.argsort(-frel.weights, kind="stable")
-
-
 @dataclass(frozen=True)
 class Selection:
     frel: FeatureWeights

@@ -1,0 +1,33 @@
+"""FREL's weights, and the features that are kept by them."""
+
+import numpy as np
+
+from barlens.models.fitting.context import Fitting
+from barlens.models.frel.classes import bin_target
+from barlens.models.frel.fit import fit_frel
+from barlens.models.frel.params import FrelParams
+from barlens.models.progress import Progress
+from barlens.models.stages.selection import Selection
+
+
+def fit_selection(fitting: Fitting, progress: Progress) -> Selection:
+    plan, examples = fitting.plan, fitting.examples
+    params = (plan.select or FrelParams(**plan.params)).resolved(len(examples))
+    if examples.target is None:
+        classes = fitting.labels @ np.array([1, 2])
+    else:
+        classes = bin_target(examples.target, params.target_bins)
+    rows = fitting.standardised
+    frel = fit_frel(
+        rows, classes, examples.numbers, fitting.gap, params, fitting.rng, fitting.compute, progress
+    )
+    kept = frel.heaviest_first()[: np.count_nonzero(frel.weights)]
+    fitting.facts["frel_loss"] = float(frel.loss[0])
+    if plan.select is None:
+        fitting.resolve(**params.model_dump())
+    else:
+        kept = kept[: plan.select.top]
+        select = params.model_copy(update={"top": len(kept)})
+        fitting.plan = plan.model_copy(update={"select": select})
+        fitting.facts["selected"] = [plan.features[feature] for feature in kept]
+    return Selection(frel, kept)
