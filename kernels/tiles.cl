@@ -1,7 +1,9 @@
 // Squared distances from ROWS rows to a panel of LANES x VECTORS centres, held in registers.
 //
 // Rows are row-major. A panel is column-major: panel[column][centre]. Distances are sums of
-// direct differences, so nothing cancels, wherever the data lie.
+// direct differences, so nothing cancels, wherever the data lie. Ties go to the lower centre.
+//
+// The vector macros that come first also serve neighbours.cl.
 
 #define PANEL (LANES * VECTORS)
 #define UNROLL _Pragma("unroll")

@@ -101,7 +101,7 @@ def _checked(model: Model) -> Model:
     model.pipeline.check(len(info.features))
     model.footprint.check()
     if model.baseline:
-        model.baseline.check(len(info.features))
+        model.baseline.check()
     return model
 
 

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from barlens.arrays import Flags, Float64, Rows, blocks
+from barlens.arrays import Flags, Float64, Rows, Times, blocks
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import list_names
 from barlens.market.features import bar_features
@@ -91,10 +91,12 @@ def feature_rows(table: Table, features: Sequence[str], recipe: Recipe | None) -
     return matrix
 
 
-def require_bars(table: Table) -> None:
-    if table.kind != "bars":
+def require_bars(table: Table) -> Times:
+    """Returns their times."""
+    if table.time is None or table.kind != "bars":
         raise InvalidInputError(
             "not_bars",
             "This needs bars, with time, open, high, low and close, but the data is a table of "
             f"{list_names(table.columns)}.",
         )
+    return table.time

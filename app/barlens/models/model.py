@@ -24,6 +24,4 @@ class Model:
     def require_spacing(self, table: Table) -> None:
         """Refuses bars of another length than those that the features were built from."""
         if self.info.recipe:
-            require_bars(table)
-            if table.time is not None and self.info.data.spacing_seconds:
-                require_spacing(table.time, self.info.data.spacing_seconds)
+            require_spacing(require_bars(table), self.info.data.spacing_seconds)

@@ -117,10 +117,10 @@ def _label(request: Training, table: Table) -> Label | None:
 
 def _feature_columns(request: Training, table: Table) -> list[str]:
     answers = outcome_and_target_columns(request)
-    for name in answers.intersection(request.columns or ()):
+    if both := [name for name in request.columns or () if name in answers]:
         raise InvalidInputError(
             "label_among_features",
-            f"{name!r} is both a feature and an outcome to predict. Take it out of `columns`.",
+            f"{both[0]!r} is both a feature and an outcome to predict. Take it out of `columns`.",
         )
     left_out = answers.union(request.exclude)
     features = [name for name in request.columns or table.columns if name not in left_out]

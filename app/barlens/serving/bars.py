@@ -27,8 +27,7 @@ def recent_bars(datasets: Datasets, name: str, query: BarsQuery) -> RecentBars:
         _, table = datasets.load(name, query.start, query.end)
     else:
         _, table = datasets.tail(name, query.limit)
-    require_bars(table)
     bars = table.take(slice(-query.limit, None))
-    assert bars.time is not None
+    time = require_bars(bars)
     prices = {price: bars.columns[price].tolist() for price in PRICE_COLUMNS}
-    return RecentBars(time=iso_times(bars.time), **prices)
+    return RecentBars(time=iso_times(time), **prices)

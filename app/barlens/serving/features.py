@@ -5,7 +5,7 @@ from barlens.datasets import Datasets
 from barlens.errors import InvalidInputError
 from barlens.market.sent_bars import bars_from_json
 from barlens.market.times import iso_times
-from barlens.models.inputs import feature_rows, warm_up_rows
+from barlens.models.inputs import feature_rows, require_bars, warm_up_rows
 from barlens.serving.answers import require_reply_size
 from barlens.serving.inputs import load_part
 from barlens.serving.reply import Reply
@@ -23,8 +23,8 @@ def show_features(request: FeaturesRequest, datasets: Datasets, max_numbers: int
         wanted = request.rows_of(bars)[-1 if request.latest else 0 :]
     bars = bars.take(slice(wanted.stop))
     rows = feature_rows(bars, recipe.names, recipe)
-    assert bars.time is not None
-    time, warm_up = bars.time[warm_up_rows(recipe) :], warm_up_rows(recipe)
+    warm_up = warm_up_rows(recipe)
+    time = require_bars(bars)[warm_up:]
     first, (stop, width) = max(0, wanted.start - warm_up), rows.shape
     if max_numbers is not None:
         require_reply_size((stop - first) * width, max_numbers)

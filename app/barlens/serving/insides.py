@@ -95,7 +95,6 @@ def explanations(model: Model, flow: Flow) -> list[dict[str, Any]]:
             {"rules": [by_number[number] for number in sides if number >= 0]}
             for sides in flow.deciding_rules.tolist()
         ]
-    assert flow.cluster is not None
     assert flow.distance is not None
     sizes = model.pipeline.get(Clusters).sizes
     return [

@@ -155,7 +155,7 @@ def test_progress_rises_to_one(numpy_compute):
 
 @pytest.mark.parametrize(("rows", "clusters"), [(5, 2), (1000, 50), (93_000, 500)])
 def test_default_clusters(rows, clusters):
-    assert KMeansParams().resolved(rows).clusters == clusters
+    assert KMeansParams().cluster_count(rows) == clusters
 
 
 @pytest.mark.parametrize("params", [{"clusters": 0}, {"max_iter": 0}, {"tol": -1}])

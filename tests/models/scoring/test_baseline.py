@@ -16,7 +16,7 @@ def fractal_like(rows, seed):
 
 def test_without_cues_the_naive_forecast_is_the_base_rate():
     baseline = fit_baseline(np.array([[1, 0], [0, 0], [1, 0], [1, 0]], dtype=bool), None)
-    baseline.check(3)
+    baseline.check()
     assert baseline.naive(None, 2).tolist() == [[0.75, 0], [0.75, 0]]
 
 
@@ -24,7 +24,7 @@ def test_the_table_finds_each_sides_rates_on_new_rows():
     labels, cues, _ = fractal_like(40_000, seed=0)
     _, new_cues, truth = fractal_like(2000, seed=1)
     baseline = fit_baseline(labels, cues)
-    baseline.check(3)
+    baseline.check()
     naive = baseline.naive(new_cues, 2000)
     assert np.abs(naive - truth).max() < 0.08
     assert not naive[new_cues[:, :, 0] == 0].any()
@@ -39,7 +39,7 @@ def test_a_thin_table_is_never_certain_of_a_flagged_row():
 
 def test_a_flat_market_gives_a_valid_table():
     baseline = fit_baseline(np.zeros((5, 2), dtype=bool), np.zeros((5, 2, 2)))
-    baseline.check(3)
+    baseline.check()
     assert baseline.naive(np.ones((1, 2, 2)), 1).tolist() == [[0, 0]]
 
 
@@ -56,4 +56,4 @@ def test_a_flat_market_gives_a_valid_table():
 def test_check_refuses_damaged_arrays(damage):
     labels, cues, _ = fractal_like(100, seed=0)
     with pytest.raises(ValueError, match=r"array|rates"):
-        replace(fit_baseline(labels, cues), **damage).check(3)
+        replace(fit_baseline(labels, cues), **damage).check()

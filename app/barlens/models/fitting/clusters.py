@@ -23,7 +23,7 @@ def fit_clusters(fitting: Fitting, progress: Progress) -> Clusters:
     given = {k: v for k, v in fitting.plan.params.items() if k in KMeansParams.model_fields}
     params = KMeansParams(**given)
     if params.clusters is None:
-        default = params.resolved(len(rows)).clusters or 2
+        default = params.cluster_count(len(rows))
         params = params.model_copy(update={"clusters": _distinct_rows(rows, default)})
     clustering = fit_kmeans(rows, params, fitting.rng, fitting.compute, progress)
     fitting.assignment = clustering.assignment

@@ -38,8 +38,7 @@ def fit_kmeans(
     progress: Progress,
 ) -> Clustering:
     """`rows` (n, d) is C-contiguous and centred. It is read where it lies, and never changed."""
-    clusters = params.resolved(len(rows)).clusters
-    assert clusters is not None
+    clusters = params.cluster_count(len(rows))
     if len(rows) < clusters:
         raise too_few_rows(len(rows), clusters)
     points = Points(rows, clusters, compute)

@@ -1,7 +1,5 @@
 """What a user may set for k-means."""
 
-from typing import Self
-
 from pydantic import Field
 
 from barlens.schema import Schema
@@ -20,6 +18,5 @@ class KMeansParams(Schema):
     tol: float = Field(1.5e-3, ge=0, le=1)
     """Stop once an iteration lowers the mean squared distance by no more than this share."""
 
-    def resolved(self, rows: int) -> Self:
-        default = max(2, min(_DEFAULT_CLUSTERS, rows // _ROWS_PER_CLUSTER))
-        return self.model_copy(update={"clusters": self.clusters or default})
+    def cluster_count(self, rows: int) -> int:
+        return self.clusters or max(2, min(_DEFAULT_CLUSTERS, rows // _ROWS_PER_CLUSTER))

@@ -17,9 +17,9 @@ def spread_seeds(
     points: Points, clusters: int, rng: np.random.Generator, progress: Progress
 ) -> tuple[Float32, Indices]:
     """Distinct rows as seeds (clusters, d), and each row's nearest seed (n,)."""
-    # The origin is the rows' mean. It stands in for a first seed, which saves a pass.
-    from_mean = points.norms if points.norms.any() else np.ones(points.count)
-    seeds = draw_seeds(points, from_mean, 0, clusters, rng, _BATCH_STEP)
+    # The rows are centred, so the origin stands in for a first seed, which saves a pass.
+    from_origin = points.norms if points.norms.any() else np.ones(points.count)
+    seeds = draw_seeds(points, from_origin, 0, clusters, rng, _BATCH_STEP)
     assignment, distance = points.nearest(points.rows[seeds])
     while len(seeds) < clusters:
         size = min(_MOST_IN_BATCH, max(1, len(seeds) // _BATCH_STEP) * _BATCH_STEP)

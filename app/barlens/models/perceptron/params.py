@@ -1,10 +1,10 @@
 """What a user can set on a perceptron."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from barlens.models.kmeans.params import MAX_CLUSTERS, KMeansParams
+from barlens.models.kmeans.params import MAX_CLUSTERS
 from barlens.schema import Schema
 
 Units = Annotated[int, Field(ge=1, le=1024)]
@@ -19,7 +19,3 @@ class PerceptronParams(Schema):
     """The most passes over the rows. Training stops sooner once held-back rows stop improving."""
     inputs: Literal["both", "softmax"] = "both"
     """The softmax beside all the features, or alone."""
-
-    def resolved(self, rows: int) -> Self:
-        clusters = KMeansParams(clusters=self.clusters).resolved(rows).clusters
-        return self.model_copy(update={"clusters": clusters})

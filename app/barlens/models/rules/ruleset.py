@@ -15,6 +15,7 @@ from barlens.models.rules.trees import NO_RULE, SIDES, PrefixTrees
 from barlens.schema import Schema
 
 _COMPARED_VALUES = 1 << 18
+_SIDE_NUMBERS = np.arange(len(SIDES))
 
 
 class Condition(Schema):
@@ -100,7 +101,7 @@ class RuleSet:
                 columns = np.ascontiguousarray(values[block].T)[features]
                 bitsets = pack_rows((low[:, None] <= columns) & (columns < high[:, None]))
                 deciding[block] = self.trees.decide(bitsets, columns.shape[1])
-        return self._probabilities[deciding, self._sides], deciding
+        return self._probabilities[deciding, _SIDE_NUMBERS], deciding
 
     def describe(self, names: Sequence[str], numbers: Iterable[int] | None = None) -> list[Rule]:
         """These rules, or all: buy's from the best down, then sell's."""
@@ -187,10 +188,6 @@ class RuleSet:
         table = np.empty((len(self.rule_node) + 1, len(SIDES)))
         table[:NO_RULE], table[NO_RULE] = self.rule_probability[:, None], self.unmatched_probability
         return table
-
-    @cached_property
-    def _sides(self) -> Indices:
-        return np.arange(len(SIDES))
 
 
 def _require(holds: Flags | np.bool_ | bool, otherwise: str) -> None:

@@ -29,8 +29,7 @@ class Baseline:
             [self.table[side, _cells(cues[:, side], self.edges[side])] for side in range(2)]
         )
 
-    def check(self, width: int) -> None:
-        """`width` does not matter: the naive forecast reads no feature."""
+    def check(self) -> None:
         sides = 2 if self.table.size else 0
         require_array(self.base_rates, np.float64, 2)
         require_array(self.edges, np.float64, sides, _DECILES - 1)

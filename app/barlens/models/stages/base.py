@@ -18,7 +18,7 @@ class Flow:
     """The features that selection kept."""
     selected: Float64
     """Those features, scaled and weighted: the space of the clusters."""
-    cluster: Indices | None = None
+    cluster: Indices
     distance: Float64 | None = None
     softmax: Float32
     probabilities: Float64
