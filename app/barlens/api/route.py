@@ -35,11 +35,11 @@ class JsonRoute(APIRoute):
         handle, parameters = super().get_route_handler(), get_type_hints(self.endpoint)
 
         async def handle_as_sent(request: Request) -> Response:
-            if "query" not in parameters:
-                for name in request.query_params:
-                    raise InvalidInputError(
-                        "invalid_request", f"This route takes no query, but got {name!r:.80}."
-                    )
+            if "query" not in parameters and request.query_params:
+                name = next(iter(request.query_params))
+                raise InvalidInputError(
+                    "invalid_request", f"This route takes no query, but got {name!r:.80}."
+                )
             if "body" in parameters:
                 body = parse_json(await read_bytes(request), parameters["body"])
                 request = _ParsedRequest(request, body)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from barlens.compute.backend import Compute
-from barlens.errors import InvalidInputError, LimitError
+from barlens.errors import InvalidInputError
 from barlens.models.model import Model
 from barlens.models.scoring.signals import signal_names
 from barlens.models.stages.base import Flow, Route
@@ -14,7 +14,7 @@ from barlens.models.stages.selection import Selection
 from barlens.serving.cache import ServedModel
 from barlens.serving.inputs import Input
 from barlens.serving.insides import explanations
-from barlens.serving.reply import Columns, Reply
+from barlens.serving.reply import Columns, Reply, require_reply_size
 from barlens.serving.request import PredictionOptions
 
 _ROW_FIELDS = ("model", "version", "row", "time", "usable_from", "close", "in_sample")
@@ -71,15 +71,6 @@ def answer(
         require_reply_size(given.rows.shape[0] * per_row, max_numbers)
     batches = _batches(route, model, given, options, compute)
     return Reply(fixed, batches, given.is_single, _CSV_FIELDS[route], csv_names)
-
-
-def require_reply_size(numbers: int, max_numbers: int) -> None:
-    if numbers > max_numbers:
-        raise LimitError(
-            "reply_too_large",
-            f"The reply would hold {numbers:,} numbers, past BARLENS_MAX_REPLY_NUMBERS "
-            f"({max_numbers:,}). Ask for fewer rows with `from` and `to`, or use ?format=csv.",
-        )
 
 
 def _batches(

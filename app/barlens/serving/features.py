@@ -6,9 +6,8 @@ from barlens.errors import InvalidInputError
 from barlens.market.sent_bars import bars_from_json
 from barlens.market.times import iso_times
 from barlens.models.inputs import feature_rows, require_bars, warm_up_rows
-from barlens.serving.answers import require_reply_size
 from barlens.serving.inputs import load_part
-from barlens.serving.reply import Reply
+from barlens.serving.reply import Reply, require_reply_size
 from barlens.serving.request import FeaturesRequest
 
 

@@ -162,7 +162,8 @@ def _file_rows(sent: Reading, model: Model) -> Input:
 def _named_rows(table: Table, model: Model) -> Input:
     names = model.info.features
     rows = feature_rows(table, names, recipe=None)[:]
-    for row, column in np.argwhere(np.isnan(rows))[:1]:
+    if len(empty := np.argwhere(np.isnan(rows))):
+        row, column = empty[0]
         raise InvalidInputError("empty_cell", f"Row {row + 1} has no {names[column]!r}.")
     return Input(rows, False, {} if table.time is None else {"time": iso_times(table.time)})
 

@@ -1,4 +1,4 @@
-"""A model's clusters and rules, in the features' own names and units."""
+"""What a model has learned and why it answers as it does, in the features' names and units."""
 
 from typing import Any, NoReturn
 

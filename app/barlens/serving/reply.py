@@ -1,4 +1,4 @@
-"""A reply as named columns, and its two encodings."""
+"""A reply as named columns, its two encodings, and the limit on its size."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
+
+from barlens.errors import LimitError
 
 Columns = dict[str, Any]
 """By field, an array or a list with an entry a row. An entry of a 2-D array is a list."""
@@ -51,6 +53,15 @@ class Reply(NamedTuple):
             lines.extend(map(b",".join, zip(*columns, strict=True)))
             yield b"\n".join(lines) + b"\n"
             lines = []
+
+
+def require_reply_size(numbers: int, max_numbers: int) -> None:
+    if numbers > max_numbers:
+        raise LimitError(
+            "reply_too_large",
+            f"The reply would hold {numbers:,} numbers, past BARLENS_MAX_REPLY_NUMBERS "
+            f"({max_numbers:,}). Ask for fewer rows with `from` and `to`, or use ?format=csv.",
+        )
 
 
 def _json(value: Any) -> bytes:

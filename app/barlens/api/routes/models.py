@@ -9,8 +9,8 @@ from pydantic import Field
 
 from barlens.api.bodies import read_file
 from barlens.api.route import FILE_BODY, new_router
-from barlens.api.routes.jobs import ACCEPTED, IdempotencyKey, WaitQuery, wait_for, without_result
 from barlens.api.services import Injected, Services
+from barlens.api.waiting import ACCEPTED, IdempotencyKey, WaitQuery, wait_for, without_result
 from barlens.models.file import load_model
 from barlens.models.holdout import HoldoutSample
 from barlens.models.info import ModelInfo

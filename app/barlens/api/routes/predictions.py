@@ -1,46 +1,36 @@
-"""/softmax, /weights and /probability, which share one handler, and /features."""
+"""/softmax, /weights and /probability, which share one handler."""
 
 import asyncio
 from functools import lru_cache
-from itertools import chain
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from barlens.api.bodies import is_json, parse_json, read_file
-from barlens.api.route import Handler, new_router
-from barlens.api.services import Injected, Services, services_of
-from barlens.api.shapes import REPLIES, FeatureRows
+from barlens.api.encoding import CSV_REPLY, encoded
+from barlens.api.route import Handler
+from barlens.api.services import Services, services_of
+from barlens.api.shapes import REPLIES
 from barlens.api.validation import invalid_request
 from barlens.errors import InvalidInputError
 from barlens.market.reading import ReadOptions, read_table
 from barlens.models.stages.base import Route
-from barlens.schema import Schema
 from barlens.serving.answers import answer, require_route
 from barlens.serving.cache import ServedModel
-from barlens.serving.features import show_features
 from barlens.serving.inputs import read_input
-from barlens.serving.reply import Reply
-from barlens.serving.request import FeaturesRequest, Format, PredictionOptions, PredictionRequest
+from barlens.serving.request import PredictionOptions, PredictionRequest
 
-_CSV: dict[int | str, dict[str, Any]] = {
-    200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
-}
 # Handing work to a thread takes longer than answering for one row of this many bars.
 _MOST_BARS_ON_THE_LOOP = 2000
+_OPTIONS = frozenset(PredictionOptions.model_fields)
 
 
 class PredictionQuery(ReadOptions, PredictionOptions):
     """The reading options are for a CSV body."""
-
-
-class FeaturesQuery(Schema):
-    format: Format = "json"
 
 
 class PredictionRoute(APIRoute):
@@ -104,17 +94,7 @@ def _respond(
     reading = read_table(sent_file, read_options, settings.max_body_bytes) if sent_file else None
     given = read_input(asked, served.model, services.datasets, reading)
     reply = answer(route, served, given, asked, services.compute, settings.max_reply_numbers)
-    return _encoded(reply, asked.format)
-
-
-def _encoded(reply: Reply, reply_format: Format) -> Response:
-    if reply_format == "json":
-        return Response(reply.as_json(), media_type="application/json")
-    parts = reply.as_csv()
-    first, second = next(parts), next(parts, None)
-    if second is None:
-        return Response(first, media_type="text/csv")
-    return StreamingResponse(chain((first, second), parts), media_type="text/csv")
+    return encoded(reply, asked.format)
 
 
 @lru_cache(maxsize=256)
@@ -136,8 +116,6 @@ def _with_query(body: PredictionRequest, query: PredictionQuery) -> PredictionRe
     return body.model_copy(update=given)
 
 
-_OPTIONS = frozenset(PredictionOptions.model_fields)
-
 router = APIRouter(route_class=PredictionRoute, tags=["predictions"])
 for _route, _reply in REPLIES.items():
     for _method, _signature in (("POST", _post_signature), ("GET", _get_signature)):
@@ -148,16 +126,5 @@ for _route, _reply in REPLIES.items():
             name=f"{_method.lower()}_{_route}",
             summary=_route.title(),
             response_model=_reply,
-            responses=_CSV,
+            responses=CSV_REPLY,
         )
-
-features_router = new_router("datasets")
-
-
-@features_router.post("/features", response_model=FeatureRows, responses=_CSV)
-def features(
-    services: Injected, query: Annotated[FeaturesQuery, Query()], body: FeaturesRequest
-) -> Response:
-    """Exactly what a model with this recipe would see, before scaling."""
-    max_numbers = services.settings.max_reply_numbers if query.format == "json" else None
-    return _encoded(show_features(body, services.datasets, max_numbers), query.format)

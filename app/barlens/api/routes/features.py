@@ -1,0 +1,28 @@
+"""/features"""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from barlens.api.encoding import CSV_REPLY, encoded
+from barlens.api.route import new_router
+from barlens.api.services import Injected
+from barlens.api.shapes import FeatureRows
+from barlens.schema import Schema
+from barlens.serving.features import show_features
+from barlens.serving.request import FeaturesRequest, Format
+
+router = new_router("datasets")
+
+
+class FeaturesQuery(Schema):
+    format: Format = "json"
+
+
+@router.post("/features", response_model=FeatureRows, responses=CSV_REPLY)
+def features(
+    services: Injected, query: Annotated[FeaturesQuery, Query()], body: FeaturesRequest
+) -> Response:
+    """Exactly what a model with this recipe would see, before scaling."""
+    max_numbers = services.settings.max_reply_numbers if query.format == "json" else None
+    return encoded(show_features(body, services.datasets, max_numbers), query.format)
