@@ -20,6 +20,7 @@ from barlens.models.frel.objective import Energy
 from barlens.models.frel.params import FrelParams
 from barlens.models.frel.weights import FeatureWeights
 from benchmarks.harness import Bench, Result, duration, timed
+from tests.support.frel import slow_noise, standardised
 
 REGULARIZATION = 0.01
 NOISE_TRIALS = 300
@@ -109,7 +110,7 @@ def _default_on_bars(bench: Bench) -> Iterator[Result]:
         fit = partial(_fit, rows, labels @ [1, 2], gap=recipe.window + 1)
         ours = timed(partial(fit, bench.compute), repeats=3)
         on_numpy = timed(partial(fit, bench.open("numpy"), seed=1), repeats=1)
-        first, second = (np.argsort(-timing.value.weights) for timing in (ours, on_numpy))
+        first, second = (timing.value.heaviest_first() for timing in (ours, on_numpy))
         shared = [len(np.intersect1d(first[:top], second[:top])) for top in (8, 16)]
         heaviest = ", ".join(f"{recipe.names[f]} {ours.value.weights[f]:.1f}" for f in first[:4])
         note = f"{heaviest}; another seed shares {shared[0]} of the top 8, {shared[1]} of 16"
@@ -121,8 +122,7 @@ def _false_alarms(bench: Bench, noise: str, window: int, gap: int) -> Result:
     """On pure noise, some p-value should fall below 0.05 in one trial of 21."""
 
     def raises_alarm(seed: int) -> bool:
-        sums = np.random.default_rng(seed).normal(size=(200 + window, 7)).cumsum(axis=0)
-        series = _standardised(sums[window:] - sums[:-window])
+        series = standardised(slow_noise(200, 7, window, seed))
         classes = bin_target(series[:, 0], 2)
         fitted = _fit(series[:, 1:], classes, bench.compute, gap, seed, permutations=20)
         return fitted.p_values.min() < 0.05
@@ -145,11 +145,7 @@ def _labelled_rows(
     bars = bench.bars(market)
     labels = label_bars(bars, FractalLabel(), recipe)[recipe.bars_needed - 1 : -1]
     numbers = np.arange(len(labels))[wanted]
-    return _standardised(bar_features(bars, recipe)[numbers]), labels[numbers].astype(np.int64)
-
-
-def _standardised(rows: Float64) -> Float64:
-    return (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    return standardised(bar_features(bars, recipe)[numbers]), labels[numbers].astype(np.int64)
 
 
 def _fit(

@@ -26,13 +26,13 @@ Peer = Callable[[Float32, int], Float32]
 
 
 def run(bench: Bench) -> Iterator[Result]:
-    yield from against_peers(bench)
-    yield from other_data(bench)
-    yield from growth(bench)
-    yield from back_ends(bench)
+    yield from _against_peers(bench)
+    yield from _other_data(bench)
+    yield from _growth(bench)
+    yield from _back_ends(bench)
 
 
-def against_peers(bench: Bench) -> Iterator[Result]:
+def _against_peers(bench: Bench) -> Iterator[Result]:
     """Each peer runs the fewest iterations that bring it within 1% of scikit-learn."""
     rows = bench.standardised()
     job = f"k-means {_shape(rows, CLUSTERS)}"
@@ -50,7 +50,7 @@ def against_peers(bench: Bench) -> Iterator[Result]:
         yield Result(job, ours.seconds, name, theirs.seconds, target, note)
 
 
-def other_data(bench: Bench) -> Iterator[Result]:
+def _other_data(bench: Bench) -> Iterator[Result]:
     rng = np.random.default_rng(0)
     noise = rng.standard_normal((50_000, 160), np.float32)
     blobs = noise + 3 * rng.standard_normal((200, 160), np.float32)[rng.integers(200, size=50_000)]
@@ -64,7 +64,7 @@ def other_data(bench: Bench) -> Iterator[Result]:
         yield _against_scikit_learn(bench, f"{name} {_shape(rows, clusters)}", rows, clusters)[0]
 
 
-def growth(bench: Bench) -> Iterator[Result]:
+def _growth(bench: Bench) -> Iterator[Result]:
     small, large = (bench.standardised("eurusd_m1", rows) for rows in (ARTICLE_ROWS, LARGE_ROWS))
     linear = timed(partial(_fit, small, CLUSTERS, bench.compute)).seconds * len(large) / len(small)
     ours = timed(partial(_fit, large, CLUSTERS, bench.compute), repeats=3)
@@ -76,7 +76,7 @@ def growth(bench: Bench) -> Iterator[Result]:
     yield Result(job, ours.seconds, f"{len(small):,} rows, scaled up", linear, 1 / 1.3, note)
 
 
-def back_ends(bench: Bench) -> Iterator[Result]:
+def _back_ends(bench: Bench) -> Iterator[Result]:
     """`auto` against the quicker of the two back ends."""
     computes = {"numpy": Compute(), "opencl": bench.open("opencl")}
     for count, window, clusters in (
