@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from barlens.models.preparation import holdout_split, training_material
 from lightgbm import LGBMClassifier
 
 from barlens.market.recipe import Recipe
 from barlens.market.table import Table
+from barlens.models.preparation import holdout_split, training_material
 from barlens.models.request import Training
 from barlens.models.scoring.baseline import fit_baseline
 from barlens.models.scoring.build import build_report

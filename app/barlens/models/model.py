@@ -24,4 +24,6 @@ class Model:
     def require_spacing(self, table: Table) -> None:
         """Refuses bars of another length than those that the features were built from."""
         if self.info.recipe:
-            require_spacing(require_bars(table), self.info.data.spacing_seconds)
+            time = require_bars(table)
+            if self.info.data.spacing_seconds:
+                require_spacing(time, self.info.data.spacing_seconds)
