@@ -120,6 +120,7 @@ def test_the_queue_does_not_back_off_during_an_outage(served, postgres, traps, n
 
 def test_sigterm_ends_a_service_whose_database_is_away(shared_site, outage):
     service = shared_site.serve()
+    service.wait_for_log(" started")
     children = service.descendants()
     with outage():
         service.wait_for_log("waiting for the database")

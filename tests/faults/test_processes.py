@@ -28,6 +28,13 @@ def connect_to_other(service, process):
     return other
 
 
+def wait_for_both(service):
+    """`/ready` needs only one API process, and Ctrl-C during the other's imports is not quiet."""
+    first, process = connect(service)
+    first.close()
+    connect_to_other(service, process)[0].close()
+
+
 @only_sqlite
 def test_metrics_add_up_and_a_killed_api_process_is_replaced(site, name):
     service = site.serve("--workers=2")
@@ -87,6 +94,8 @@ def test_a_clean_shutdown_answers_a_waiting_client_and_hands_its_job_back(
 ):
     with site.traps.at(at.FITTING):
         service = site.serve(f"--workers={workers}")
+        if workers == 2:
+            wait_for_both(service)
         waiting = in_background(service.http.post, "/models?wait=3600", json=kmeans(name))
         trainer, family = site.traps.caught(), service.descendants()
         assert stop(service) == 0
