@@ -1,6 +1,7 @@
 """Predictions over HTTP, from one server process with its key and metrics on."""
 
 import statistics
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -28,6 +29,7 @@ def run(bench: Bench) -> Iterator[Result]:
         yield from _against_peers(service)
         yield from _while_training(service)
         yield from _from_bars(service, bench)
+        yield _rollout(service)
 
 
 def _vector(service: Service, relative: bool) -> list[float]:
@@ -80,6 +82,22 @@ def _from_bars(service: Service, bench: Bench) -> Iterator[Result]:
         sides = [(f"{service.url}/probability", orjson.dumps({"model": kind} | i)) for i in inputs]
         raw, ready = _by_turns(sides, 1, lambda load: load.percentile(50))
         yield Result(f"/probability from 220 bars, {kind}", raw, "a ready vector", ready, 1 / 3)
+
+
+def _rollout(service: Service) -> Result:
+    """The longest of 20 waits for another replica to serve a version that was just activated."""
+    for seed in range(2):
+        service.train("rollout", "kmeans", rows=[[0], [1], [2]], seed=seed)
+    waits = []
+    with served("--no-trainer", database_url=service.database_url) as replica:
+        for version in [2, 1] * 10:
+            started = time.perf_counter()
+            ok(service.http.post("/models/rollout/activate", json={"version": version}))
+            while replica.ask("softmax", "rollout", features=[0])["version"] != version:
+                if time.perf_counter() > started + 10:
+                    raise TimeoutError("the replica never served the new version")
+            waits.append(time.perf_counter() - started)
+    return Result("an activation reaches another replica, worst", max(waits), "the limit", 1, 1)
 
 
 def _by_turns(sides: list[tuple[str, bytes]], connections: int, figure) -> list[float]:

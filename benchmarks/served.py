@@ -17,12 +17,13 @@ ARTICLE_KMEANS = {"recipe": {"relative": False}, "holdout": 0, "params": {"clust
 
 
 @contextmanager
-def served(**settings: str) -> Iterator[Service]:
+def served(*options: str, **settings: str) -> Iterator[Service]:
     defaults = Settings().model_dump(include=set(QUICK_SETTINGS))
     with tempfile.TemporaryDirectory(prefix="barlens-bench-") as folder:
-        service = Service(Path(folder), api_key=KEY, **defaults | settings)
+        service = Service(Path(folder), *options, api_key=KEY, **defaults | settings)
         try:
-            service.wait_for_log("The training process is ready")
+            if "--no-trainer" not in options:
+                service.wait_for_log("The training process is ready")
             yield service
         finally:
             # It prints its log as it closes.

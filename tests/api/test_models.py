@@ -113,3 +113,13 @@ def test_a_part_that_the_kind_lacks_is_named(service):
 def test_a_bad_request_is_refused_at_once(service, fields, code, named):
     response = service.http.post("/models", json={"name": "x", "kind": "kmeans"} | INLINE | fields)
     assert named in refused(response, 422, code)
+
+
+def test_inline_rows_with_a_time_column_are_a_series(service, walk):
+    epochs = walk.time.astype("datetime64[s]").astype(int)
+    rows = np.column_stack([epochs, *walk.columns.values()]).tolist()
+    fields = {"columns": ["time", *walk.columns], "refit": False}
+    inline = service.train("inline-bars", "kmeans", rows=rows, **fields)
+    assert inline["report"] == ok(service.http.get("/models/kmeans"))["report"]
+    backwards = {"name": "x", "kind": "kmeans", "rows": rows[::-1], **fields}
+    assert "oldest first" in refused(service.http.post("/models", json=backwards), 422, "bad_time")

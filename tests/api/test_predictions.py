@@ -199,7 +199,7 @@ def test_bad_input_is_refused_with_its_cause(service, body, status, code, named)
 
 def test_an_empty_csv_row_cannot_shift_the_answers(service):
     rows = "\n".join([",".join(["0.5"] * 162), "," * 161, ",".join(["1.5"] * 162)])
-    refused(service.http.post("/softmax?model=kmeans", content=rows), 422, "empty_cell")
+    refused(service.http.post("/softmax?model=kmeans", content=rows), 422, "skipped_rows")
 
 
 def test_too_few_bars_and_other_bars_are_refused(service, walk):
@@ -208,5 +208,20 @@ def test_too_few_bars_and_other_bars_are_refused(service, walk):
 
     assert "220" in refused(send(bars=as_json_bars(walk)[:219]), 422, "too_few_bars")
     assert "4 hours" in refused(send(bars=as_json_bars(walk)[::4]), 422, "wrong_spacing")
+    unfilled = [*as_json_bars(walk)[:219], [str(walk.time[219]), 0, 0, 0, 0]]
+    assert "bars[219] are all 0" in refused(send(bars=unfilled), 422, "bad_value")
     service.upload("gold", walk, symbol="GOLD")
     assert "'GOLD'" in refused(send(dataset="gold"), 422, "wrong_symbol")
+
+
+def test_answers_can_be_joined_to_a_table_whose_times_repeat(service):
+    lines = [f"2024-01-{1 + n // 3:02},S{n % 3},{n % 7},{int(n % 7 > 3)}" for n in range(60)]
+    ok(service.http.put("/datasets/panel", content="\n".join(["date,symbol,x,buy", *lines])))
+    service.train("panel", "fptree", dataset="panel", buy="buy", exclude=["symbol", "date"])
+    part = service.ask("probability", "panel", dataset="panel", **{"from": "2024-01-19"})
+    assert part["row"] == list(range(54, 60))
+    body = "\n".join(["[date],symbol,x,buy", lines[55], lines[0]])
+    sent = ok(service.http.post("/probability?model=panel", content=body))
+    assert (sent["signal"], sent["time"][0]) == (["buy", "none"], part["time"][1])
+    footer = service.http.post("/probability?model=panel", content=f"{body}\n#REF!,#REF!")
+    refused(footer, 422, "skipped_rows")

@@ -14,7 +14,7 @@ from barlens.market.reading import Reading
 from barlens.market.table import Table
 from barlens.store.database import Store
 from barlens.store.tables import chunks
-from tests.support.reading import assert_same_table
+from tests.support.reading import assert_same_table, read
 from tests.support.tables import OHLCV, bars_at, hourly, random_rows, stored_chunks
 
 CHUNK = rows_per_chunk(len(OHLCV))
@@ -160,3 +160,20 @@ def test_an_append_answers_with_its_own_warnings(datasets):
     datasets.put("a", Reading(hourly(0, 5).table, ["upload"]))
     assert datasets.append("a", Reading(hourly(5, 6).table, ["append"])).warnings == ["append"]
     assert datasets.describe("a").warnings == ["upload"]
+
+
+@pytest.mark.parametrize("minutes", [[1440, 2880], [240, 480], [14_400, 15_840], [9015]])
+def test_a_few_bars_of_another_timeframe_change_nothing(datasets, minutes):
+    before = datasets.put("bars", hourly(0, 100))
+    with pytest.raises(InvalidInputError, match="apart"):
+        datasets.append("bars", bars_at(minutes, seed=1))
+    assert datasets.describe("bars") == before
+
+
+def test_new_rows_may_be_unnamed_or_leave_a_text_column_blank(datasets):
+    datasets.put("table", read("a,note,b\n1,up,2\n"))
+    for rows in ("a,note,b\n3,,4\n", "[[5, 6]]"):
+        datasets.append("table", read(rows))
+    assert datasets.load("table")[1].columns["b"].tolist() == [2, 4, 6]
+    datasets.put("bars", hourly(0, 1))
+    assert datasets.append("bars", read('[["2020.01.06 01:00", 1, 2, 1, 2, 5, 0, 3]]')).rows == 2

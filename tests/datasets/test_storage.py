@@ -25,6 +25,7 @@ def test_bars_come_back_as_they_went_in(datasets):
         "kind": "bars",
         "rows": len(table),
         "columns": list(OHLCV),
+        "set_aside": [],
         "first_time": "2020-01-06T00:00:00",
         "last_time": table.time[-1].item().isoformat(),
         "first_close": table.columns["close"][0],

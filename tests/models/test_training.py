@@ -142,3 +142,8 @@ def test_the_matrix_limit_counts_features_not_columns(walk):
     with pytest.raises(LimitError, match="BARLENS_MAX_MATRIX_VALUES"):
         check_training(Training(kind="kmeans"), walk, SOURCE, 1280 * 162 - 1)
     check_training(Training(kind="kmeans"), walk, SOURCE, 1280 * 162)
+
+
+def test_a_model_that_learned_nothing_says_so(numpy_compute):
+    model = fit(planted(), numpy_compute, "fptree", params={"min_support": 0.9}, **LABELS)
+    assert any("the same forecast" in warning for warning in model.info.warnings)

@@ -26,6 +26,7 @@ class Service(Process):
 
     def __init__(self, folder, *options, command=BARLENS, **settings):
         settings = {"database_url": f"sqlite:///{folder}/barlens.db", **QUICK_SETTINGS, **settings}
+        self.database_url = settings["database_url"]
         log_path = folder / f"serve-{next(_numbers)}.log"
         super().__init__([*command, "serve", "--port=0", *options], log_path, **settings)
         key = {"X-API-Key": settings["api_key"]} if "api_key" in settings else {}

@@ -16,6 +16,7 @@ from starlette.requests import ClientDisconnect
 from barlens.api.services import services_of
 from barlens.api.validation import invalid_request
 from barlens.errors import InvalidInputError, LimitError
+from barlens.market.reading import json_sheet
 
 Body = TypeVar("Body", bound=BaseModel)
 Limit = Literal["max_body_bytes", "max_upload_bytes"]
@@ -52,8 +53,8 @@ async def read_file(request: Request, limit: Limit) -> bytes:
 
 
 def is_json(body: bytes) -> bool:
-    """By its first character, since MetaTrader and curl label everything as a form."""
-    return body[:256].removeprefix(BOM_UTF8).lstrip().startswith((b"{", b"["))
+    """By its start, since MetaTrader and curl label everything as a form."""
+    return json_sheet.is_json(body[:256].removeprefix(BOM_UTF8))
 
 
 def without_terminator(body: bytes) -> bytes:

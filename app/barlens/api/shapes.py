@@ -16,7 +16,7 @@ class _Version(Schema):
 
 class _Row(Schema):
     row: int | None = None
-    """Counted from 0, for a dataset without times."""
+    """The dataset's row, counted from 0, for a model of a table's own columns."""
     time: str | None = None
     usable_from: str | None = None
     """When the row's bar closed. Acting on the answer earlier is looking ahead."""

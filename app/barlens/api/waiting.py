@@ -13,7 +13,7 @@ from barlens.api.problems import error_problem, problem
 from barlens.api.services import services_of
 from barlens.errors import UnavailableError
 from barlens.jobs.job import Job
-from barlens.schema import Schema
+from barlens.schema import Schema, Symbol
 
 _SHORTEST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.005, 0.25
 
@@ -27,6 +27,11 @@ IdempotencyKey = Annotated[
 class WaitQuery(Schema):
     wait: float = Field(0, ge=0, le=86_400)
     """Seconds to wait for the job to end."""
+
+
+class StartQuery(WaitQuery):
+    symbol: Symbol | None = None
+    """Refused unless it is the dataset's, if that has one."""
 
 
 async def wait_for(request: Request, job: Job, seconds: float) -> Job:

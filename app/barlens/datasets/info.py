@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from barlens.market.reading import Reading
 from barlens.market.spacing import bar_spacing
 from barlens.market.table import Table, TableKind
 from barlens.market.times import iso_times
@@ -15,6 +16,8 @@ class DatasetInfo(Schema):
     rows: int
     columns: list[str]
     """The numeric columns. Time is not one of them."""
+    set_aside: list[str]
+    """The file's other columns: its time, and text."""
     first_time: str | None
     last_time: str | None
     first_close: float | None
@@ -27,9 +30,8 @@ class DatasetInfo(Schema):
     warnings: list[str]
 
     @classmethod
-    def of(
-        cls, name: str, table: Table, sha256: str, symbol: str | None, warnings: list[str]
-    ) -> Self:
+    def of(cls, name: str, reading: Reading, sha256: str, symbol: str | None) -> Self:
+        table = reading.table
         bar_time = table.time if table.kind == "bars" else None
         first_time, first_close = time_and_close(table, 0)
         last_time, last_close = time_and_close(table, -1)
@@ -38,6 +40,7 @@ class DatasetInfo(Schema):
             kind=table.kind,
             rows=len(table),
             columns=list(table.columns),
+            set_aside=list(reading.set_aside),
             first_time=first_time,
             last_time=last_time,
             first_close=first_close,
@@ -45,7 +48,7 @@ class DatasetInfo(Schema):
             sha256=sha256,
             symbol=symbol,
             spacing_seconds=None if bar_time is None else bar_spacing(bar_time),
-            warnings=warnings,
+            warnings=reading.warnings,
         )
 
     @property
@@ -59,6 +62,7 @@ class DatasetInfo(Schema):
             sha256=self.sha256,
             symbol=self.symbol,
             spacing_seconds=self.spacing_seconds,
+            set_aside=self.set_aside,
         )
 
 

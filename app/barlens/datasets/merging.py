@@ -5,14 +5,41 @@ import numpy as np
 from barlens.arrays import Times
 from barlens.datasets.info import DatasetInfo
 from barlens.errors import InvalidInputError
-from barlens.market.spacing import bar_spacing, require_spacing
+from barlens.market.column_names import list_names
+from barlens.market.reading import Reading
+from barlens.market.spacing import (
+    DAY,
+    HOUR,
+    bar_spacing,
+    describe_spacing,
+    require_spacing,
+    wrong_spacing,
+)
 from barlens.market.table import Table
+from barlens.market.times import MICROSECONDS, in_microseconds, iso_times
 
 _BARS_THAT_SETTLE_SPACING = 32
-_NAMES_SHOWN = 8
+_TIMEFRAMES = (300, 900, 1800, HOUR, 4 * HOUR, DAY)
 
 
-def require_fitting_columns(info: DatasetInfo, new: Table) -> None:
+def fitted_to(info: DatasetInfo, reading: Reading) -> Table:
+    """The new rows under the dataset's column names."""
+    columns = reading.table.columns
+    if reading.named:
+        # A text column is read as numbers when the new rows leave it blank.
+        ignored = set(info.set_aside).difference(info.columns)
+        columns = {name: values for name, values in columns.items() if name not in ignored}
+    elif reading.table.kind == "bars":
+        # Vendors differ in what follows the volume, so without names it has no place.
+        columns = {name: values for name, values in columns.items() if name in info.columns}
+    elif len(columns) == len(info.columns):
+        columns = dict(zip(info.columns, columns.values(), strict=True))
+    new = Table(columns, reading.table.time)
+    _require_fitting_columns(info, new)
+    return new
+
+
+def _require_fitting_columns(info: DatasetInfo, new: Table) -> None:
     """New bars may lack columns beyond the prices. A table's rows need every column."""
     if info.has_time != (new.time is not None):
         having, lacking = ("has", "have none") if info.has_time else ("has no", "have them")
@@ -60,6 +87,8 @@ def checked_spacing(info: DatasetInfo, stored: Table, new: Table, merged: Table)
     if not _is_settled(info, stored.time):
         return bar_spacing(merged.time)
     require_spacing(new.time, info.spacing_seconds)
+    if info.spacing_seconds:
+        _require_same_grid(stored.time, new.time, info.spacing_seconds)
     # One bar has no spacing of its own, and bars on a shifted grid have the right one. Both show
     # against their neighbours, as gaps of a length that the stored bars never have.
     first, last = merged.time.searchsorted(new.time[[0, -1]])
@@ -67,6 +96,25 @@ def checked_spacing(info: DatasetInfo, stored: Table, new: Table, merged: Table)
     if not np.isin(np.diff(seam), np.diff(stored.time)).all():
         require_spacing(seam, info.spacing_seconds)
     return info.spacing_seconds
+
+
+def _require_same_grid(stored: Times, new: Times, spacing: int) -> None:
+    """Catches what a few bars cannot show by their gaps alone."""
+    stored_seconds, seconds = (in_microseconds(time) // MICROSECONDS for time in (stored, new))
+    step = int(np.diff(seconds).min(initial=DAY + 1))
+    is_timeframe = step in _TIMEFRAMES and step > spacing and not (seconds % step).any()
+    # In a quiet market, short bars can be a few minutes apart by chance.
+    passes_over_bars = len(new) > 1 and ((stored > new[0]) & (stored < new[1])).any()
+    if is_timeframe and (passes_over_bars or step > HOUR):
+        raise wrong_spacing(step, spacing)
+    offsets = np.unique(stored_seconds % spacing)
+    is_one_grid = spacing <= HOUR and len(offsets) == 1 and len(stored) >= _BARS_THAT_SETTLE_SPACING
+    if is_one_grid and (seconds % spacing != offsets[0]).all():
+        raise InvalidInputError(
+            "wrong_spacing",
+            f"The bar at {iso_times(new[:1])[0]} falls between the dataset's, which are "
+            f"{describe_spacing(spacing)} apart. Send that timeframe, with each bar's open time.",
+        )
 
 
 def _is_settled(info: DatasetInfo, time: Times) -> bool:
@@ -86,6 +134,4 @@ def _mismatch(info: DatasetInfo, fault: str) -> InvalidInputError:
 
 
 def _listed(names: list[str]) -> str:
-    shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return f"{'column' if len(names) == 1 else 'columns'} {shown}{more}"
+    return f"{'column' if len(names) == 1 else 'columns'} {list_names(names)}"

@@ -40,7 +40,7 @@ class Datasets:
             if edit.description is None:
                 info, encoded = _prepare(name, reading, symbol)
                 return replace_rows(edit, info, reading.table, encoded)
-            info = add_rows(edit, reading.table, symbol)
+            info = add_rows(edit, reading, symbol)
         return info.model_copy(update={"warnings": reading.warnings})
 
     def describe(self, name: str) -> DatasetInfo:
@@ -89,7 +89,7 @@ def _prepare(name: str, reading: Reading, symbol: str | None) -> tuple[DatasetIn
     _require_rows(reading.table)
     encoded = chunks.encode(reading.table)
     sha256 = chunks.digest(encoded)
-    return DatasetInfo.of(name, reading.table, sha256, symbol, reading.warnings), encoded
+    return DatasetInfo.of(name, reading, sha256, symbol), encoded
 
 
 def _in_microseconds(moment: Moment) -> np.datetime64:

@@ -7,6 +7,7 @@ import numpy as np
 from barlens.datasets import chunks, merging
 from barlens.datasets.info import DatasetInfo, time_and_close
 from barlens.datasets.reading import last_position, positions_between
+from barlens.market.reading import Reading
 from barlens.market.table import Table
 from barlens.store.chunks import Chunk
 from barlens.store.datasets import DatasetEdit
@@ -26,11 +27,11 @@ def replace_rows(
     return info
 
 
-def add_rows(edit: DatasetEdit, new: Table, symbol: str | None) -> DatasetInfo:
-    """Rewrites the chunks that `new` overlaps, and later ones only if their rows move."""
+def add_rows(edit: DatasetEdit, reading: Reading, symbol: str | None) -> DatasetInfo:
+    """Rewrites the chunks that the new rows overlap, and later ones only if their rows move."""
     info = DatasetInfo.model_validate(edit.description)
     changes: dict[str, object] = {"symbol": _agreed_symbol(info, symbol)}
-    merging.require_fitting_columns(info, new)
+    new = merging.fitted_to(info, reading)
 
     first, last = _overlapped_positions(edit, info, new)
     removed = edit.chunks(first, last)

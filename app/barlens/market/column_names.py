@@ -1,9 +1,12 @@
 """The names that vendors and languages give to time, prices and volume."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
-# For each role, tiers of names from the surest down, in the form that `plain_name` gives.
+from barlens.market.table import PRICE_COLUMNS
+
+# For each role, tiers of names from the surest down,.
 _NAMES: dict[str, tuple[str, ...]] = {
     "date": (
         "date tradedate tradingdate dtyyyymmdd datum fecha data tarih tanggal ngày дата "
@@ -17,8 +20,9 @@ _NAMES: dict[str, tuple[str, ...]] = {
         "unix unixtime unixtimestamp epoch timestampms timemsc ts t dt ctm",
     ),
     "open": (
-        "open o openprice priceopen opening openingprice eröffnung eröffnungskurs erster ouverture "
-        "ouv apertura abertura otwarcie açılış откр открытие 开盘 开盘价 開盤 開盤價 始値 시가",
+        "open o openprice priceopen opening openingprice eröffnung eröffn eröffnungskurs erster "
+        "ouverture ouv apertura abertura otwarcie açılış откр открытие "
+        "开盘 开盘价 開盤 開盤價 始値 시가",
         "bidopen openbid bido",
         "askopen openask",
     ),
@@ -50,19 +54,21 @@ _NAMES: dict[str, tuple[str, ...]] = {
     ),
 }
 
-_ROLES = {
-    name: (role, tier)
-    for role, tiers in _NAMES.items()
-    for tier, names in enumerate(tiers)
-    for name in names.split()
-}
 # Alpha Vantage numbers its names ("1. open"), and others add a unit or a zone in brackets.
 _DECORATION = re.compile(r"^\d\. |(?<=\w) ?\((?:[^\W\d]|[/ $€£¥])+\)$|[\W_]")
 
 
 def plain_name(name: str) -> str:
-    """Without case, spaces and punctuation: `<TICK_VOL>` is `tickvol`."""
-    return _DECORATION.sub("", name.strip().lower())
+    """Without case, accents, spaces and punctuation: `<TICK_VOL>` is `tickvol`."""
+    return _DECORATION.sub("", unicodedata.normalize("NFD", name.strip().lower()))
+
+
+_ROLES = {
+    plain_name(name): (role, tier)
+    for role, tiers in _NAMES.items()
+    for tier, names in enumerate(tiers)
+    for name in names.split()
+}
 
 
 def find_roles(names: Sequence[str]) -> dict[str, list[int]]:
@@ -73,6 +79,22 @@ def find_roles(names: Sequence[str]) -> dict[str, list[int]]:
             role, tier = known
             found.setdefault(role, {}).setdefault(tier, []).append(position)
     return {role: tiers[min(tiers)] for role, tiers in found.items()}
+
+
+def find_price_family(names: Sequence[str]) -> dict[str, str]:
+    """The names by role, if just one set of four differs only in a word: `SPY.Open`, `SPY.High`…"""
+    families: dict[tuple[str, ...], list[tuple[str, str]]] = {}
+    for name in names:
+        words = re.split(r"[\W_]+", name)
+        for place in {0, len(words) - 1}:
+            rest = tuple(words[:place] + words[place + 1 :])
+            families.setdefault(rest, []).append((words[place], name))
+    found = []
+    for members in families.values():
+        roles = find_roles([word for word, _ in members])
+        if all(role in roles for role in PRICE_COLUMNS):
+            found.append({role: members[places[0]][1] for role, places in roles.items()})
+    return found[0] if len(found) == 1 else {}
 
 
 def list_names(names: Iterable[str], most: int = 8) -> str:

@@ -27,7 +27,7 @@ def bars_from_json(bars: Sequence[Any]) -> Table:
     sent_times, *sent_prices = _fields(bars)
     time = parse_times(sent_times, lambda position: f"The time of bars[{position}]")
     table = Table(dict(zip(PRICE_COLUMNS, _prices(sent_prices), strict=True)), time)
-    _require_price_order(table)
+    _require_sound_prices(table)
     if (time[1:] > time[:-1]).all():
         return table
     order = np.argsort(time, kind="stable")
@@ -111,7 +111,13 @@ def _fault(value: Any) -> str | None:
     return None
 
 
-def _require_price_order(bars: Table) -> None:
+def _require_sound_prices(bars: Table) -> None:
+    if (unfilled := bars.unfilled_bars()).any():
+        raise InvalidInputError(
+            "bad_value",
+            f"The prices of bars[{unfilled.argmax()}] are all 0, as in an array that was not "
+            "filled. Leave the bar out.",
+        )
     if bars.has_swapped_prices():
         raise InvalidInputError(
             "bad_bar",

@@ -32,11 +32,15 @@ def require_spacing(time: Times, expected_seconds: int | None) -> None:
     if found is None and len(gaps) and np.median(gaps) < expected_seconds:
         found = int(np.median(gaps))
     if found is not None and _contradicts(gaps, found, expected_seconds):
-        raise InvalidInputError(
-            "wrong_spacing",
-            f"These bars are {describe_spacing(found)} apart, but bars "
-            f"{describe_spacing(expected_seconds)} apart are expected. Send that timeframe.",
-        )
+        raise wrong_spacing(found, expected_seconds)
+
+
+def wrong_spacing(found_seconds: int, expected_seconds: int) -> InvalidInputError:
+    return InvalidInputError(
+        "wrong_spacing",
+        f"These bars are {describe_spacing(found_seconds)} apart, but bars "
+        f"{describe_spacing(expected_seconds)} apart are expected. Send that timeframe.",
+    )
 
 
 def closing_times(time: Times, spacing_seconds: int | None) -> Times:

@@ -43,6 +43,14 @@ class Table:
         broken = (high < np.maximum(open_, close)) | (low > np.minimum(open_, close))
         return int(np.count_nonzero(broken))
 
+    def unfilled_bars(self) -> Flags:
+        """Bars of four zeros, unless prices also go below 0, as a spread's do."""
+        open_, high, low, close = (self.columns[name] for name in PRICE_COLUMNS)
+        unfilled: Flags = high == 0
+        if unfilled.any():
+            unfilled &= (open_ == 0) & (low == 0) & (close == 0) & ~(low < 0).any()
+        return unfilled
+
     def has_swapped_prices(self) -> bool:
         """Real feeds break a bar now and then. Columns in another order break most of them."""
         return self.count_broken_bars() > max(0.75 * len(self), 2)

@@ -7,6 +7,7 @@ import numpy as np
 
 from barlens.arrays import ChosenRows, Flags, Float64, Indices, Rows, Times
 from barlens.errors import InvalidInputError
+from barlens.market.column_names import list_names
 from barlens.market.labels import forward_returns, fractal_cues, label_bars
 from barlens.market.recipe import Recipe
 from barlens.market.table import Table
@@ -114,7 +115,7 @@ def gather(
     numbers = np.flatnonzero(usable)
     incomplete = int(np.count_nonzero(candidates)) - len(numbers)
     if not len(numbers):
-        raise _no_examples(plan, len(table), incomplete)
+        raise _no_examples(plan, table, incomplete)
     examples = Examples(
         numbers=numbers,
         time=None if table.time is None else table.time[numbers],
@@ -126,16 +127,22 @@ def gather(
     return Material(plan, table, examples, incomplete)
 
 
-def _no_examples(plan: Plan, rows: int, incomplete: int) -> InvalidInputError:
+def emptiest_columns(table: Table) -> str:
+    counts = {name: int(np.isnan(values).sum()) for name, values in table.columns.items()}
+    return list_names(sorted(filter(counts.get, counts), key=lambda name: -counts[name]), most=3)
+
+
+def _no_examples(plan: Plan, table: Table, incomplete: int) -> InvalidInputError:
     if incomplete:
         return InvalidInputError(
             "too_few_rows",
-            f"All {incomplete} rows have an empty feature or label. Fill or `exclude` the column.",
+            f"All {incomplete} rows have an empty feature or label. The emptiest columns are "
+            f"{emptiest_columns(table)}: fill or `exclude` them.",
         )
     return InvalidInputError(
         "too_few_bars",
         f"The first example needs {warm_up_rows(plan.recipe) + 1} bars for its features and "
-        f"{plan.horizon} more for its label, and the period gives none out of {rows} bars.",
+        f"{plan.horizon} more for its label, and the period gives none out of {len(table)} bars.",
     )
 
 

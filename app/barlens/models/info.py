@@ -1,5 +1,7 @@
 """Everything about a model that is not an array."""
 
+from pydantic import Field
+
 from barlens.arrays import Times
 from barlens.errors import InvalidInputError
 from barlens.market.spacing import closing_times
@@ -17,6 +19,8 @@ class Source(Schema):
     sha256: str
     symbol: str | None
     spacing_seconds: int | None
+    set_aside: list[str] = Field(default_factory=list)
+    """The file's time and text columns."""
 
     def usable_from(self, table: Table) -> Times | None:
         """When each row's bar had closed. Nothing says when a plain table's row became known."""

@@ -6,7 +6,7 @@ from barlens.errors import InvalidInputError
 from barlens.market.labels import FractalLabel, Label
 from barlens.market.recipe import Recipe
 from barlens.market.table import Table
-from barlens.models.inputs import column_of, require_bars
+from barlens.models.inputs import require_bars
 from barlens.models.kinds import KINDS, KindName
 from barlens.models.request import Select, Training
 from barlens.models.stages.base import Stage
@@ -49,8 +49,6 @@ def plan_training(request: Training, table: Table) -> Plan:
     kind, is_article = KINDS[request.kind], request.preset == "article"
     if request.recipe or request.label:
         require_bars(table)
-    for name in request.exclude:
-        column_of(table, name)
     recipe, label = _recipe(request, table), _label(request, table)
     has_labels = request.has_labels or label is not None
     if kind.needs_labels and not has_labels:

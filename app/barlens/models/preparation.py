@@ -7,6 +7,7 @@ from barlens.errors import InvalidInputError, LimitError
 from barlens.market.table import Table
 from barlens.models.examples import Examples, Material, gather
 from barlens.models.info import Source
+from barlens.models.inputs import column_of
 from barlens.models.model import Model
 from barlens.models.plan import Plan, plan_training
 from barlens.models.request import MAX_FOLDS, EvaluationRequest, Outcomes, Training
@@ -21,6 +22,10 @@ Split = tuple[Examples, Examples]
 
 def training_material(request: Training, table: Table, source: Source) -> Material:
     source.require_symbol(request.symbol)
+    # A misspelt name would leave in the very column that was meant to go.
+    for name in request.exclude:
+        if name not in source.set_aside:
+            column_of(table, name)
     material = gather(plan_training(request, table), table, request, request, request.target)
     plan = material.plan
     if plan.holdout is None:

@@ -19,7 +19,6 @@ from barlens.models.progress import StageProgress, part_of_job
 from barlens.models.request import Training
 from barlens.models.scoring.baseline import fit_baseline
 from barlens.models.scoring.signals import DEFAULT_THRESHOLD
-from barlens.models.stages.scale import Scale
 
 
 def train(
@@ -42,7 +41,6 @@ def train(
         fitting = fit(plan, served, features.of(served), compute, progress)
 
     seen = _rows_seen(material, fitting)
-    scale = fitting.pipeline.get(Scale)
     info = ModelInfo(
         **dict(fitting.plan),
         serves=fitting.pipeline.serves,
@@ -51,7 +49,7 @@ def train(
         trained_until=_time_of(material.table, seen[-1]),
         data=source.model_copy(update={"symbol": source.symbol or request.symbol}),
         report=report,
-        warnings=list(cautions(request, material, held, features.of(material.examples), scale)),
+        warnings=list(cautions(request, material, held, fitting)),
         training=TrainingFacts(
             rows=len(served),
             rows_left_out=material.incomplete_rows,

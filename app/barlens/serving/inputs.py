@@ -1,5 +1,6 @@
 """Each of a prediction's inputs, as feature rows in the model's order."""
 
+import sys
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -65,7 +66,9 @@ def load_part(
     if part.latest and not (part.start or part.end):
         info, table = datasets.tail(part.dataset, history + 1)
     else:
-        info, table = datasets.load(part.dataset, part.start, part.end, history)
+        # A table's rows are told apart by number, so all those before the period are counted.
+        lookback = history if recipe else sys.maxsize
+        info, table = datasets.load(part.dataset, part.start, part.end, lookback)
     wanted = part.rows_of(table)
     return info, table, wanted[-1:] if part.latest else wanted
 
@@ -134,8 +137,8 @@ def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) 
         which = "The newest row" if request.latest else "Every row"
         raise InvalidInputError("empty_cell", f"{which} of {info.name!r} has an empty feature.")
     about = _describe_rows(table, info.source, numbers)
-    first_row = info.rows - len(table) if table.time is None else 0
-    if table.time is None:
+    first_row = 0 if request.start or request.end else info.rows - len(table)
+    if plan.recipe is None:
         about["row"] = first_row + numbers
     about["in_sample"] = model.footprint.covers(table, plan, first_row)[numbers]
     return Input(ChosenRows(features, numbers - warm_up_rows(plan.recipe)), request.latest, about)
@@ -145,10 +148,13 @@ def _file_rows(sent: Reading, model: Model) -> Input:
     table, names = sent.table, model.info.features
     if table.kind == "bars" and model.info.recipe:
         return _newest_bar(table, model)
-    if sent.empty_rows:
+    assert sent.file_rows is not None
+    if sent.skipped_rows:
         raise InvalidInputError(
-            "empty_cell", "The CSV has an empty row, which would shift the answers. Remove it."
+            "skipped_rows",
+            f"The answers would not line up with the CSV's rows. {' '.join(sent.warnings)}",
         )
+    table = table.take(np.argsort(sent.file_rows))
     if not sent.named:
         if len(table.columns) != len(names):
             raise InvalidInputError(

@@ -149,3 +149,43 @@ def test_prices_without_times_are_a_table_and_say_why():
     reading = read("Open,High,Low,Close\n1,3,1,2\n")
     assert list(reading.table.columns) == ["Open", "High", "Low", "Close"]
     assert "time=NAME" in reading.warnings[0]
+
+
+def test_a_bar_of_zeros_is_skipped_unless_prices_go_below_zero():
+    zeros = bars_csv([1, 2]) + "2024-01-03,0,0,0,0\n"
+    assert (len(read(zeros).table), "row 4" in read(zeros).warnings[0]) == (2, True)
+    assert len(read(zeros + "2024-01-04,0,1,-1,0\n").table) == 4
+
+
+def test_two_digit_years_are_never_in_the_future():
+    bars = read(
+        f"{HEADER}\n12/30/68,1,9,0.5,2\n12/31/69,1,9,0.5,2\n01/14/70,1,9,0.5,2\n", date_order="mdy"
+    )
+    assert [time[:4] for time in iso_times(bars.table.time)] == ["1968", "1969", "1970"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "AAPL.Open,AAPL.High,AAPL.Low,AAPL.Close",
+        "Open_EURUSD=X,High_EURUSD=X,Low_EURUSD=X,Close_EURUSD=X",
+        "PX_OPEN,PX_HIGH,PX_LOW,PX_LAST",
+        "mid.o,mid.h,mid.l,mid.c",
+        "Eröffn.,Hoch,Tief,Zuletzt",
+        "Apertura,Máx.,Mín.,Ultimo",
+    ],
+)
+def test_prices_are_found_under_a_shared_word_or_without_their_accents(names):
+    reading = read(f"date,{names}\n2024-01-15,1,9,0.5,2\n")
+    assert values_of(reading) == {"open": [1], "high": [9], "low": [0.5], "close": [2]}
+
+
+def test_prices_among_many_features_stay_features_with_a_hint():
+    reading = read(
+        "date,prev_open,prev_high,prev_low,prev_close,a,b,d,e\n2024-01-15,1,9,0.5,2,1,1,1,1"
+    )
+    assert (reading.table.kind, "close=prev_close" in reading.warnings[0]) == ("table", True)
+
+
+def test_one_slightly_broken_bar_needs_no_names():
+    assert read("[[1705323600, 1.1, 1.2, 1.0, 1.20001]]").table.count_broken_bars() == 1

@@ -8,7 +8,7 @@ from barlens.api.encoding import CSV_REPLY, encoded
 from barlens.api.route import new_router
 from barlens.api.services import Injected
 from barlens.api.shapes import FeatureRows
-from barlens.schema import Schema
+from barlens.schema import Schema, Symbol
 from barlens.serving.features import show_features
 from barlens.serving.request import FeaturesRequest, Format
 
@@ -17,6 +17,7 @@ router = new_router("datasets")
 
 class FeaturesQuery(Schema):
     format: Format = "json"
+    symbol: Symbol | None = None
 
 
 @router.post("/features", response_model=FeatureRows, responses=CSV_REPLY)
@@ -24,5 +25,7 @@ def features(
     services: Injected, query: Annotated[FeaturesQuery, Query()], body: FeaturesRequest
 ) -> Response:
     """Exactly what a model with this recipe would see, before scaling."""
+    if query.symbol and body.dataset:
+        services.datasets.describe(body.dataset).source.require_symbol(query.symbol)
     max_numbers = services.settings.max_reply_numbers if query.format == "json" else None
     return encoded(show_features(body, services.datasets, max_numbers), query.format)

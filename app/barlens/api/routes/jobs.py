@@ -9,7 +9,14 @@ from pydantic import Field
 from barlens.api.encoding import CSV_REPLY
 from barlens.api.route import new_router
 from barlens.api.services import Injected, services_of
-from barlens.api.waiting import ACCEPTED, IdempotencyKey, WaitQuery, wait_for, without_result
+from barlens.api.waiting import (
+    ACCEPTED,
+    IdempotencyKey,
+    StartQuery,
+    WaitQuery,
+    wait_for,
+    without_result,
+)
 from barlens.jobs.job import Job
 from barlens.models.request import EvaluationRequest
 from barlens.schema import Name, Schema
@@ -25,11 +32,14 @@ class ListQuery(Schema):
 async def evaluate(
     request: Request,
     services: Injected,
-    query: Annotated[WaitQuery, Query()],
+    query: Annotated[StartQuery, Query()],
     body: EvaluationRequest,
     idempotency_key: IdempotencyKey = None,
 ) -> Job | Response:
     """Scores a stored model, or walks a training forward. The job's `result` is a report."""
+    if query.symbol and (dataset := (body.train or body).dataset):
+        info = await run_in_threadpool(services.datasets.describe, dataset)
+        info.source.require_symbol(query.symbol)
     job = await run_in_threadpool(services.jobs.evaluate, body, idempotency_key)
     job = await wait_for(request, job, query.wait)
     return job if query.wait and job.state == "succeeded" else without_result(job, query.wait)

@@ -10,12 +10,12 @@ from pydantic import Field
 from barlens.api.bodies import read_file
 from barlens.api.route import FILE_BODY, new_router
 from barlens.api.services import Injected, Services
-from barlens.api.waiting import ACCEPTED, IdempotencyKey, WaitQuery, wait_for, without_result
+from barlens.api.waiting import ACCEPTED, IdempotencyKey, StartQuery, wait_for, without_result
 from barlens.models.file import load_model
 from barlens.models.holdout import HoldoutSample
 from barlens.models.info import ModelInfo
 from barlens.models.request import TrainingRequest
-from barlens.schema import ModelRef, Name, Schema, Symbol, split_ref
+from barlens.schema import ModelRef, Name, Schema, split_ref
 from barlens.serving import insides
 from barlens.store.models import ModelRecord
 
@@ -36,10 +36,6 @@ class ModelVersion(ModelInfo, _Stored):
         return cls.model_validate(record.info | stored)
 
 
-class TrainingQuery(WaitQuery):
-    symbol: Symbol | None = None
-
-
 class ImportQuery(Schema):
     activate: bool = True
 
@@ -52,7 +48,7 @@ class Activation(Schema):
 async def train_model(
     request: Request,
     services: Injected,
-    query: Annotated[TrainingQuery, Query()],
+    query: Annotated[StartQuery, Query()],
     body: TrainingRequest,
     idempotency_key: IdempotencyKey = None,
 ) -> ModelVersion | Response:

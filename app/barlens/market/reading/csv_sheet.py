@@ -46,6 +46,7 @@ def csv_sheet(text: bytes, options: ReadOptions) -> Sheet:
         cells,
         rows,
         warnings,
+        footer_lines=footer_lines,
         has_semicolons=outline.separator == ";",
         shows_decimal_point=pl.Float64 in frame.dtypes,
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 from barlens.arrays import Float64
 from barlens.errors import InvalidInputError
-from barlens.market.column_names import plain_name
+from barlens.market.column_names import find_price_family, plain_name
 from barlens.market.reading.columns import Columns
 from barlens.market.reading.options import ReadOptions
 from barlens.market.reading.sheet import listed
@@ -17,6 +17,7 @@ _HEADERLESS_EXTRAS = {
 }
 _USUAL_EXTRAS = "volume"
 _MOST_BROKEN_SHARE = 0.2
+_MOST_COLUMNS_IN_AN_EXPORT = 7
 
 
 def find_prices(
@@ -35,7 +36,7 @@ def find_prices(
         for role in PRICE_COLUMNS
     }
     if not chosen and not all(found[role] for role in ("open", "high", "low")):
-        return {}
+        return _by_family(numbers, warnings)
     if not found["close"] and not chosen and not any("close" in name.lower() for name in numbers):
         warnings.append("No column is the close, so this is a table. For bars, pass close=NAME.")
         return {}
@@ -78,13 +79,34 @@ def _are_features(roles: dict[str, str], numbers: dict[str, Float64]) -> bool:
     return Table({role: numbers[name] for role, name in roles.items()}).has_swapped_prices()
 
 
+def _by_family(numbers: dict[str, Float64], warnings: list[str]) -> dict[str, str]:
+    """Among many other columns, such prices are more likely features, so the user is asked."""
+    family = find_price_family(list(numbers))
+    roles = {role: family[role] for role in (*PRICE_COLUMNS, "volume") if role in family}
+    if not roles or not _behave_as_prices([numbers[roles[role]] for role in PRICE_COLUMNS]):
+        return {}
+    if len(numbers) > _MOST_COLUMNS_IN_AN_EXPORT:
+        options = "&".join(f"{role}={roles[role]}" for role in PRICE_COLUMNS)
+        warnings.append(f"This was read as a table. For bars, pass {options}.")
+        return {}
+    warnings.append(f"Took prices from {listed(roles.values())}. For a table, pass time=none.")
+    return roles
+
+
+def _behave_as_prices(columns: list[Float64]) -> bool:
+    """Whether the second and third mostly enclose the others, give or take a feed's slips."""
+    open_, high, low, close = columns
+    slack = (high - low) / 10
+    bars = Table(dict(zip(PRICE_COLUMNS, (open_, high + slack, low - slack, close), strict=True)))
+    return bars.count_broken_bars() <= _MOST_BROKEN_SHARE * len(bars)
+
+
 def _by_layout(numbers: dict[str, Float64], warnings: list[str]) -> dict[str, str]:
     """Time, open, high, low, close, volume, as nearly all vendors write, if the values agree."""
     first_four = list(numbers.values())[: len(PRICE_COLUMNS)]
     if len(first_four) < len(PRICE_COLUMNS):
         return {}
-    bars = Table(dict(zip(PRICE_COLUMNS, first_four, strict=True)))
-    if bars.count_broken_bars() <= _MOST_BROKEN_SHARE * len(bars):
+    if _behave_as_prices(first_four):
         extras = _HEADERLESS_EXTRAS.get(len(numbers), _USUAL_EXTRAS).split()
         roles = dict(zip([*PRICE_COLUMNS, *extras], numbers, strict=False))
         warnings.append(

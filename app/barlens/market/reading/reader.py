@@ -15,7 +15,7 @@ from barlens.market.reading.json_sheet import is_json, json_sheet
 from barlens.market.reading.number_cells import read_numbers
 from barlens.market.reading.options import ReadOptions
 from barlens.market.reading.prices import find_prices
-from barlens.market.reading.rows import in_time_order, skipped, without_empty_rows
+from barlens.market.reading.rows import skipped, time_order, without_empty_rows
 from barlens.market.reading.sheet import Column, Sheet, counted, listed, no_rows
 from barlens.market.reading.time_cells import read_times
 from barlens.market.reading.time_column import find_time
@@ -32,8 +32,12 @@ class Reading:
     warnings: list[str]
     named: bool = True
     """Whether the column names are the file's or the user's, and not f0, f1…"""
-    empty_rows: int = 0
-    """How many rows of nothing at all were skipped."""
+    set_aside: tuple[str, ...] = ()
+    """The file's columns that are not among the table's: its time, and text."""
+    file_rows: Indices | None = None
+    """Each row's number in the file."""
+    skipped_rows: int = 0
+    """Below the header: empty rows, footers and repeats."""
 
 
 def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
@@ -41,7 +45,7 @@ def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
     warnings: list[str] = []
     sheet = _sheet(unpack(body, max_bytes), options, max_bytes, warnings)
     warnings += sheet.warnings
-    all_rows = len(sheet.rows)
+    all_rows = len(sheet.rows) + sheet.footer_lines
     sheet = without_empty_rows(sheet, warnings)
     columns = name_columns(sheet, options, warnings)
     time_parts = find_time(columns, options)
@@ -64,8 +68,10 @@ def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
         table, rows = _with_whole_bars(table, prices, warnings)
     elif columns.names_prices and not time_parts and not options.time:
         warnings.append("No column is the time, so this is a table. For bars, pass time=NAME.")
-    table = in_time_order(table, rows, warnings)
-    return Reading(table, warnings, columns.named, all_rows - len(sheet.rows))
+    order = time_order(table, rows, warnings)
+    set_aside = (*(part.name for part in time_parts), *text)
+    table, rows = table.take(order), rows[order]
+    return Reading(table, warnings, columns.named, set_aside, rows, all_rows - len(rows))
 
 
 def _sheet(body: bytes, options: ReadOptions, max_bytes: int, warnings: list[str]) -> Sheet:
@@ -135,10 +141,10 @@ def _renamed(
 def _with_whole_bars(
     bars: Table, prices: list[Column], warnings: list[str]
 ) -> tuple[Table, Indices]:
-    """Skips rows with no price at all, which vendors write for holidays."""
+    """Skips rows with no price at all, or only zeros, which vendors write for holidays."""
     rows = prices[0].rows
     missing = np.isnan([bars.columns[role] for role in PRICE_COLUMNS])
-    empty = np.logical_and.reduce(missing)
+    empty = np.logical_and.reduce(missing) | bars.unfilled_bars()
     if empty.all():
         raise no_rows()
     for column, gaps in zip(prices, missing, strict=True):

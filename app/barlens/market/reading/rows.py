@@ -34,18 +34,18 @@ def skipped(rows: Indices, noun: str) -> str:
     return f"Skipped {counted(len(rows), noun)}, {'from' if len(rows) > 1 else 'at'} row {rows[0]}."
 
 
-def in_time_order(table: Table, rows: Indices, warnings: list[str]) -> Table:
+def time_order(table: Table, rows: Indices, warnings: list[str]) -> Indices | slice:
     """Rows of one time keep their order in a table. In bars, the last of them wins."""
     time = table.time
     if time is None or (time[1:] > time[:-1]).all():
-        return table
+        return slice(None)
     order = np.argsort(time, kind="stable")
     if (time[1:] < time[:-1]).any():
         was = "newest first" if (time[1:] <= time[:-1]).all() else "out of order"
         warnings.append(f"The rows were {was}, and have been sorted by time.")
     replaced = np.flatnonzero(time[order[1:]] == time[order[:-1]])
     if table.kind == "table" or not len(replaced):
-        return table.take(order)
+        return order
     pair = order[replaced[0] :][:2]
     example = f"rows {rows[pair[0]]} and {rows[pair[1]]} are both at {iso_times(time[pair])[0]}"
     if _are_many(len(replaced), len(table)):
@@ -55,7 +55,7 @@ def in_time_order(table: Table, rows: Indices, warnings: list[str]) -> Table:
             "symbols, or lack the time of day. Send one symbol, or pass time=none for a table.",
         )
     warnings.append(f"Kept the last bar for {counted(len(replaced), 'repeated time')}: {example}.")
-    return table.take(np.delete(order, replaced))
+    return np.delete(order, replaced)
 
 
 def _are_many(repeats: int, rows: int) -> bool:

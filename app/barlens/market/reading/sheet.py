@@ -64,6 +64,7 @@ class Sheet:
     cells: list[pl.Series]
     rows: Indices
     warnings: list[str] = field(default_factory=list)
+    footer_lines: int = 0
     has_semicolons: bool = False
     """Spreadsheets use them in countries where 1.234 is over a thousand."""
     shows_decimal_point: bool = False

@@ -127,7 +127,12 @@ def _parse(text: pl.Series, order: DateOrder, formats_left: int = _MOST_FORMATS)
     pattern = date_format(text[0] or "", order)
     if pattern is None or not formats_left:
         return np.full(len(text), NOT_A_TIME)
-    times = _to_numpy(text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False))
+    parsed = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    times = _to_numpy(parsed)
+    if "%y" in pattern:
+        # Polars reads 68 as 2068, but no bar is from the future.
+        is_future = times > np.datetime64("now") + np.timedelta64(366, "D")
+        times = np.where(is_future, _to_numpy(parsed.dt.offset_by("-100y")), times)
     unread = ~is_plausible(times)
     if unread.any():
         times = times.copy()

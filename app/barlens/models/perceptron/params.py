@@ -13,7 +13,7 @@ Units = Annotated[int, Field(ge=1, le=1024)]
 class PerceptronParams(Schema):
     clusters: int | None = Field(default=None, ge=2, le=MAX_CLUSTERS)
     """How many centres the softmax has. The default is that of `kmeans`."""
-    hidden: tuple[Units, Units, Units] = (64, 32, 16)
+    hidden: tuple[Units, ...] = Field(default=(64, 32, 16), min_length=3, max_length=3)
     """The units in each hidden layer."""
     epochs: int = Field(default=60, ge=1, le=1000)
     """The most passes over the rows. Training stops sooner once held-back rows stop improving."""
