@@ -8,7 +8,7 @@ import pytest
 
 from barlens.compute.backend import Compute
 from barlens.datasets import Datasets
-from barlens.errors import ConflictError, InvalidInputError, UnavailableError
+from barlens.errors import ConflictError, InvalidInputError
 from barlens.jobs.queue import Producer
 from barlens.jobs.task import Task
 from barlens.models.evaluation import evaluate
@@ -129,12 +129,12 @@ def test_an_error_fails_its_job_with_a_reason_and_spares_the_process(store, jobs
 
     refused = Task(training(dataset="table", columns=["absent"]), info.source, rows)
     job = wait_for_state(jobs, submit_unchecked(store, "a" * 32, refused.to_chunks()), "failed")
-    assert isinstance(job.error.exception(), InvalidInputError)
+    assert job.error.type == "InvalidInputError"
     assert "absent" in job.error.detail
 
     garbled = refused.to_chunks() | {"order": [Chunk.of(b"{}")]}
     job = wait_for_state(jobs, submit_unchecked(store, "b" * 32, garbled), "failed")
-    assert isinstance(job.error.exception(), UnavailableError)
+    assert job.error.type == "UnavailableError"
     assert "unexpected ValidationError" in job.error.detail
     (logged,) = (record for record in worker.records() if record["level"] == "error")
     assert logged["message"].startswith("A job raised an unexpected error\nTraceback")

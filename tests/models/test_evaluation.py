@@ -12,6 +12,8 @@ from barlens.models.evaluation import evaluate, walk_forward
 from barlens.models.request import EvaluationRequest
 from tests.support.models import SOURCE, fit, no_progress, planted
 
+HOUR = np.timedelta64(1, "h")
+
 
 def score(model, table, compute, **fields):
     request = EvaluationRequest(model="model", dataset="data", **fields)
@@ -89,3 +91,52 @@ def test_costs_come_off_a_tables_own_returns(numpy_compute):
     free, dear = (walk_over(table, numpy_compute, train, folds=2, cost_bps=c)[0] for c in (0, 3))
     assert free.sell.mean_return_bps == pytest.approx(10 * free.sell.hit_rate)
     assert dear.sell.mean_return_bps == pytest.approx(free.sell.mean_return_bps - 3)
+
+
+def panel(times=300, symbols=5):
+    hours = np.repeat(np.arange(times), symbols).astype("timedelta64[h]")
+    return Table(planted(times * symbols).columns, np.datetime64("2020-01-01", "us") + hours)
+
+
+def test_where_times_repeat_the_horizon_counts_times(numpy_compute):
+    info = fit(panel(), numpy_compute, "kmeans", buy="buy", horizon=2, refit=False).info
+    assert np.datetime64(info.report.start) - np.datetime64(info.trained_until) == 3 * HOUR
+    assert info.report.horizon == 2 * 5
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda t: Table(
+            {k: v.astype(np.float32).astype(float) for k, v in t.columns.items()}, t.time
+        ),
+        lambda t: Table(t.columns).take(slice(7, None)),
+        lambda t: t.take(slice(1, None, 5)),
+        lambda t: Table(t.columns, t.time + 7 * HOUR),
+    ],
+    ids=["rounded", "untimed and cut", "one symbol", "another clock"],
+)
+def test_training_rows_are_recognised_after_a_change_of_form(numpy_compute, change):
+    report = score(fit(panel(), numpy_compute, "kmeans", buy="buy"), change(panel()), numpy_compute)
+    assert report.in_sample_rows == report.rows
+
+
+def test_forecasting_only_the_size_of_moves_is_called_that(numpy_compute):
+    table = planted(3000)
+    side = (table.columns["x0"] > 0) * np.random.default_rng(1).choice([-1, 1], 3000)
+    report = fit(table, numpy_compute, "fptree", side=side.tolist(), columns=["x0"]).info.report
+    assert report.beats_naive
+    assert "not clearly at telling buy from sell" in report.verdict
+
+
+def test_drift_is_not_called_earning(numpy_compute):
+    gains = np.random.default_rng(1).normal(0.001, 0.001, 3000)
+    fields = {"side": np.sign(gains).tolist(), "returns": gains.tolist(), "columns": ["x0"]}
+    report = fit(planted(3000), numpy_compute, "kmeans", **fields).info.report
+    assert report.overall.mean_return_bps_interval[0] > 0
+    assert "drift could explain" in report.verdict
+
+
+def test_the_rows_that_follow_training_are_not_taken_for_it(walk, numpy_compute):
+    model = fit(walk.take(slice(600)), numpy_compute, "kmeans")
+    assert not model.footprint.covers(walk.take(slice(600, None)), model.info).any()

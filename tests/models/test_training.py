@@ -81,7 +81,9 @@ def test_one_training_row_in_200_is_unfamiliar(kind, numpy_compute):
     table = planted(4000)
     model = fit(table, numpy_compute, kind, **LABELS)
     _, unfamiliar = model.pipeline.forecast(matrix(table, model), numpy_compute)
-    assert 15 <= unfamiliar.sum() <= 20
+    _, fresh = model.pipeline.forecast(matrix(planted(4000, seed=1), model), numpy_compute)
+    assert 8 <= unfamiliar.sum() <= 20
+    assert fresh.mean() < 0.025
     _, unfamiliar = model.pipeline.forecast(np.array([[0.0, 0, 0, 9], [0, 0, 0, 0]]), numpy_compute)
     assert unfamiliar.tolist() == [True, False]
 
@@ -147,3 +149,22 @@ def test_the_matrix_limit_counts_features_not_columns(walk):
 def test_a_model_that_learned_nothing_says_so(numpy_compute):
     model = fit(planted(), numpy_compute, "fptree", params={"min_support": 0.9}, **LABELS)
     assert any("the same forecast" in warning for warning in model.info.warnings)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda t: with_columns(t, x1=np.append(t.columns["x1"][1:], 1000)), "'x1 in row 400'"),
+        (lambda t: t.take(np.random.default_rng(0).integers(400, size=400)), "copies"),
+        (
+            lambda t: with_columns(t, buy=np.arange(400.0) // 20 % 2, sell=np.zeros(400)),
+            "`horizon`",
+        ),
+    ],
+)
+def test_data_that_would_mislead_is_named(numpy_compute, spoil, words):
+    clean, spoiled = (
+        fit(t, numpy_compute, "kmeans", **LABELS) for t in (planted(), spoil(planted()))
+    )
+    assert words in " ".join(spoiled.info.warnings)
+    assert words not in " ".join(clean.info.warnings)

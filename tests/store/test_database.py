@@ -39,7 +39,7 @@ def test_a_database_from_a_newer_release_is_refused_by_name(store):
 
 def test_a_database_without_tables_is_not_ready(database_url):
     with closing(Store(database_url)) as store, pytest.raises(UnavailableError):
-        store.ping()
+        store.models.revision()
 
 
 def test_the_sqlite_folder_is_created(tmp_path):
@@ -87,7 +87,7 @@ def test_the_store_outlasts_a_stopped_postgres(postgres):
     url = postgres.create_database()
     with closing(Store(url)) as store, closing(Store(url)) as unaware:
         store.migrate()
-        unaware.ping()
+        unaware.models.revision()
         postgres.stop()
         for call in (store.ping, store.models.catalogue, lambda: store.models.delete("a")):
             with pytest.raises(UnavailableError) as raised:
@@ -102,7 +102,7 @@ def test_a_server_that_never_answers_is_given_up_on():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         store = Store(f"postgresql://user@127.0.0.1:{silent.getsockname()[1]}/barlens")
         with pytest.raises(UnavailableError, match="timeout"):
-            store.ping()
+            store.models.revision()
 
 
 def test_a_full_disk_fails_only_the_write_that_meets_it(store):

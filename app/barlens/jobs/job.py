@@ -21,10 +21,6 @@ class JobError(Schema):
         public = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
         return cls(type=public.__name__, code=error.code, detail=error.detail)
 
-    def exception(self) -> errors.BarlensError:
-        kind: type[errors.BarlensError] = getattr(errors, self.type)
-        return kind(self.code, self.detail)
-
 
 class Job(Schema):
     id: str

@@ -91,7 +91,7 @@ def fit_and_score(
 def report_on(
     scored: Scored, plan: Plan, examples: Examples, threshold: float, cost_bps: float
 ) -> Report:
-    return build_report(scored, max(plan.horizon, examples.rows_per_time), threshold, cost_bps)
+    return build_report(scored, plan.horizon * examples.rows_per_time, threshold, cost_bps)
 
 
 def _scored(

@@ -50,7 +50,10 @@ class Examples:
         """Those that a model may learn from if it is to be scored on `later`."""
         stop = self.numbers.searchsorted(later.numbers[0] - gap)
         if self.time is not None and later.time is not None:
-            stop = min(stop, self.time.searchsorted(later.time[0]))
+            # Where several symbols share each time, the gap counts times and not rows.
+            firsts = np.flatnonzero(np.append(True, self.time[1:] != self.time[:-1]))
+            kept_times = self.time[firsts].searchsorted(later.time[0]) - gap
+            stop = min(stop, firsts[max(0, kept_times)])
         return self.take(slice(stop))
 
     @property

@@ -32,9 +32,5 @@ class Store:
         with self._transactions.write() as connection:
             upgrade(connection)
 
-    def ping(self) -> None:
-        """Raises UnavailableError unless the tables can be read."""
-        self.models.revision()
-
     def close(self) -> None:
         self.engine.dispose()

@@ -37,9 +37,9 @@ class Fitting:
 
     @property
     def gap(self) -> int:
-        """0 where nothing says that the rows form a series."""
+        """In rows. 0 where nothing says that they form a series."""
         is_series = self.examples.time is not None or self.plan.horizon > 1
-        return self.plan.gap if is_series else 0
+        return self.plan.gap * self.examples.rows_per_time if is_series else 0
 
     @property
     def standardised(self) -> Rows:

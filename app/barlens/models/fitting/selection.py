@@ -17,9 +17,10 @@ def fit_selection(fitting: Fitting, progress: Progress) -> Selection:
         classes = fitting.labels @ np.array([1, 2])
     else:
         classes = bin_target(examples.target, params.target_bins)
-    rows = fitting.standardised
+    # Rows without times may still be a series, and treating them as one costs FREL nothing.
+    rows, gap = fitting.standardised, max(1, fitting.gap)
     frel = fit_frel(
-        rows, classes, examples.numbers, fitting.gap, params, fitting.rng, fitting.compute, progress
+        rows, classes, examples.numbers, gap, params, fitting.rng, fitting.compute, progress
     )
     kept = frel.heaviest_first()[: np.count_nonzero(frel.weights)]
     fitting.facts["frel_loss"] = float(frel.loss[0])

@@ -26,7 +26,9 @@ def null_labellings(
     """
     if gap == 0 or (gap == 1 and _is_arranged_by_class(classes)):
         return [partial(_shuffled, classes, seed) for seed in rng.integers(2**63, size=count)]
-    shifts = (turn * len(classes) // (count + 1) for turn in range(1, count + 1))
+    # In whole gaps where there is room, which keeps rows of one time together.
+    unit = gap if len(classes) >= 2 * gap * (count + 1) else 1
+    shifts = (turn * len(classes) // (count + 1) // unit * unit for turn in range(1, count + 1))
     return [partial(_rotated, classes, shift) for shift in shifts]
 
 

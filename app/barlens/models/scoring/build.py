@@ -38,17 +38,30 @@ def build_report(scored: Scored, horizon: int, threshold: float, cost_bps: float
 
 
 def _overall(scored: Scored, positions: Float64, cost_bps: float, blocks: Blocks) -> OverallReport:
-    always_long = np.ones(len(scored))
+    always_long, returns = np.ones(len(scored)), scored.returns
+    drift = figures.mean_return_bps(returns, always_long, 0, blocks).value
+    excess = None if returns is None or drift is None else returns - drift / figures.BPS
     return OverallReport(
         signals=int(np.count_nonzero(positions)),
-        market_return_bps=figures.mean_return_bps(scored.returns, always_long, 0, blocks).value,
+        market_return_bps=drift,
         **_with_intervals(
             gain_over_naive=figures.skill_gain(
                 scored.probabilities, scored.naive, scored.base_rates, scored.labels, blocks
             ),
-            mean_return_bps=figures.mean_return_bps(scored.returns, positions, cost_bps, blocks),
+            direction_gain=_direction_gain(scored, blocks),
+            mean_return_bps=figures.mean_return_bps(returns, positions, cost_bps, blocks),
+            excess_return_bps=figures.mean_return_bps(excess, positions, 0, blocks),
         ),
     )
+
+
+def _direction_gain(scored: Scored, blocks: Blocks) -> Estimate:
+    """Over a rival that shares out the model's own buy + sell as the base rates do."""
+    if not scored.base_rates.all():
+        return Estimate()
+    shares = scored.base_rates / scored.base_rates.sum(axis=1, keepdims=True)
+    rival = scored.probabilities.sum(axis=1, keepdims=True) * shares
+    return figures.skill_gain(scored.probabilities, rival, scored.base_rates, scored.labels, blocks)
 
 
 def _side(

@@ -9,7 +9,7 @@ from barlens.models.scoring.intervals import Blocks, Estimate
 from barlens.models.scoring.report import CalibrationBin
 
 _BINS = 10
-_BPS = 10_000
+BPS = 10_000
 # A base rate is itself an estimate, so a constant a hair nearer the truth beats it steadily. That
 # is no forecast, and rounding a skill's interval outward keeps it from reading as one.
 _SKILL_STEPS = 1000
@@ -85,4 +85,4 @@ def mean_return_bps(
     if returns is None:
         return Estimate()
     traded = (positions != 0) & ~np.isnan(returns)
-    return blocks.ratio(np.where(traded, positions * returns * _BPS - cost_bps, 0.0), traded)
+    return blocks.ratio(np.where(traded, positions * returns * BPS - cost_bps, 0.0), traded)

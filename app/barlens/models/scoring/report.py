@@ -59,12 +59,18 @@ class OverallReport(Schema):
     gain_over_naive: float | None
     """As for one side, with each sum of squares taken over both."""
     gain_over_naive_interval: Interval | None
+    direction_gain: float | None
+    """The part of the skill that comes of telling buy from sell, and not a move from none."""
+    direction_gain_interval: Interval | None
     signals: int
     mean_return_bps: float | None
     """Over the buy and the sell signals together."""
     mean_return_bps_interval: Interval | None
     market_return_bps: float | None
     """The mean return over the horizon of every scored row: what drift alone gave a buyer."""
+    excess_return_bps: float | None
+    """As `mean_return_bps`, before costs, with that drift taken out of every row's return."""
+    excess_return_bps_interval: Interval | None
 
 
 class Report(Schema):
