@@ -35,6 +35,15 @@ def test_a_successor_is_loaded_before_it_is_served(store, blob):
         cache.get("a@2")
 
 
+def test_a_replaced_version_stays_loaded_only_if_it_was_asked_for_by_number(store, blob):
+    cache = ModelCache(store.models, 1 << 30)
+    for ref in ("a", "a@2", "a"):
+        store.models.add("a", blob, {}, activate=True)
+        cache.refresh()
+        cache.get(ref)
+    assert [cache.peek(f"a@{version}") is not None for version in (1, 2, 3)] == [False, True, True]
+
+
 def test_the_least_recently_used_model_makes_room(store, blob):
     for name in "abc":
         store.models.add(name, blob, {}, activate=True)

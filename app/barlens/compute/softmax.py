@@ -16,6 +16,8 @@ from barlens.compute.pool import DevicePool
 from barlens.errors import InvalidInputError
 
 _DEVICE_BLOCK_VALUES = 1 << 22
+# Unlike training rows, these go up to the device, and their results come back.
+_TRIPS_TO_THE_DEVICE = 3
 # In the units used here a row's largest distance is at least 1/16, unless all centres coincide.
 _LEAST_DIVISOR = 1 / 64
 
@@ -80,7 +82,8 @@ class Centers:
         self, rows: Float64, compute: Compute, softmax: Float32 | None
     ) -> tuple[Indices, Float64]:
         count, width = len(rows), self._centers.shape[1]
-        pool = compute.device_for(numpy_seconds(count, *self._centers.shape), self._scaled.nbytes)
+        seconds = numpy_seconds(count, *self._centers.shape) / _TRIPS_TO_THE_DEVICE
+        pool = compute.device_for(seconds, self._scaled.nbytes)
         cluster, distance = np.empty(count, np.int64), np.empty(count)
         is_unsure = np.empty(count, np.bool_)
         block_values = _DEVICE_BLOCK_VALUES if pool else SCORE_BLOCK_VALUES

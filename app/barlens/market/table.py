@@ -40,7 +40,7 @@ class Table:
     def count_broken_bars(self) -> int:
         """Bars whose high and low do not enclose their open and close."""
         open_, high, low, close = (self.columns[name] for name in PRICE_COLUMNS)
-        broken = (high < np.maximum(open_, close)) | (low > np.minimum(open_, close))
+        broken = (high < open_) | (high < close) | (low > open_) | (low > close)
         return int(np.count_nonzero(broken))
 
     def unfilled_bars(self) -> Flags:

@@ -21,12 +21,14 @@ _HITS, _MISSES = CACHE_LOOKUPS.labels("hit"), CACHE_LOOKUPS.labels("miss")
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class ServedModel:
     name: str
     version: int
     model: Model
     size: int
+    is_pinned: bool = False
+    """Whether it has been asked for by number, and so may still be wanted once it is replaced."""
 
 
 class ModelCache:
@@ -51,6 +53,7 @@ class ModelCache:
             if key is None or (served := self._loaded.get(key)) is None:
                 return None
             self._loaded.move_to_end(key)
+            served.is_pinned |= "@" in ref
         _HITS.inc()
         return served
 
@@ -65,7 +68,9 @@ class ModelCache:
                 raise missing_model(name, version, self._catalogue.versions.get(name, frozenset()))
             # Not found now means deleted a moment ago, and the name may mean another version.
             with suppress(NotFoundError), self._loading:
-                return self._loaded.get(key) or self._load(*key)
+                served = self._loaded.get(key) or self._load(*key)
+                served.is_pinned |= version is not None
+                return served
 
     def refresh(self) -> None:
         """Catches up with the database, loading each version that replaces one in use first."""
@@ -78,8 +83,9 @@ class ModelCache:
                     self._load_successor(name, version)
             self._catalogue = catalogue
             with self._changing:
-                for name, version in list(self._loaded):
-                    if version not in catalogue.versions.get(name, ()):
+                for (name, version), served in list(self._loaded.items()):
+                    is_wanted = served.is_pinned or version == catalogue.active.get(name)
+                    if not (is_wanted and version in catalogue.versions.get(name, ())):
                         del self._loaded[name, version]
                 self._trim()
 

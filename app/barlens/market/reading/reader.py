@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from charset_normalizer import from_bytes
 
-from barlens.arrays import Float64, Indices
+from barlens.arrays import Flags, Float64, Indices
 from barlens.errors import InvalidInputError
 from barlens.market.reading.arrow_sheet import arrow_sheet, is_arrow
 from barlens.market.reading.cells import cell_kind
@@ -111,11 +111,11 @@ def _require_prices(column: Column, prices: Float64 | None) -> None:
         column.refuse(words | ~words.any(), "bad_cell", "a price must be a number.")
     else:
         advice = "that is no price. MetaTrader writes it for data that is not ready."
-        column.refuse(np.isfinite(prices) & (np.abs(prices) > LARGEST_VALUE), "bad_cell", advice)
+        column.refuse(np.isfinite(prices) & _too_large(prices), "bad_cell", advice)
 
 
 def _finite(column: Column, values: Float64, warnings: list[str]) -> Float64:
-    too_large = np.abs(values) > LARGEST_VALUE
+    too_large = _too_large(values)
     if not too_large.any():
         return values
     advice = "that is not finite, as after a division by zero. Correct it, or leave it empty."
@@ -125,6 +125,10 @@ def _finite(column: Column, values: Float64, warnings: list[str]) -> Float64:
         f"of {column.name!r}."
     )
     return np.where(too_large, np.nan, values)
+
+
+def _too_large(values: Float64) -> Flags:
+    return (values > LARGEST_VALUE) | (values < -LARGEST_VALUE)
 
 
 def _renamed(
@@ -143,7 +147,7 @@ def _with_whole_bars(
 ) -> tuple[Table, Indices]:
     """Skips rows with no price at all, or only zeros, which vendors write for holidays."""
     rows = prices[0].rows
-    missing = np.isnan([bars.columns[role] for role in PRICE_COLUMNS])
+    missing = [np.isnan(bars.columns[role]) for role in PRICE_COLUMNS]
     empty = np.logical_and.reduce(missing) | bars.unfilled_bars()
     if empty.all():
         raise no_rows()
