@@ -122,7 +122,9 @@ def _parse(data: bytes, outline: Outline, fractional: list[int]) -> pl.DataFrame
 
     The `fractional` columns are tried as numbers first, which halves the time and the memory.
     """
-    schema = {str(place): pl.String for place in range(outline.width + 2)}
+    # An empty column of flags takes no memory. A cell that is no flag leads to the second try.
+    spare = pl.Boolean if fractional else pl.String
+    schema = {str(n): pl.String if n < outline.width else spare for n in range(outline.width + 2)}
     try:
         return pl.read_csv(
             data,
@@ -163,7 +165,9 @@ def _require_full_rows(
     last, *spare = frame.get_columns()[outline.width - 1 :]
     for cells in spare:
         if cells.count():
-            too_long = (cells.str.strip_chars() != "").fill_null(False).to_numpy() & is_data
+            too_long = (cells.cast(pl.String).str.strip_chars() != "").fill_null(
+                False
+            ).to_numpy() & is_data
             if too_long.any():
                 raise _ragged(rows[too_long.argmax()], "more", outline)
     if not last.has_nulls():

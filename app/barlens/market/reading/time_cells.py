@@ -101,7 +101,10 @@ def _from_numbers(column: Column) -> Times:
 
 
 def _from_text(column: Column, order: DateOrder | None) -> Times:
-    text = _as_text(column.cells)
+    # Stripping copies every cell, so unless the first shows a need it is left to `_parse`.
+    first_cell = column.cells[0]
+    is_bare = isinstance(first_cell, str) and first_cell == first_cell.strip()
+    text = column.cells if is_bare else _as_text(column.cells)
     shapes = max(map(possible_orders, column.sample), key=len, default=("ymd",))
     readings = {each: _parse(text, each) for each in ((order,) if order else shapes)}
     whole = {each: times for each, times in readings.items() if not np.isnat(times).any()}
@@ -137,7 +140,9 @@ def _parse(text: pl.Series, order: DateOrder, formats_left: int = _MOST_FORMATS)
     if unread.any():
         times = times.copy()
         times[unread] = (
-            NOT_A_TIME if unread[0] else _parse(text.filter(unread), order, formats_left - 1)
+            NOT_A_TIME
+            if unread[0]
+            else _parse(_as_text(text.filter(unread)), order, formats_left - 1)
         )
     return times
 
