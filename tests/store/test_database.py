@@ -89,7 +89,11 @@ def test_the_store_outlasts_a_stopped_postgres(postgres):
         store.migrate()
         unaware.models.revision()
         postgres.stop()
-        for call in (store.ping, store.models.catalogue, lambda: store.models.delete("a")):
+        for call in (
+            store.models.revision,
+            store.models.catalogue,
+            lambda: store.models.delete("a"),
+        ):
             with pytest.raises(UnavailableError) as raised:
                 call()
             assert postgres.password not in as_logged(raised)
