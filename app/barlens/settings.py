@@ -43,7 +43,7 @@ class Settings(BaseSettings):
     cache_bytes: PositiveInt = 512 << 20
 
     worker_timeout_seconds: PositiveFloat = 15.0
-    training_priority: Literal["idle", "normal"] = "idle"
+    training_priority: Literal["low", "normal"] = "low"
     kept_jobs: PositiveInt = 1000
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

@@ -133,8 +133,8 @@ def test_a_starting_worker_prunes_old_jobs(api, start_worker, name):
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_opencl_runs_only_in_the_child_and_at_idle_priority(site, device_choice):
-    worker = site.worker(backend="opencl", training_priority="idle")
+def test_opencl_runs_only_in_the_child_and_at_low_priority(site, device_choice):
+    worker = site.worker(backend="opencl", training_priority="low")
     worker.wait_until_warm()
     trainer = worker.trainer()
 
@@ -143,7 +143,7 @@ def test_opencl_runs_only_in_the_child_and_at_idle_priority(site, device_choice)
 
     assert (has_opencl(trainer), has_opencl(worker.process)) == (True, False)
     assert len(trainer.threads()) > 2
-    assert {os.sched_getscheduler(thread.id) for thread in trainer.threads()} == {os.SCHED_IDLE}
+    assert {os.getpriority(os.PRIO_PROCESS, thread.id) for thread in trainer.threads()} == {10}
     children = worker.descendants()
     worker.kill()
     wait_until_gone(children)

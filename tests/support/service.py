@@ -15,7 +15,7 @@ from tests.support.processes import Process, wait_for
 BARLENS = (sys.executable, "-m", "barlens")
 KEY, READ_KEY = "full-key-4f9a", "read-key-77c1"
 
-# At a low priority, a training on a busy test machine would hardly run.
+# At a low priority, a training on a busy test machine would be slow.
 QUICK_SETTINGS = {"backend": "numpy", "training_priority": "normal"}
 
 _numbers = itertools.count()

@@ -57,8 +57,8 @@ def serve(pipe: Connection, setup: ChildSetup) -> None:
     confinement.volunteer_for_out_of_memory_kill()
     compute = cache(partial(open_compute, setup.choice, setup.backend, slots=1))
     _warm_up(compute)
-    # Only now, or on a busy machine the warm-up would take minutes.
-    if setup.is_idle_priority:
+    # Only now, or on a busy machine the warm-up would take ten times as long.
+    if setup.is_low_priority:
         confinement.lower_priority()
     log.info("The training process is ready")
     while True:

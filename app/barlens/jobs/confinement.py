@@ -10,8 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
-_LOWEST_NICE = 19
-_WINDOWS_IDLE_PRIORITY = 0x40
+# About a tenth of a busy core. Any lower, and a loaded machine would hardly train at all.
+_NICENESS = 10
+_WINDOWS_BELOW_NORMAL = 0x4000
 
 
 def end_with_parent() -> None:
@@ -42,11 +43,9 @@ def lower_priority() -> None:
     if sys.platform == "linux":
         for thread in Path("/proc/self/task").iterdir():
             with suppress(OSError):
-                os.setpriority(os.PRIO_PROCESS, int(thread.name), _LOWEST_NICE)
-                # A thread that is merely nice finishes its time slice while a request waits.
-                os.sched_setscheduler(int(thread.name), os.SCHED_IDLE, os.sched_param(0))
+                os.setpriority(os.PRIO_PROCESS, int(thread.name), _NICENESS)
     elif sys.platform == "win32":
         this_process = ctypes.c_void_p(-1)
-        ctypes.windll.kernel32.SetPriorityClass(this_process, _WINDOWS_IDLE_PRIORITY)
+        ctypes.windll.kernel32.SetPriorityClass(this_process, _WINDOWS_BELOW_NORMAL)
     else:
-        os.nice(_LOWEST_NICE)
+        os.nice(_NICENESS)

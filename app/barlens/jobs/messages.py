@@ -13,7 +13,7 @@ class ChildSetup:
     choice: DeviceChoice
     backend: Backend
     log_level: str
-    is_idle_priority: bool
+    is_low_priority: bool
 
 
 @dataclass(frozen=True)

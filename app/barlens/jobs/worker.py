@@ -32,7 +32,7 @@ def run_worker(settings: Settings, choice: DeviceChoice) -> None:
     is_told_to_stop = _catch_stop_signals()
     identity = new_identity()
     setup = ChildSetup(
-        choice, settings.backend, settings.log_level.upper(), settings.training_priority == "idle"
+        choice, settings.backend, settings.log_level.upper(), settings.training_priority == "low"
     )
     with ExitStack() as cleanup:
         store = cleanup.enter_context(closing(Store(settings.database_url)))
