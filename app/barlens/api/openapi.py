@@ -49,6 +49,9 @@ def _add_problems(responses: dict[str, Any]) -> None:
     ):
         content = {MEDIA_TYPE: {"schema": reference, "example": example}}
         responses[status] = {"description": description, "content": content}
+    # uvicorn answers this itself, before any route is chosen.
+    malformed = {**responses["4XX"]["content"], "text/plain": {"schema": {"type": "string"}}}
+    responses["400"] = {"description": "Not valid HTTP, or a URL over 64 KiB", "content": malformed}
 
 
 def _add_examples(route: str, operation: dict[str, Any]) -> None:

@@ -19,7 +19,7 @@ class ReadOptions(Schema):
     """The decimal mark: whether 1,234 is over a thousand (`point`) or under two (`comma`)."""
     header: bool | None = None
     """Whether a CSV's first row is names, where they look like numbers."""
-    columns: str | None = Field(default=None, min_length=1, max_length=100_000)
+    columns: str | None = Field(default=None, min_length=1, max_length=5000)
     """Names for all columns, in order, separated by commas. They replace a header."""
     time: ColumnName | None = None
     """The column that holds the time, or `none` to read the file without one."""
