@@ -177,3 +177,10 @@ def test_new_rows_may_be_unnamed_or_leave_a_text_column_blank(datasets):
     assert datasets.load("table")[1].columns["b"].tolist() == [2, 4, 6]
     datasets.put("bars", hourly(0, 1))
     assert datasets.append("bars", read('[["2020.01.06 01:00", 1, 2, 1, 2, 5, 0, 3]]')).rows == 2
+
+
+def test_unnamed_numbers_that_are_no_prices_do_not_become_a_bar(datasets):
+    before = datasets.put("bars", hourly(0, 2))
+    with pytest.raises(InvalidInputError, match="lack columns 'open'"):
+        datasets.append("bars", read('[["2020.01.06 02:00", 4056, 1.1, 1.2, 1.0, 1.15]]'))
+    assert datasets.describe("bars") == before

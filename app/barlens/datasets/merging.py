@@ -32,7 +32,7 @@ def fitted_to(info: DatasetInfo, reading: Reading) -> Table:
     elif reading.table.kind == "bars":
         # Vendors differ in what follows the volume, so without names it has no place.
         columns = {name: values for name, values in columns.items() if name in info.columns}
-    elif len(columns) == len(info.columns):
+    elif info.kind == "table" and len(columns) == len(info.columns):
         columns = dict(zip(info.columns, columns.values(), strict=True))
     new = Table(columns, reading.table.time)
     _require_fitting_columns(info, new)
