@@ -32,7 +32,7 @@ def run(bench: Bench) -> Iterator[Result]:
     yield _against_powell(bench, 2000, 40, target=200)
     yield from _back_ends(bench)
     yield from _default_on_bars(bench)
-    yield _false_alarms(bench, "independent rows, shuffled", window=1, gap=0)
+    yield _false_alarms(bench, "independent rows, rotated", window=1, gap=1)
     yield _false_alarms(bench, "moving sums of 20, rotated", window=20, gap=20)
 
 
