@@ -117,3 +117,15 @@ def test_an_upload_may_be_a_form(service, walk):
     misnamed = service.http.put("/datasets/form", files={"upload": b"a\n1"})
     assert "`file`" in refused(misnamed, 422, "bad_form")
     assert ok(service.http.get("/datasets/form")) == sent
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/features", {"dataset": "walk", "latest": True}),
+        ("/evaluations", {"model": "kmeans", "dataset": "walk"}),
+    ],
+)
+def test_another_symbol_in_the_query_is_refused(service, path, body):
+    response = service.http.post(path, params={"symbol": "GOLD"}, json=body)
+    assert "'WALK'" in refused(response, 422, "wrong_symbol")

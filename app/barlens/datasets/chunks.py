@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from barlens.market.table import Table
+from barlens.market.times import in_microseconds
 from barlens.store.chunks import Chunk
 
 # An append rewrites the last chunk, so chunks are small: 256 kB, unless the table is very wide.
@@ -39,7 +40,7 @@ def first_times(table: Table) -> Sequence[int | None]:
     starts = np.arange(0, len(table), rows_per_chunk(len(table.columns)))
     if table.time is None:
         return [None] * len(starts)
-    microseconds: list[int] = table.time[starts].view(np.int64).tolist()
+    microseconds: list[int] = in_microseconds(table.time[starts]).tolist()
     return microseconds
 
 

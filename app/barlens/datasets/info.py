@@ -3,7 +3,7 @@
 from typing import Self
 
 from barlens.market.reading import Reading
-from barlens.market.spacing import bar_spacing
+from barlens.market.spacing import table_spacing
 from barlens.market.table import Table, TableKind
 from barlens.market.times import iso_times
 from barlens.models.info import Source
@@ -32,7 +32,6 @@ class DatasetInfo(Schema):
     @classmethod
     def of(cls, name: str, reading: Reading, sha256: str, symbol: str | None) -> Self:
         table = reading.table
-        bar_time = table.time if table.kind == "bars" else None
         first_time, first_close = time_and_close(table, 0)
         last_time, last_close = time_and_close(table, -1)
         return cls(
@@ -47,7 +46,7 @@ class DatasetInfo(Schema):
             last_close=last_close,
             sha256=sha256,
             symbol=symbol,
-            spacing_seconds=None if bar_time is None else bar_spacing(bar_time),
+            spacing_seconds=table_spacing(table),
             warnings=reading.warnings,
         )
 

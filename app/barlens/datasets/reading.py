@@ -6,6 +6,7 @@ from barlens.datasets import chunks
 from barlens.datasets.info import DatasetInfo
 from barlens.errors import InvalidInputError
 from barlens.market.table import Table
+from barlens.market.times import in_microseconds
 from barlens.store.datasets import DatasetView
 
 
@@ -17,7 +18,7 @@ def positions_between(
     view: DatasetView, start: np.datetime64, end: np.datetime64
 ) -> tuple[int, int]:
     """The first and last chunk that can hold a time from `start` to `end`, inclusive."""
-    first, last = np.array([start, end], "datetime64[us]").view(np.int64).tolist()
+    first, last = in_microseconds(np.array([start, end])).tolist()
     return view.position_before(first), view.position_before(last + 1)
 
 

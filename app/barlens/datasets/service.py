@@ -46,6 +46,11 @@ class Datasets:
     def describe(self, name: str) -> DatasetInfo:
         return _info(name, self._repository.description(name))
 
+    def require_symbol(self, name: str | None, symbol: str | None) -> None:
+        """Refuses a symbol that is not the dataset's. Reads nothing unless both are given."""
+        if name and symbol:
+            self.describe(name).source.require_symbol(symbol)
+
     def list(self) -> builtins.list[DatasetInfo]:
         infos = map(DatasetInfo.model_validate, self._repository.descriptions())
         return sorted(infos, key=lambda info: info.name)

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from barlens.datasets import DatasetInfo, Datasets, chunks
+from barlens.datasets import Datasets, chunks
 from barlens.jobs.job import JobKind
 from barlens.jobs.task import Task
-from barlens.market.reading import Reading
+from barlens.market.spacing import table_spacing
 from barlens.market.table import Table
 from barlens.models.checks import check_evaluation, check_training
 from barlens.models.file import load_stored_model
@@ -68,10 +68,14 @@ class Acceptance:
             return self._stored_data(request.dataset)
         table = request.inline_table()
         encoded = chunks.encode(table)
-        set_aside = tuple(name for name in request.columns or () if name not in table.columns)
-        reading = Reading(table, warnings=[], set_aside=set_aside)
-        source = DatasetInfo.of("", reading, chunks.digest(encoded), request.symbol).source
-        return _Data(table, source.model_copy(update={"dataset": None}), encoded)
+        source = Source(
+            dataset=None,
+            sha256=chunks.digest(encoded),
+            symbol=request.symbol,
+            spacing_seconds=table_spacing(table),
+            set_aside=[name for name in request.columns or () if name not in table.columns],
+        )
+        return _Data(table, source, encoded)
 
     def _stored_data(self, name: str) -> _Data:
         info, encoded = self._datasets.snapshot(name)

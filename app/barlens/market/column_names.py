@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from barlens.market.table import PRICE_COLUMNS
 
-# For each role, tiers of names from the surest down,.
+# For each role, tiers of names from the surest down.
 _NAMES: dict[str, tuple[str, ...]] = {
     "date": (
         "date tradedate tradingdate dtyyyymmdd datum fecha data tarih tanggal ngày дата "

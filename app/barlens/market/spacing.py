@@ -4,6 +4,7 @@ import numpy as np
 
 from barlens.arrays import Indices, Times
 from barlens.errors import InvalidInputError
+from barlens.market.table import Table
 from barlens.market.times import MICROSECONDS, in_microseconds
 
 HOUR = 3600
@@ -18,6 +19,11 @@ _UNITS = {"month": MONTH, "week": WEEK, "day": DAY, "hour": HOUR, "minute": 60, 
 def bar_spacing(time: Times) -> int | None:
     """Seconds a bar, or None where times keep to no grid (tick bars) or there is only one."""
     return _spacing(_gaps(time))
+
+
+def table_spacing(table: Table) -> int | None:
+    """Only bars have one."""
+    return bar_spacing(table.time) if table.time is not None and table.kind == "bars" else None
 
 
 def require_spacing(time: Times, expected_seconds: int | None) -> None:

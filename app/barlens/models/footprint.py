@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from barlens.arrays import Flags, Float64, Indices, require_array, spread_sample
+from barlens.market.spacing import HOUR
 from barlens.market.table import Table
+from barlens.market.times import MICROSECONDS, in_microseconds
 from barlens.models.plan import Plan
 
 _LANDMARKS = 512
-_HOUR_MICROSECONDS = 3_600_000_000
-_CLOCK_SHIFTS = sorted(range(-14, 15), key=abs)
+_CLOCK_SHIFTS = [hours * HOUR * MICROSECONDS for hours in sorted(range(-14, 15), key=abs)]
 
 
 class _Likeness(NamedTuple):
@@ -52,9 +53,11 @@ class Footprint:
         is_timed = table.time is not None and self.times.size > 0
         landmarks = self.times if is_timed else self.rows
         keys = _times(table) if is_timed else first_row + np.arange(len(table))
+        if is_timed and keys[0] - max(_CLOCK_SHIFTS) > landmarks[-1]:
+            return np.zeros(len(table), np.bool_)
         values = _values(table, plan)
         in_place = _SAME_MARKET if plan.recipe else _SAME_TIMED_TABLE if is_timed else _SAME_TABLE
-        for shift in self._shifts(keys, values, is_timed):
+        for shift in _CLOCK_SHIFTS if is_timed else self._row_shifts(keys, values):
             shifted = keys + shift
             inside: Flags = (shifted >= landmarks[0]) & (shifted <= landmarks[-1])
             if not inside.any():
@@ -67,13 +70,8 @@ class Footprint:
                 return inside
         return np.zeros(len(table), np.bool_)
 
-    def _shifts(self, keys: Indices, values: Float64, is_timed: bool) -> Iterator[int]:
-        """By how much the rows may have moved: to another clock, or up or down a file."""
-        if is_timed:
-            reach = max(_CLOCK_SHIFTS) * _HOUR_MICROSECONDS
-            if keys[0] - reach <= self.times[-1]:
-                yield from (hours * _HOUR_MICROSECONDS for hours in _CLOCK_SHIFTS)
-            return
+    def _row_shifts(self, keys: Indices, values: Float64) -> Iterator[int]:
+        """By how much rows without times may have moved up or down their file."""
         yield 0
         order = np.argsort(values)
         between = (values[order[1:]] + values[order[:-1]]) / 2
@@ -97,7 +95,7 @@ def take_footprint(table: Table, plan: Plan, seen: range) -> Footprint:
 
 
 def _times(table: Table) -> Indices:
-    return np.empty(0, np.int64) if table.time is None else table.time.view(np.int64)
+    return np.empty(0, np.int64) if table.time is None else in_microseconds(table.time)
 
 
 def _values(table: Table, plan: Plan) -> Float64:

@@ -7,7 +7,8 @@ import numpy as np
 
 from barlens.arrays import Flags, Float64, Rows, Times, blocks
 from barlens.errors import InvalidInputError
-from barlens.market.column_names import list_names
+from barlens.market.column_names import find_roles, list_names
+from barlens.market.epochs import is_recent, times_from_numbers
 from barlens.market.features import bar_features
 from barlens.market.recipe import Recipe
 from barlens.market.table import LARGEST_VALUE, Table
@@ -44,6 +45,24 @@ def rows_as_matrix(rows: Sequence[Sequence[float]], width: int) -> Float64:
     matrix = np.array(rows, np.float64)
     require_usable(matrix, "rows[{}][{}]".format)
     return matrix
+
+
+def columns_as_table(columns: dict[str, Float64]) -> Table:
+    """A column that is named as time, and holds epochs, is the rows' time and no feature."""
+    roles, names = find_roles(list(columns)), list(columns)
+    for name in (names[place] for place in roles.get("time", []) + roles.get("date", [])):
+        time = times_from_numbers(columns[name])
+        if len(columns) > 1 and is_recent(time).all():
+            table = Table({other: columns[other] for other in names if other != name}, time)
+            is_late = time[1:] <= time[:-1] if table.kind == "bars" else time[1:] < time[:-1]
+            if is_late.any():
+                raise InvalidInputError(
+                    "bad_time",
+                    f"The {name!r} of rows[{is_late.argmax() + 1}] is not after the row before. "
+                    "Send `rows` oldest first.",
+                )
+            return table
+    return Table(columns)
 
 
 def column_of(table: Table, name: str) -> Float64:

@@ -5,15 +5,12 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from barlens.arrays import Float64
 from barlens.errors import InvalidInputError
-from barlens.market.column_names import find_roles
-from barlens.market.epochs import is_recent, times_from_numbers
 from barlens.market.labels import Label
 from barlens.market.recipe import Recipe
 from barlens.market.table import Table
 from barlens.models.frel.params import FrelParams
-from barlens.models.inputs import rows_as_matrix
+from barlens.models.inputs import columns_as_table, rows_as_matrix
 from barlens.models.kinds import KINDS, KindName, Params
 from barlens.models.period import Period
 from barlens.models.scoring.signals import DEFAULT_THRESHOLD
@@ -34,24 +31,6 @@ def _each_once(names: list[str]) -> list[str]:
 ColumnNames = Annotated[list[str], Field(min_length=1, fail_fast=True), AfterValidator(_each_once)]
 Column = str | Values
 """A column's name, or a value for each row."""
-
-
-def _with_time(columns: dict[str, Float64]) -> Table:
-    """A column that is named as time, and holds epochs, is the rows' time and no feature."""
-    roles, names = find_roles(list(columns)), list(columns)
-    for name in (names[place] for place in roles.get("time", []) + roles.get("date", [])):
-        time = times_from_numbers(columns[name])
-        if len(columns) > 1 and is_recent(time).all():
-            table = Table({other: columns[other] for other in names if other != name}, time)
-            is_late = time[1:] <= time[:-1] if table.kind == "bars" else time[1:] < time[:-1]
-            if is_late.any():
-                raise InvalidInputError(
-                    "bad_time",
-                    f"The {name!r} of rows[{is_late.argmax() + 1}] is not after the row before. "
-                    "Send `rows` oldest first.",
-                )
-            return table
-    return Table(columns)
 
 
 class Select(FrelParams):
@@ -144,7 +123,7 @@ class Training(Outcomes, Period):
             raise InvalidInputError("no_data", "Give the data as `dataset` or as `rows`.")
         names = self.columns or [f"f{number}" for number in range(len(self.rows[0]))]
         matrix = rows_as_matrix(self.rows, len(names))
-        return _with_time(dict(zip(names, np.ascontiguousarray(matrix.T), strict=True)))
+        return columns_as_table(dict(zip(names, np.ascontiguousarray(matrix.T), strict=True)))
 
     def without_inline_data(self) -> Self:
         """The same request, for when `inline_table` travels beside it."""

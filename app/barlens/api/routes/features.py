@@ -25,7 +25,6 @@ def features(
     services: Injected, query: Annotated[FeaturesQuery, Query()], body: FeaturesRequest
 ) -> Response:
     """Exactly what a model with this recipe would see, before scaling."""
-    if query.symbol and body.dataset:
-        services.datasets.describe(body.dataset).source.require_symbol(query.symbol)
+    services.datasets.require_symbol(body.dataset, query.symbol)
     max_numbers = services.settings.max_reply_numbers if query.format == "json" else None
     return encoded(show_features(body, services.datasets, max_numbers), query.format)

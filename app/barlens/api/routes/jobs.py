@@ -37,9 +37,8 @@ async def evaluate(
     idempotency_key: IdempotencyKey = None,
 ) -> Job | Response:
     """Scores a stored model, or walks a training forward. The job's `result` is a report."""
-    if query.symbol and (dataset := (body.train or body).dataset):
-        info = await run_in_threadpool(services.datasets.describe, dataset)
-        info.source.require_symbol(query.symbol)
+    dataset = (body.train or body).dataset
+    await run_in_threadpool(services.datasets.require_symbol, dataset, query.symbol)
     job = await run_in_threadpool(services.jobs.evaluate, body, idempotency_key)
     job = await wait_for(request, job, query.wait)
     return job if query.wait and job.state == "succeeded" else without_result(job, query.wait)

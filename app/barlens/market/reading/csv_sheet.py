@@ -165,9 +165,8 @@ def _require_full_rows(
     last, *spare = frame.get_columns()[outline.width - 1 :]
     for cells in spare:
         if cells.count():
-            too_long = (cells.cast(pl.String).str.strip_chars() != "").fill_null(
-                False
-            ).to_numpy() & is_data
+            is_filled = cells.cast(pl.String).str.strip_chars() != ""
+            too_long = is_filled.fill_null(False).to_numpy() & is_data
             if too_long.any():
                 raise _ragged(rows[too_long.argmax()], "more", outline)
     if not last.has_nulls():

@@ -13,7 +13,7 @@ from barlens.market.reading.cells import cell_kind
 from barlens.market.reading.date_formats import date_format, is_clock, is_date, possible_orders
 from barlens.market.reading.options import DateOrder
 from barlens.market.reading.sheet import Column
-from barlens.market.times import is_plausible
+from barlens.market.times import in_microseconds, is_plausible
 
 # A file may leave the clock off at midnight, or be joined from several exports.
 _MOST_FORMATS = 12
@@ -158,7 +158,7 @@ def _to_numpy(cells: pl.Series) -> Times:
 
 
 def _span(times: Times) -> float:
-    return float(np.ptp(times.view(np.int64)))
+    return float(np.ptp(in_microseconds(times)))
 
 
 def _mostly(flags: list[bool]) -> bool:
