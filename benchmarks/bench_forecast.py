@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from lightgbm import LGBMClassifier
 
-from barlens.market.recipe import Recipe
+from barlens.market.features.recipe import Recipe
 from barlens.market.table import Table
-from barlens.models.preparation import holdout_split, training_material
+from barlens.models.report.baseline import fit_baseline
+from barlens.models.report.build import build_report
+from barlens.models.report.report import Report
+from barlens.models.report.scored import Scored
 from barlens.models.request import Training
-from barlens.models.scoring.baseline import fit_baseline
-from barlens.models.scoring.build import build_report
-from barlens.models.scoring.report import Report
-from barlens.models.scoring.scored import Scored
+from barlens.models.training.splits import holdout_split, training_material
 from benchmarks.harness import ARTICLE_ROWS, Bench, Result, timed
 from benchmarks.reports import SOURCE, trained_report
 

@@ -11,14 +11,14 @@ from scipy.optimize import minimize
 from barlens.arrays import Float64, Indices
 from barlens.compute.backend import Compute
 from barlens.compute.neighbours.points import LabelledPoints
-from barlens.market.features import bar_features
+from barlens.market.features.recipe import Recipe
+from barlens.market.features.window import bar_features
 from barlens.market.labels import FractalLabel, label_bars
-from barlens.market.recipe import Recipe
-from barlens.models.frel.classes import bin_target
-from barlens.models.frel.fit import fit_frel
-from barlens.models.frel.objective import Energy
-from barlens.models.frel.params import FrelParams
-from barlens.models.frel.weights import FeatureWeights
+from barlens.models.stages.frel.classes import bin_target
+from barlens.models.stages.frel.fit import fit_frel
+from barlens.models.stages.frel.objective import Energy
+from barlens.models.stages.frel.params import FrelParams
+from barlens.models.stages.frel.weights import FeatureWeights
 from benchmarks.harness import Bench, Result, duration, timed
 from tests.support.frel import slow_noise, standardised
 

@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 from barlens.compute.backend import Compute
 from barlens.market.synthetic import random_walk
 from barlens.market.table import PRICE_COLUMNS, Table
-from barlens.models.scoring.report import Report
+from barlens.models.report.report import Report
 from benchmarks.harness import Bench, Result, timed
 from benchmarks.reports import trained_report
 

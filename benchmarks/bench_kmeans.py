@@ -12,8 +12,8 @@ from superkmeans import SuperKMeans
 
 from barlens.arrays import Float32
 from barlens.compute.backend import Compute
-from barlens.models.kmeans.fit import Clustering, fit_kmeans
-from barlens.models.kmeans.params import KMeansParams
+from barlens.models.stages.kmeans.fit import Clustering, fit_kmeans
+from barlens.models.stages.kmeans.params import KMeansParams
 from benchmarks.harness import ARTICLE_ROWS, Bench, Result, duration, timed
 
 CLUSTERS = 500

@@ -8,13 +8,13 @@ import numpy as np
 
 from barlens.arrays import Flags, Float64
 from barlens.compute.backend import Compute
+from barlens.market.features.recipe import Recipe
 from barlens.market.labels import FractalLabel, label_bars
-from barlens.market.recipe import Recipe
-from barlens.models.rules.fit import fit_rules
-from barlens.models.rules.mining import is_confident
-from barlens.models.rules.params import RuleParams
-from barlens.models.rules.ruleset import RuleSet
-from barlens.models.rules.sections import fit_sections
+from barlens.models.stages.rules.fit import fit_rules
+from barlens.models.stages.rules.mining import is_confident
+from barlens.models.stages.rules.params import RuleParams
+from barlens.models.stages.rules.ruleset import RuleSet
+from barlens.models.stages.rules.sections import fit_sections
 from benchmarks.harness import Bench, Result, timed
 
 _EVERY_RULE = RuleParams(prune=False, max_rules=1_000_000)

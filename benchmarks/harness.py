@@ -18,8 +18,8 @@ from barlens.arrays import Float32, blocks
 from barlens.compute.backend import Compute, open_compute
 from barlens.compute.devices import DeviceChoice, choose_device
 from barlens.compute.warm_up import warm_up
-from barlens.market.features import bar_features
-from barlens.market.recipe import Recipe
+from barlens.market.features.recipe import Recipe
+from barlens.market.features.window import bar_features
 from barlens.market.table import PRICE_COLUMNS, Table
 from barlens.settings import Backend, Settings
 

@@ -5,9 +5,9 @@ from typing import Any
 from barlens.compute.backend import Compute
 from barlens.market.table import Table
 from barlens.models.info import Source
+from barlens.models.report.report import Report
 from barlens.models.request import Training
-from barlens.models.scoring.report import Report
-from barlens.models.training import train
+from barlens.models.training.train import train
 
 SOURCE = Source(dataset=None, sha256="", symbol=None, spacing_seconds=3600)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from barlens.datasets import Datasets
 from barlens.datasets.chunks import rows_per_chunk
 from barlens.errors import InvalidInputError
-from barlens.market.reading import Reading
+from barlens.market.files import Reading
 from barlens.market.table import Table
 from barlens.store.database import Store
 from barlens.store.tables import chunks

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from barlens.datasets.chunks import rows_per_chunk
 from barlens.errors import InvalidInputError, NotFoundError, UnavailableError
-from barlens.market.reading import Reading
+from barlens.market.files import Reading
 from barlens.market.table import Table
 from barlens.store.tables import chunks
 from tests.support.databases import fill_disk

@@ -11,8 +11,8 @@ from barlens.datasets import Datasets
 from barlens.errors import ConflictError, InvalidInputError
 from barlens.jobs.queue import Producer
 from barlens.jobs.task import Task
-from barlens.models.evaluation import evaluate
 from barlens.models.file import load_model
+from barlens.research.evaluations import evaluate
 from barlens.store.chunks import Chunk
 from barlens.store.jobs import NewJob
 from tests.support.databases import DATABASES, new_database

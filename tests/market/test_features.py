@@ -4,10 +4,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pydantic import ValidationError
 
 from barlens.errors import InvalidInputError
-from barlens.market import indicators
-from barlens.market.features import bar_features
-from barlens.market.reading import ReadOptions, read_table
-from barlens.market.recipe import Recipe
+from barlens.market.features import indicators
+from barlens.market.features.recipe import Recipe
+from barlens.market.features.window import bar_features
+from barlens.market.files import ReadOptions, read_table
 from barlens.market.synthetic import random_walk
 from barlens.market.table import PRICE_COLUMNS, Table
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from barlens.market import indicators
+from barlens.market.features import indicators
 from barlens.market.synthetic import random_walk
 
 BARS = random_walk(400, seed=1).columns

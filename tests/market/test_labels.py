@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from barlens.market.features.recipe import Recipe
 from barlens.market.labels import (
     BarrierLabel,
     FractalLabel,
@@ -10,7 +11,6 @@ from barlens.market.labels import (
     fractal_cues,
     label_bars,
 )
-from barlens.market.recipe import Recipe
 from barlens.market.synthetic import random_walk
 from barlens.market.table import Table
 

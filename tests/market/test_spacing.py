@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from barlens.errors import InvalidInputError
-from barlens.market.reading import ReadOptions, read_table
+from barlens.market.files import ReadOptions, read_table
 from barlens.market.spacing import (
     DAY,
     HOUR,

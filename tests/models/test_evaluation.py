@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 from barlens.errors import InvalidInputError
-from barlens.market.features import bar_features
+from barlens.market.features.window import bar_features
 from barlens.market.synthetic import random_walk
 from barlens.market.table import Table
-from barlens.models.evaluation import evaluate, walk_forward
 from barlens.models.request import EvaluationRequest
+from barlens.research.evaluations import evaluate, walk_forward
 from tests.support.models import SOURCE, fit, no_progress, planted
 
 HOUR = np.timedelta64(1, "h")

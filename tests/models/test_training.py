@@ -3,11 +3,11 @@ import pytest
 
 from barlens.errors import InvalidInputError, LimitError
 from barlens.market.table import Table
-from barlens.models.checks import check_training
 from barlens.models.request import Training
 from barlens.models.stages.clusters import ClusterRates
 from barlens.models.stages.scale import Scale
-from barlens.models.training import should_activate
+from barlens.models.training.checks import check_training
+from barlens.models.training.train import should_activate
 from barlens.serving.insides import cluster_table
 from tests.support.models import SOURCE, fit, matrix, planted, with_columns
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from barlens.jobs.schema import migrate
 from barlens.jobs.service import Jobs
-from barlens.market.reading import Reading
+from barlens.market.files import Reading
 from barlens.market.table import Table
 from barlens.models.request import EvaluationRequest, TrainingRequest
 from barlens.settings import Settings

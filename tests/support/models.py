@@ -3,10 +3,10 @@
 import numpy as np
 
 from barlens.market.table import Table
-from barlens.models.checks import check_training
 from barlens.models.info import Source
 from barlens.models.request import Training
-from barlens.models.training import train
+from barlens.models.training.checks import check_training
+from barlens.models.training.train import train
 
 KINDS = ["kmeans", "frel", "fptree", "perceptron"]
 SOURCE = Source(dataset="data", sha256="0", symbol=None, spacing_seconds=3600)

@@ -2,7 +2,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from barlens.errors import InvalidInputError
-from barlens.market.reading import ReadOptions, read_table
+from barlens.market.files import ReadOptions, read_table
 
 
 def read(body, max_bytes=1 << 30, **options):

@@ -1,8 +1,8 @@
 import numpy as np
 
 from barlens.compute.backend import Compute
-from barlens.models.rules.fit import fit_rules
-from barlens.models.rules.params import RuleParams
+from barlens.models.stages.rules.fit import fit_rules
+from barlens.models.stages.rules.params import RuleParams
 
 
 def fit(values, buy, sell=None, gap=0, compute=None, **params):

@@ -3,7 +3,7 @@
 import numpy as np
 import sqlalchemy as sa
 
-from barlens.market.reading import Reading
+from barlens.market.files import Reading
 from barlens.market.table import Table
 from barlens.store.tables import chunks
 

@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect
 from barlens.api.services import services_of
 from barlens.api.validation import invalid_request
 from barlens.errors import InvalidInputError, LimitError
-from barlens.market.reading import json_sheet
+from barlens.market.files import json_sheet
 
 Body = TypeVar("Body", bound=BaseModel)
 Limit = Literal["max_body_bytes", "max_upload_bytes"]

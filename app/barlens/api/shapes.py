@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ConfigDict, create_model
 
-from barlens.models.scoring.signals import Signal
+from barlens.models.report.signals import Signal
 from barlens.schema import Schema
 from barlens.serving.insides import Explanation
 

@@ -7,7 +7,7 @@ import typer
 
 from barlens.datasets import Datasets
 from barlens.jobs.service import Jobs
-from barlens.market.reading import Reading
+from barlens.market.files import Reading
 from barlens.market.synthetic import random_walk
 from barlens.models.kinds import KINDS
 from barlens.models.request import TrainingRequest

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from barlens.market.reading import Reading
+from barlens.market.files import Reading
 from barlens.market.spacing import table_spacing
 from barlens.market.table import Table, TableKind
 from barlens.market.times import iso_times

@@ -6,7 +6,7 @@ from barlens.arrays import Times
 from barlens.datasets.info import DatasetInfo
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import list_names
-from barlens.market.reading import Reading
+from barlens.market.files import Reading
 from barlens.market.spacing import (
     DAY,
     HOUR,

@@ -11,7 +11,7 @@ from barlens.datasets.reading import last_position, read_period, read_tail
 from barlens.datasets.tails import TailCache
 from barlens.datasets.writing import add_rows, replace_rows
 from barlens.errors import InvalidInputError, NotFoundError
-from barlens.market.reading import Reading
+from barlens.market.files import Reading
 from barlens.market.table import Table
 from barlens.store.chunks import Chunk
 from barlens.store.database import Store

@@ -7,7 +7,7 @@ import numpy as np
 from barlens.datasets import chunks, merging
 from barlens.datasets.info import DatasetInfo, time_and_close
 from barlens.datasets.reading import last_position, positions_between
-from barlens.market.reading import Reading
+from barlens.market.files import Reading
 from barlens.market.table import Table
 from barlens.store.chunks import Chunk
 from barlens.store.datasets import DatasetEdit

@@ -7,10 +7,10 @@ from barlens.jobs.job import JobKind
 from barlens.jobs.task import Task
 from barlens.market.spacing import table_spacing
 from barlens.market.table import Table
-from barlens.models.checks import check_evaluation, check_training
 from barlens.models.file import load_stored_model
 from barlens.models.info import Source
 from barlens.models.request import EvaluationRequest, Training, TrainingRequest
+from barlens.models.training.checks import check_evaluation, check_training
 from barlens.schema import split_ref
 from barlens.store.chunks import Chunk
 from barlens.store.database import Store

@@ -3,11 +3,11 @@
 from barlens.compute.backend import Compute
 from barlens.datasets.chunks import decode
 from barlens.jobs.task import SIGNALS, Task
-from barlens.models.evaluation import evaluate, walk_forward
 from barlens.models.file import dump_model, load_model
 from barlens.models.progress import StageProgress
 from barlens.models.request import TrainingRequest
-from barlens.models.training import should_activate, train
+from barlens.models.training.train import should_activate, train
+from barlens.research.evaluations import evaluate, walk_forward
 from barlens.store.chunks import Chunk
 from barlens.store.models import NewModel
 from barlens.store.runs import Success

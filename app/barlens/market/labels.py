@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from barlens.arrays import Flags, Float64, blocks
-from barlens.market import indicators
-from barlens.market.recipe import Recipe
+from barlens.market.features import indicators
+from barlens.market.features.recipe import Recipe
 from barlens.market.table import Table
 from barlens.schema import Schema
 

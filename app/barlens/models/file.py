@@ -17,7 +17,7 @@ from barlens.models.holdout import HoldoutSample
 from barlens.models.info import ModelInfo
 from barlens.models.model import Model
 from barlens.models.pipeline import Pipeline
-from barlens.models.scoring.baseline import Baseline
+from barlens.models.report.baseline import Baseline
 from barlens.schema import Schema
 
 FORMAT = 1

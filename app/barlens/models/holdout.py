@@ -8,8 +8,8 @@ from typing import Self
 from barlens.arrays import Float64
 from barlens.market.table import Table
 from barlens.market.times import iso_times
-from barlens.models.examples import Examples
-from barlens.models.scoring.signals import DEFAULT_THRESHOLD, Signal, signal_names
+from barlens.models.report.signals import DEFAULT_THRESHOLD, Signal, signal_names
+from barlens.models.training.examples import Examples
 from barlens.schema import Schema
 
 _ROWS = 500

@@ -7,7 +7,7 @@ from barlens.errors import InvalidInputError
 from barlens.market.spacing import closing_times
 from barlens.market.table import Table
 from barlens.models.plan import Plan
-from barlens.models.scoring.report import Report
+from barlens.models.report.report import Report
 from barlens.models.stages.base import Route
 from barlens.schema import Schema
 

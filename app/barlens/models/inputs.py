@@ -9,8 +9,8 @@ from barlens.arrays import Flags, Float64, Rows, Times, blocks
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles, list_names
 from barlens.market.epochs import is_recent, times_from_numbers
-from barlens.market.features import bar_features
-from barlens.market.recipe import Recipe
+from barlens.market.features.recipe import Recipe
+from barlens.market.features.window import bar_features
 from barlens.market.table import LARGEST_VALUE, Table
 
 _FEW_VALUES = 10_000

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from barlens.models.frel.params import FrelParams
-from barlens.models.kmeans.params import KMeansParams
-from barlens.models.perceptron.params import PerceptronParams
-from barlens.models.rules.params import RuleParams
 from barlens.models.stages.base import Stage
 from barlens.models.stages.clusters import ClusterRates, Clusters
 from barlens.models.stages.familiarity import Familiarity
 from barlens.models.stages.forecasters import Perceptron, Rules
+from barlens.models.stages.frel.params import FrelParams
+from barlens.models.stages.kmeans.params import KMeansParams
+from barlens.models.stages.perceptron.params import PerceptronParams
+from barlens.models.stages.rules.params import RuleParams
 from barlens.models.stages.scale import Scale
 from barlens.models.stages.selection import Selection
 

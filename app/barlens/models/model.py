@@ -9,7 +9,7 @@ from barlens.models.holdout import HoldoutSample
 from barlens.models.info import ModelInfo
 from barlens.models.inputs import require_bars
 from barlens.models.pipeline import Pipeline
-from barlens.models.scoring.baseline import Baseline
+from barlens.models.report.baseline import Baseline
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from typing import Any, Literal
 
 from barlens.errors import InvalidInputError
+from barlens.market.features.recipe import Recipe
 from barlens.market.labels import FractalLabel, Label
-from barlens.market.recipe import Recipe
 from barlens.market.table import Table
 from barlens.models.inputs import require_bars
 from barlens.models.kinds import KINDS, KindName

@@ -6,14 +6,14 @@ import numpy as np
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from barlens.errors import InvalidInputError
+from barlens.market.features.recipe import Recipe
 from barlens.market.labels import Label
-from barlens.market.recipe import Recipe
+from barlens.market.period import Period
 from barlens.market.table import Table
-from barlens.models.frel.params import FrelParams
 from barlens.models.inputs import columns_as_table, rows_as_matrix
 from barlens.models.kinds import KINDS, KindName, Params
-from barlens.models.period import Period
-from barlens.models.scoring.signals import DEFAULT_THRESHOLD
+from barlens.models.report.signals import DEFAULT_THRESHOLD
+from barlens.models.stages.frel.params import FrelParams
 from barlens.schema import ModelRef, Name, Schema, Symbol, ValueRows, Values
 
 MAX_FOLDS = 100

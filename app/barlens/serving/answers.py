@@ -6,7 +6,7 @@ from typing import Any
 from barlens.compute.backend import Compute
 from barlens.errors import InvalidInputError
 from barlens.models.model import Model
-from barlens.models.scoring.signals import signal_names
+from barlens.models.report.signals import signal_names
 from barlens.models.stages.base import Flow, Route
 from barlens.models.stages.clusters import Clusters
 from barlens.models.stages.forecasters import Rules

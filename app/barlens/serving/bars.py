@@ -3,10 +3,10 @@
 from pydantic import Field
 
 from barlens.datasets import Datasets
+from barlens.market.period import Period
 from barlens.market.table import PRICE_COLUMNS
 from barlens.market.times import iso_times
 from barlens.models.inputs import require_bars
-from barlens.models.period import Period
 from barlens.schema import Schema
 
 

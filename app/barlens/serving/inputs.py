@@ -11,9 +11,9 @@ from barlens.arrays import ChosenRows, Float64, Indices, Rows
 from barlens.datasets import DatasetInfo, Datasets
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import list_names
-from barlens.market.features import bar_features
-from barlens.market.reading import Reading
-from barlens.market.recipe import Recipe
+from barlens.market.features.recipe import Recipe
+from barlens.market.features.window import bar_features
+from barlens.market.files import Reading
 from barlens.market.sent_bars import bars_from_json
 from barlens.market.table import Table
 from barlens.market.times import iso_times

@@ -7,10 +7,10 @@ import numpy as np
 from barlens.errors import InvalidInputError
 from barlens.models.holdout import HoldoutSample
 from barlens.models.model import Model
-from barlens.models.rules.ruleset import Rule
 from barlens.models.stages.base import Flow
 from barlens.models.stages.clusters import ClusterRates, Clusters
 from barlens.models.stages.forecasters import Perceptron, Rules
+from barlens.models.stages.rules.ruleset import Rule
 from barlens.models.stages.scale import Scale
 from barlens.models.stages.selection import Selection
 from barlens.schema import Schema

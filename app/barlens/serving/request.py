@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from barlens.market.recipe import Recipe
-from barlens.models.period import Period
+from barlens.market.features.recipe import Recipe
+from barlens.market.period import Period
+from barlens.models.report.signals import DEFAULT_THRESHOLD
 from barlens.models.request import ColumnNames
-from barlens.models.scoring.signals import DEFAULT_THRESHOLD
 from barlens.schema import ModelRef, Name, Symbol, ValueRows, Values
 
 Format = Literal["json", "csv"]

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from barlens.errors import InvalidInputError
-from barlens.market.features import bar_features
+from barlens.market.features.recipe import Recipe
+from barlens.market.features.window import bar_features
+from barlens.market.files import ReadOptions, read_table
 from barlens.market.labels import FractalLabel, label_bars
-from barlens.market.reading import ReadOptions, read_table
-from barlens.market.recipe import Recipe
 from tests.support.frel import fit_weights, heaviest, noise, slow_noise
 
 PLANTED = {

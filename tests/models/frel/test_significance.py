@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from barlens.models.frel.significance import null_labellings, p_values
+from barlens.models.stages.frel.significance import null_labellings, p_values
 from tests.support.frel import fit_weights, noise, slow_noise
 
 

@@ -8,9 +8,9 @@ from sklearn.cluster import KMeans
 
 from barlens.compute.distances import Points
 from barlens.errors import InvalidInputError
-from barlens.models.kmeans.descent import Descent
-from barlens.models.kmeans.fit import fit_kmeans
-from barlens.models.kmeans.params import KMeansParams
+from barlens.models.stages.kmeans.descent import Descent
+from barlens.models.stages.kmeans.fit import fit_kmeans
+from barlens.models.stages.kmeans.params import KMeansParams
 from benchmarks.harness import Bench
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mlxtend.frequent_patterns import association_rules, fpgrowth
 
 from barlens.errors import LimitError
-from barlens.models.rules import budget, mining
+from barlens.models.stages.rules import budget, mining
 from tests.support.rules import described, fit, graded, key, meets
 
 

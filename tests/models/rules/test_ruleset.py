@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from barlens.models.rules import ruleset, trees
-from barlens.models.rules.ruleset import RuleSet
+from barlens.models.stages.rules import ruleset, trees
+from barlens.models.stages.rules.ruleset import RuleSet
 from tests.support.rules import described, fit, graded, meets
 
 

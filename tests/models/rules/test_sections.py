@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from barlens.arrays import MappedRows
-from barlens.models.rules import sections as sections_module
-from barlens.models.rules.sections import fit_sections
+from barlens.models.stages.rules import sections as sections_module
+from barlens.models.stages.rules.sections import fit_sections
 
 both_binnings = pytest.mark.parametrize("binning", ["uniform", "quantile"])
 

@@ -10,7 +10,7 @@ from barlens.api.route import FILE_BODY, new_router
 from barlens.api.services import Injected, services_of
 from barlens.datasets import DatasetInfo
 from barlens.errors import NotFoundError
-from barlens.market.reading import Reading, ReadOptions, read_table
+from barlens.market.files import Reading, ReadOptions, read_table
 from barlens.schema import Name, Symbol
 from barlens.serving.bars import BarsQuery, RecentBars, recent_bars
 

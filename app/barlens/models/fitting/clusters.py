@@ -5,10 +5,10 @@ import numpy as np
 from barlens.arrays import Flags, Float32, Float64, Indices, Rows, blocks, spread_sample
 from barlens.errors import InvalidInputError
 from barlens.models.fitting.context import Fitting
-from barlens.models.kmeans.fit import fit_kmeans
-from barlens.models.kmeans.params import KMeansParams
 from barlens.models.progress import Progress
 from barlens.models.stages.clusters import ClusterRates, Clusters
+from barlens.models.stages.kmeans.fit import fit_kmeans
+from barlens.models.stages.kmeans.params import KMeansParams
 
 _ORIGIN_SAMPLE = 255
 _FOLDS = 20

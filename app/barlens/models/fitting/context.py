@@ -8,11 +8,11 @@ import numpy as np
 
 from barlens.arrays import Flags, Indices, MappedRows, Rows
 from barlens.compute.backend import Compute
-from barlens.models.examples import Examples
 from barlens.models.pipeline import Pipeline
 from barlens.models.plan import Plan
 from barlens.models.stages.base import Flow
 from barlens.models.stages.scale import Scale
+from barlens.models.training.examples import Examples
 
 
 @dataclass

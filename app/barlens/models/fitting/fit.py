@@ -8,7 +8,6 @@ import numpy as np
 
 from barlens.arrays import Rows
 from barlens.compute.backend import Compute
-from barlens.models.examples import Examples
 from barlens.models.fitting.clusters import fit_cluster_rates, fit_clusters
 from barlens.models.fitting.context import Fitting
 from barlens.models.fitting.familiarity import fit_familiarity
@@ -24,6 +23,7 @@ from barlens.models.stages.familiarity import Familiarity
 from barlens.models.stages.forecasters import Perceptron, Rules
 from barlens.models.stages.scale import Scale
 from barlens.models.stages.selection import Selection
+from barlens.models.training.examples import Examples
 
 
 class _Fitter(NamedTuple):

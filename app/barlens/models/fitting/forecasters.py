@@ -2,12 +2,12 @@
 
 from barlens.arrays import MappedRows
 from barlens.models.fitting.context import Fitting
-from barlens.models.perceptron.fit import fit_network
-from barlens.models.perceptron.params import PerceptronParams
 from barlens.models.progress import Progress
-from barlens.models.rules.fit import fit_rules
-from barlens.models.rules.params import RuleParams
 from barlens.models.stages.forecasters import Perceptron, Rules
+from barlens.models.stages.perceptron.fit import fit_network
+from barlens.models.stages.perceptron.params import PerceptronParams
+from barlens.models.stages.rules.fit import fit_rules
+from barlens.models.stages.rules.params import RuleParams
 from barlens.models.stages.selection import Selection
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from barlens.models.fitting.context import Fitting
-from barlens.models.frel.classes import bin_target
-from barlens.models.frel.fit import fit_frel
-from barlens.models.frel.params import FrelParams
 from barlens.models.progress import Progress
+from barlens.models.stages.frel.classes import bin_target
+from barlens.models.stages.frel.fit import fit_frel
+from barlens.models.stages.frel.params import FrelParams
 from barlens.models.stages.selection import Selection
 
 

@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from barlens.arrays import Float64
-from barlens.models.perceptron.network import Network
-from barlens.models.rules.ruleset import RuleSet
 from barlens.models.stages.base import Flow, Route, Widths
+from barlens.models.stages.perceptron.network import Network
+from barlens.models.stages.rules.ruleset import RuleSet
 
 
 @dataclass(frozen=True)

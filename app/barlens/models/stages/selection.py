@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 
 from barlens.arrays import Float64, Indices, require_array
-from barlens.models.frel.weights import FeatureWeights
 from barlens.models.stages.base import Flow, Route, Widths
+from barlens.models.stages.frel.weights import FeatureWeights
 
 
 @dataclass(frozen=True)

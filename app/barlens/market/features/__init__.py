@@ -1,0 +1,1 @@
+"""How bars become the rows that a model sees."""

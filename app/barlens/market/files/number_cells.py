@@ -1,0 +1,147 @@
+"""Columns' cells as numbers, with the decimal mark that the file itself shows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from barlens.arrays import Flags, Float64
+from barlens.errors import InvalidInputError
+from barlens.market.files import cells
+from barlens.market.files.options import ReadOptions
+from barlens.market.files.sheet import Column, Sheet
+
+_MARKS = {"point": ".", "comma": ","}
+_OTHER_MARK = {".": ",", ",": "."}
+_SPELLINGS = {
+    **dict.fromkeys(cells.CURRENCIES + cells.SPACERS + "%)", ""),
+    **dict.fromkeys("(−", "-"),
+    **cells.MULTIPLIERS,
+}
+_ADVICE = "Pass decimal=point if a point is the decimal mark, or decimal=comma if a comma is."
+
+
+def read_numbers(
+    columns: list[Column], sheet: Sheet, options: ReadOptions, warnings: list[str]
+) -> dict[str, Float64]:
+    """By name, with NaN for an empty cell. Columns that are mostly text are left out."""
+    plain = {column.name: _plain_numbers(column.cells) for column in columns}
+    written = [
+        _Written(column, plain[column.name])
+        for column in columns
+        if column.cells.dtype == pl.String
+    ]
+    written = [each for each in written if each.is_numeric()]
+    all_plain = all(each.plain is not None for each in written)
+    if sheet.has_semicolons or options.decimal == "comma" or not all_plain:
+        marks = _decimal_marks(written, sheet, options, warnings)
+        for each, mark in zip(written, marks, strict=True):
+            plain[each.column.name] = each.numbers(mark)
+    return {name: values for name, values in plain.items() if values is not None}
+
+
+def _plain_numbers(series: pl.Series) -> Float64 | None:
+    """None unless every cell is a number as a program would write it."""
+    if series.dtype.is_temporal():
+        return None
+    numbers = series.cast(pl.Float64, strict=False)
+    return numbers.to_numpy() if numbers.null_count() == series.null_count() else None
+
+
+@dataclass
+class _Written:
+    """A column of text that may be numbers."""
+
+    column: Column
+    plain: Float64 | None
+
+    def is_numeric(self) -> bool:
+        if self.plain is not None:
+            return True
+        kinds = set(map(cells.cell_kind, self.column.sample))
+        if kinds and "number" not in kinds:
+            return False
+        numbers = np.count_nonzero(self.fits["."] | self.fits[","])
+        return bool(2 * numbers >= self.text.count())
+
+    @cached_property
+    def text(self) -> pl.Series:
+        """Null for an empty cell, and digits for true and false."""
+        if self.plain is not None:
+            return self.column.cells
+        text = self.column.cells.str.strip_chars()
+        words = {**dict.fromkeys(cells.EMPTY_WORDS), **cells.TRUTH_WORDS}
+        found = text.filter(~text.str.contains("[0-9]")).unique()
+        known = {word: words[word.lower()] for word in found if word.lower() in words}
+        return text.replace(known) if known else text
+
+    @cached_property
+    def fits(self) -> dict[str, Flags]:
+        return {mark: self.matches(cells.number_pattern(mark)) for mark in _OTHER_MARK}
+
+    @cached_property
+    def unclear(self) -> Flags:
+        """Cells such as 1,234 and 1.234, which are numbers under either mark."""
+        return self.fits["."] & self.fits[","] & self.matches("[.,]")
+
+    @cached_property
+    def own_mark(self) -> str | None:
+        if self.plain is not None:
+            return "." if self.matches(cells.CLEAR_DECIMAL_POINT).any() else None
+        votes = {
+            mark: np.count_nonzero(self.fits[mark] & ~self.fits[other])
+            for mark, other in _OTHER_MARK.items()
+        }
+        mark = max(votes, key=votes.__getitem__)
+        # One slip of 151,2 among prices like 151.234 must not multiply them all by 1,000.
+        regrouped = np.count_nonzero(self.unclear & self.matches(f"[{_OTHER_MARK[mark]}]"))
+        return mark if votes[mark] > regrouped else None
+
+    def matches(self, pattern: str) -> Flags:
+        return self.text.str.contains(pattern).fill_null(False).to_numpy()
+
+    def numbers(self, mark: str) -> Float64:
+        if self.plain is not None and mark == ".":
+            return self.plain
+        spellings = {**_SPELLINGS, mark: ".", _OTHER_MARK[mark]: ""}
+        numbers = self.text.str.replace_many(spellings).cast(pl.Float64, strict=False).to_numpy()
+        is_nan = self.matches("(?i)^nan$")
+        filled = self.text.is_not_null().to_numpy() & ~is_nan
+        faulty = filled & ~np.isinf(numbers) & (np.isnan(numbers) | ~self.fits[mark])
+        word = "point" if mark == "." else "comma"
+        advice = f"that is not a number with a decimal {word}. Correct it, or leave it empty."
+        if faulty[0] and self.column.rows[0] == 1:
+            advice += " If this row is a CSV's names, pass header=true."
+        self.column.refuse(faulty, "bad_cell", advice)
+        return numbers
+
+
+def _decimal_marks(
+    written: list[_Written], sheet: Sheet, options: ReadOptions, warnings: list[str]
+) -> list[str]:
+    """Each column's own, or else the one that all the others show."""
+    if options.decimal:
+        return [_MARKS[options.decimal]] * len(written)
+    shown = {each.own_mark for each in written if each.own_mark}
+    shown |= {"."} if sheet.shows_decimal_point else set()
+    if len(shown) == 1:
+        return [shown.pop()] * len(written)
+    doubts = [_doubt(each, sheet.has_semicolons) for each in written if not each.own_mark]
+    if doubt := next(filter(None, doubts), None):
+        warnings.append(f"{doubt}, and was read with a decimal point. If not, pass decimal=comma.")
+    return [each.own_mark or "." for each in written]
+
+
+def _doubt(written: _Written, has_semicolons: bool) -> str | None:
+    """Raises where a decimal point would be a guess, and quotes a cell where it is only likely."""
+    if not written.unclear.any():
+        return None
+    cell = written.column.quote(int(written.unclear.argmax()))
+    # Fixed decimals never give a bare 987 beside 1.234, as thousands separators do.
+    looks_grouped = has_semicolons and written.matches("^-?[1-9][0-9]{0,2}$").any()
+    if looks_grouped or written.matches(",").any():
+        raise InvalidInputError(
+            "ambiguous_number", f"{cell}, which can be read as two different numbers. {_ADVICE}"
+        )
+    return cell if has_semicolons else None

@@ -1,0 +1,163 @@
+"""From bytes to a Table: unpack, find the cells, find their meaning, put the rows in order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from charset_normalizer import from_bytes
+
+from barlens.arrays import Flags, Float64, Indices
+from barlens.errors import InvalidInputError
+from barlens.market.files.arrow_sheet import arrow_sheet, is_arrow
+from barlens.market.files.cells import cell_kind
+from barlens.market.files.columns import Columns, distinct, name_columns
+from barlens.market.files.csv_sheet import csv_sheet
+from barlens.market.files.json_sheet import is_json, json_sheet
+from barlens.market.files.number_cells import read_numbers
+from barlens.market.files.options import ReadOptions
+from barlens.market.files.prices import find_prices
+from barlens.market.files.rows import skipped, time_order, without_empty_rows
+from barlens.market.files.sheet import Column, Sheet, counted, listed, no_rows
+from barlens.market.files.time_cells import read_times
+from barlens.market.files.time_column import find_time
+from barlens.market.files.unpack import unpack
+from barlens.market.table import LARGEST_VALUE, PRICE_COLUMNS, Table
+
+# A header is too few words to tell a hundred code pages apart by, so only the likely ones compete.
+_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932"
+
+
+@dataclass(frozen=True)
+class Reading:
+    table: Table
+    warnings: list[str]
+    named: bool = True
+    """Whether the column names are the file's or the user's, and not f0, f1…"""
+    set_aside: tuple[str, ...] = ()
+    """The file's columns that are not among the table's: its time, and text."""
+    file_rows: Indices | None = None
+    """Each row's number in the file."""
+    skipped_rows: int = 0
+    """Below the header: empty rows, footers and repeats."""
+
+
+def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
+    """Raises LimitError past `max_bytes` unpacked, and InvalidInputError rather than guess."""
+    warnings: list[str] = []
+    sheet = _sheet(unpack(body, max_bytes), options, max_bytes, warnings)
+    warnings += sheet.warnings
+    all_rows = len(sheet.rows) + sheet.footer_lines
+    sheet = without_empty_rows(sheet, warnings)
+    columns = name_columns(sheet, options, warnings)
+    time_parts = find_time(columns, options)
+    time = read_times(time_parts, options.date_order) if time_parts else None
+    others = {column.name: column for column in columns.all}
+    for part in time_parts:
+        del others[part.name]
+    numbers = read_numbers(list(others.values()), sheet, options, warnings)
+    roles = find_prices(columns, numbers, options, warnings) if time_parts else {}
+    prices = [columns.called(roles[role], role) for role in PRICE_COLUMNS if role in roles]
+    for column in prices:
+        _require_prices(column, numbers.get(column.name))
+    if text := [name for name in others if name not in numbers]:
+        warnings.append(f"Set aside columns that are not numbers: {listed(text)}.")
+    if not numbers:
+        raise no_rows()
+    numbers = {name: _finite(others[name], values, warnings) for name, values in numbers.items()}
+    table, rows = Table(_renamed(numbers, roles, columns), time), sheet.rows
+    if prices:
+        table, rows = _with_whole_bars(table, prices, warnings)
+    elif columns.names_prices and not time_parts and not options.time:
+        warnings.append("No column is the time, so this is a table. For bars, pass time=NAME.")
+    order = time_order(table, rows, warnings)
+    set_aside = (*(part.name for part in time_parts), *text)
+    table, rows = table.take(order), rows[order]
+    return Reading(table, warnings, columns.named, set_aside, rows, all_rows - len(rows))
+
+
+def _sheet(body: bytes, options: ReadOptions, max_bytes: int, warnings: list[str]) -> Sheet:
+    if is_arrow(body):
+        return arrow_sheet(body, max_bytes)
+    # MetaTrader ends a body with a NUL, which old bytes may follow. DOS ends a file with 0x1A.
+    text, _, leftover = _as_utf8(body, options.encoding, warnings).partition(b"\0")
+    if is_json(text):
+        return json_sheet(text)
+    # Cut-off JSON fails to parse, but a cut-off CSV would lose its other rows.
+    if leftover.strip(b"\0"):
+        raise InvalidInputError(
+            "bad_csv",
+            f"Row {len(text.splitlines())} has a NUL byte, with more after it. The file may be "
+            "damaged. From MetaTrader, send only the string's own bytes.",
+        )
+    return csv_sheet(text.removesuffix(b"\x1a"), options)
+
+
+def _as_utf8(body: bytes, encoding: str | None, warnings: list[str]) -> bytes:
+    """Judged by the start alone, where the words are: digits read alike in every code page."""
+    likely = [encoding] if encoding else _ENCODINGS.split()
+    decoded = from_bytes(body, steps=1, chunk_size=128, threshold=1, cp_isolation=likely).best()
+    if decoded is None:
+        raise InvalidInputError(
+            "unsupported_format",
+            "This is not text, Parquet or Feather. If it is text, pass its encoding=.",
+        )
+    if not encoding and not decoded.encoding.startswith(("ascii", "utf")):
+        warnings.append(f"Read the text as {decoded.encoding}. If it looks wrong, pass encoding=.")
+    return body if decoded.encoding == "ascii" else str(decoded).encode(errors="replace")
+
+
+def _require_prices(column: Column, prices: Float64 | None) -> None:
+    if prices is None:
+        words = np.array([cell_kind(str(cell).strip()) != "number" for cell in column.cells[:1000]])
+        column.refuse(words | ~words.any(), "bad_cell", "a price must be a number.")
+    else:
+        advice = "that is no price. MetaTrader writes it for data that is not ready."
+        column.refuse(np.isfinite(prices) & _too_large(prices), "bad_cell", advice)
+
+
+def _finite(column: Column, values: Float64, warnings: list[str]) -> Float64:
+    too_large = _too_large(values)
+    if not too_large.any():
+        return values
+    advice = "that is not finite, as after a division by zero. Correct it, or leave it empty."
+    column.refuse(np.isinf(values), "bad_cell", advice)
+    warnings.append(
+        f"Read MetaTrader's EMPTY_VALUE as empty in {counted(too_large.sum(), 'cell')} "
+        f"of {column.name!r}."
+    )
+    return np.where(too_large, np.nan, values)
+
+
+def _too_large(values: Float64) -> Flags:
+    return (values > LARGEST_VALUE) | (values < -LARGEST_VALUE)
+
+
+def _renamed(
+    numbers: dict[str, Float64], roles: dict[str, str], columns: Columns
+) -> dict[str, Float64]:
+    """The columns that have a role come first, under its name."""
+    rest = [name for name in numbers if name not in roles.values()]
+    names = distinct([*roles, *rest])
+    if not columns.named and not roles:
+        names = [f"f{place}" for place in range(len(rest))]
+    return {new: numbers[old] for new, old in zip(names, [*roles.values(), *rest], strict=True)}
+
+
+def _with_whole_bars(
+    bars: Table, prices: list[Column], warnings: list[str]
+) -> tuple[Table, Indices]:
+    """Skips rows with no price at all, or only zeros, which vendors write for holidays."""
+    rows = prices[0].rows
+    missing = [np.isnan(bars.columns[role]) for role in PRICE_COLUMNS]
+    empty = np.logical_and.reduce(missing) | bars.unfilled_bars()
+    if empty.all():
+        raise no_rows()
+    for column, gaps in zip(prices, missing, strict=True):
+        column.refuse(gaps & ~empty, "bad_cell", "a bar needs all four prices. Fill or remove it.")
+    if empty.any():
+        warnings.append(skipped(rows[empty], "empty row"))
+        bars, rows = bars.take(~empty), rows[~empty]
+    if broken := bars.count_broken_bars():
+        warnings.append(
+            f"Kept {counted(broken, 'bar')} whose high and low do not enclose the open and close."
+        )
+    return bars, rows

@@ -1,6 +1,0 @@
-"""Any file that a trader is likely to have, as a Table."""
-
-from barlens.market.reading.options import ReadOptions
-from barlens.market.reading.reader import Reading, read_table
-
-__all__ = ["ReadOptions", "Reading", "read_table"]

@@ -1,0 +1,82 @@
+"""Trains the perceptron, and stops once rows held back from it stop improving."""
+
+import numpy as np
+import sklearn
+from threadpoolctl import ThreadpoolController
+
+from barlens.arrays import Flags, Float64, Indices, Rows
+from barlens.models.progress import Progress
+from barlens.models.stages.perceptron.inputs import encode_all, fit_inputs
+from barlens.models.stages.perceptron.learner import Learner
+from barlens.models.stages.perceptron.network import OUTCOME_SIDES, Layer, Network
+from barlens.models.stages.perceptron.params import PerceptronParams
+from barlens.models.stages.perceptron.validation import Validation
+from barlens.models.stages.validation import spread_split
+
+_HELD_SHARE = 0.15
+_PATIENCE = 5
+_LEAST_PROGRESS = 1e-4
+# An outcome that never came counts as this many rows, so that its logit is finite.
+_UNSEEN_ROWS = 0.01
+
+# Finding the loaded libraries takes longer than a small fit's epochs, so it is done once.
+_THREADS = ThreadpoolController()
+
+
+def fit_network(
+    scaled: Rows,
+    softmax: Rows,
+    labels: Flags,
+    gap: int,
+    params: PerceptronParams,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Network:
+    """From standardised features (n, width), softmax (n, clusters) and labels (n, 2)."""
+    outcomes = labels[:, 0] + 2 * labels[:, 1].astype(np.int64)
+    counts = np.bincount(outcomes, minlength=len(OUTCOME_SIDES)).clip(min=_UNSEEN_ROWS)
+    prior_logits = np.log(counts / counts.sum())
+    learning_rows, held_rows = _split(len(labels), gap)
+    # BLAS sums in an order that depends on its thread count, and training magnifies the rounding.
+    with (
+        _THREADS.limit(limits=1, user_api="blas"),
+        sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
+        inputs = fit_inputs(scaled, softmax, params, rng)
+        encoded = encode_all(inputs, scaled, softmax)
+        learner = Learner(encoded, outcomes, learning_rows, prior_logits, params.hidden, rng)
+        validation = Validation(encoded, outcomes, held_rows, prior_logits)
+        layers, loss_curve = _best_epoch(learner, validation, params.epochs, progress)
+        first, second, third, output = validation.tempered(layers)
+    return Network(inputs, first, second, third, output, loss_curve)
+
+
+def _split(rows: int, gap: int) -> tuple[Indices, Indices]:
+    learning_rows, held_rows = spread_split(rows, _HELD_SHARE, gap)
+    # A handful of rows leave none to learn from. One held row never earns trust, so the network
+    # then gives the base rates.
+    return (learning_rows, held_rows) if len(learning_rows) else (held_rows, held_rows[:1])
+
+
+def _best_epoch(
+    learner: Learner, validation: Validation, epochs: int, progress: Progress
+) -> tuple[list[Layer], Float64]:
+    """The layers with the lowest validation loss, and the loss curve (epochs run, 2)."""
+    # A gain of under one nat over all the held rows is not worth more epochs.
+    least_progress = max(_LEAST_PROGRESS, 1 / len(validation.rows))
+    best, curve = learner.averaged_layers(), []
+    lowest = to_beat = np.inf
+    stale_epochs = 0
+    for epoch in range(1, epochs + 1):
+        training_loss, layers = learner.run_epoch(), learner.averaged_layers()
+        loss = float(validation.losses(layers).mean())
+        curve.append((training_loss, loss))
+        progress(epoch / epochs)
+        if loss < lowest:
+            best, lowest = layers, loss
+        if loss < to_beat:
+            to_beat, stale_epochs = loss - least_progress, 0
+        elif (stale_epochs := stale_epochs + 1) == _PATIENCE:
+            break
+    progress(1.0)
+    return best, np.array(curve)

@@ -1,0 +1,1 @@
+"""From a plan and its data to a model with a report."""
