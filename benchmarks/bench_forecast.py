@@ -5,21 +5,23 @@ Skills and calibration errors are the holdout's, as buy / sell, on fractal label
 
 from collections.abc import Iterator
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from lightgbm import LGBMClassifier
 
 from barlens.market.features.recipe import Recipe
+from barlens.market.series import Series
 from barlens.market.table import Table
-from barlens.models.report.baseline import fit_baseline
+from barlens.models.plan import plan_training
 from barlens.models.report.build import build_report
-from barlens.models.report.report import Report
-from barlens.models.report.scored import Scored
+from barlens.models.report.schema import Report
 from barlens.models.request import Training
-from barlens.models.training.splits import holdout_split, training_material
+from barlens.models.training.examples import gather
+from barlens.models.training.train import baseline_of, score
 from benchmarks.harness import ARTICLE_ROWS, Bench, Result, timed
-from benchmarks.reports import SOURCE, trained_report
+from tests.support.models import SOURCE, trained_report
 
 _MARKETS = ("eurusd_h1", "xauusd_h1", "btcusdt_h1")
 _MOST_CALIBRATION_ERROR = 0.025
@@ -86,22 +88,15 @@ def _against_peers(bench: Bench, market: str) -> Result:
 
 def _lightgbm_report(bars: Table) -> Report:
     """On the rows and features that the perceptron gets."""
-    material = training_material(Training(kind="perceptron"), bars, SOURCE)
-    earlier, held = holdout_split(material)
-    features = material.features()
-    seen, unseen = features.of(earlier)[:], features.of(held)[:]
+    request, data = Training(kind="perceptron"), [Series(bars, SOURCE)]
+    material = gather(plan_training(request, data), data, request, request)
+    earlier, held = material.holdout_split()
+    seen, unseen = material.rows_of(earlier)[:], material.rows_of(held)[:]
     forest = LGBMClassifier(n_estimators=200, learning_rate=0.05, verbose=-1)
     sides = [forest.fit(seen, labels).predict_proba(unseen)[:, 1] for labels in earlier.labels.T]
-    baseline = fit_baseline(earlier.labels, earlier.cues)
-    scored = Scored(
-        probabilities=np.column_stack(sides),
-        labels=held.labels,
-        base_rates=baseline.naive(None, len(held)),
-        naive=baseline.naive(held.cues, len(held)),
-        returns=held.returns,
-        time=held.time,
-        in_sample=np.zeros(len(held), dtype=bool),
-    )
+    forecast = np.column_stack(sides), np.zeros(len(held), dtype=bool)
+    forests = SimpleNamespace(forecast=lambda *_: forecast)
+    scored = score(material, held, forests, baseline_of(earlier), None)
     return build_report(scored, material.plan.horizon, threshold=0.5, cost_bps=0)
 
 

@@ -14,11 +14,9 @@ from barlens.compute.neighbours.points import LabelledPoints
 from barlens.market.features.recipe import Recipe
 from barlens.market.features.window import bar_features
 from barlens.market.labels import FractalLabel, label_bars
-from barlens.models.stages.frel.classes import bin_target
-from barlens.models.stages.frel.fit import fit_frel
+from barlens.models.stages.frel.fit import bin_target, fit_frel
 from barlens.models.stages.frel.objective import Energy
-from barlens.models.stages.frel.params import FrelParams
-from barlens.models.stages.frel.weights import FeatureWeights
+from barlens.models.stages.frel.stage import FeatureWeights, FrelParams
 from benchmarks.harness import Bench, Result, duration, timed
 from tests.support.frel import slow_noise, standardised
 

@@ -12,9 +12,9 @@ from scipy.signal import lfilter
 from barlens.compute.backend import Compute
 from barlens.market.synthetic import random_walk
 from barlens.market.table import PRICE_COLUMNS, Table
-from barlens.models.report.report import Report
+from barlens.models.report.schema import Report
 from benchmarks.harness import Bench, Result, timed
-from benchmarks.reports import trained_report
+from tests.support.models import trained_report
 
 # One small subsample: which features FREL keeps from noise does not bear on the report's honesty.
 _QUICK_FREL = {"bootstraps": 1, "bootstrap_size": 300}

@@ -13,7 +13,7 @@ from superkmeans import SuperKMeans
 from barlens.arrays import Float32
 from barlens.compute.backend import Compute
 from barlens.models.stages.kmeans.fit import Clustering, fit_kmeans
-from barlens.models.stages.kmeans.params import KMeansParams
+from barlens.models.stages.kmeans.stage import KMeansParams
 from benchmarks.harness import ARTICLE_ROWS, Bench, Result, duration, timed
 
 CLUSTERS = 500

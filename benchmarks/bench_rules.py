@@ -12,9 +12,9 @@ from barlens.market.features.recipe import Recipe
 from barlens.market.labels import FractalLabel, label_bars
 from barlens.models.stages.rules.fit import fit_rules
 from barlens.models.stages.rules.mining import is_confident
-from barlens.models.stages.rules.params import RuleParams
 from barlens.models.stages.rules.ruleset import RuleSet
 from barlens.models.stages.rules.sections import fit_sections
+from barlens.models.stages.rules.stage import RuleParams
 from benchmarks.harness import Bench, Result, timed
 
 _EVERY_RULE = RuleParams(prune=False, max_rules=1_000_000)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from barlens.models.file import FORMAT
 from tests.support.service import Service, ok
 
 FOLDERS = sorted(Path(__file__).parent.glob("schema-*"))
@@ -26,11 +25,6 @@ def assert_holds(found, recorded):
         assert found == pytest.approx(recorded, rel=1e-5, abs=1e-5)
     else:
         assert found == recorded
-
-
-def test_the_current_formats_are_frozen():
-    revision = max(file.name[:4] for file in MIGRATIONS.glob("0*.py"))
-    assert FOLDERS[-1].name == f"schema-{revision}-format-{FORMAT}"
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from barlens.errors import InvalidInputError
 from barlens.market.table import Table
 from barlens.models.file import dump_model, load_model
-from barlens.models.stages.selection import Selection
+from barlens.models.stages.frel.stage import Selection
 from tests.support.models import KINDS, answers, fit, matrix, planted, with_columns
 
 LABELS = {"buy": "buy", "sell": "sell"}

@@ -6,10 +6,11 @@ import pytest
 
 from barlens.errors import InvalidInputError
 from barlens.market.features.window import bar_features
+from barlens.market.series import Series
 from barlens.market.synthetic import random_walk
 from barlens.market.table import Table
-from barlens.models.request import EvaluationRequest
 from barlens.research.evaluations import evaluate, walk_forward
+from barlens.research.request import EvaluationRequest, check_evaluation, plan_walk_forward
 from tests.support.models import SOURCE, fit, no_progress, planted
 
 HOUR = np.timedelta64(1, "h")
@@ -17,12 +18,15 @@ HOUR = np.timedelta64(1, "h")
 
 def score(model, table, compute, **fields):
     request = EvaluationRequest(model="model", dataset="data", **fields)
-    return evaluate(model, request, table, SOURCE, compute)
+    check_evaluation(request, model, [Series(table, SOURCE)], 10**9)
+    return evaluate(model, request, [Series(table, SOURCE)], compute)
 
 
 def walk_over(table, compute, train, **fields):
     request = EvaluationRequest(train=train, **fields)
-    report, signals = walk_forward(request, table, SOURCE, compute, no_progress)
+    data = [Series(table, SOURCE)]
+    plan = plan_walk_forward(request, data, 10**9)
+    report, signals = walk_forward(request, plan, data, compute, no_progress)
     return report, pl.read_csv(io.BytesIO(signals))
 
 

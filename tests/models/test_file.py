@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import dataclass, replace
 
 import numpy as np
 import orjson
@@ -8,7 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from barlens.errors import InvalidInputError
+from barlens.models import kinds
 from barlens.models.file import _checksum, dump_model, load_model
+from barlens.models.stages.pipeline import Pipeline
+from barlens.models.stages.scale import Scale
 from tests.support.models import KINDS, answers, fit, planted
 
 
@@ -54,8 +58,8 @@ def test_a_foreign_file_is_refused(foreign):
 
 
 def test_a_newer_format_is_refused_by_name(blob):
-    newer = np.frombuffer(orjson.dumps({"format": 2}), np.uint8)
-    with pytest.raises(InvalidInputError, match="has format 2"):
+    newer = np.frombuffer(orjson.dumps({"format": 3}), np.uint8)
+    with pytest.raises(InvalidInputError, match="has format 3"):
         load_model(resealed(blob, lambda arrays: arrays.update(manifest=newer)))
 
 
@@ -83,3 +87,22 @@ def test_arrays_that_do_not_fit_are_refused_or_harmless(blob, spoil, numpy_compu
         else:
             outcomes.add(bool(np.isfinite(answers(model, np.ones((3, 5)), numpy_compute)).all()))
     assert outcomes in ({"refused"}, {"refused", True})
+
+
+def test_a_file_outlives_a_renamed_class_and_a_stage_added_to_its_kind(
+    blob, numpy_compute, monkeypatch
+):
+    before = load_model(blob)
+
+    @dataclass(frozen=True)
+    class Added(Scale):
+        name = "added"
+
+    kind = kinds.KINDS[before.info.kind]
+    monkeypatch.setitem(kinds.KINDS, before.info.kind, replace(kind, stages=(*kind.stages, Added)))
+    scale, *others = before.pipeline.stages
+    renamed = type("Renamed", (Scale,), {})(scale.mean, scale.deviation, scale.standardises)
+    assert dump_model(replace(before, pipeline=Pipeline((renamed, *others)))) == blob
+    rows = np.ones((3, 5))
+    after = load_model(blob)
+    assert np.array_equal(answers(after, rows, numpy_compute), answers(before, rows, numpy_compute))

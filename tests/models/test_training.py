@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from barlens.errors import InvalidInputError, LimitError
+from barlens.market.series import Series
 from barlens.market.table import Table
+from barlens.models.checks import checked_plan
 from barlens.models.request import Training
-from barlens.models.stages.clusters import ClusterRates
+from barlens.models.stages.kmeans.stage import ClusterRates
 from barlens.models.stages.scale import Scale
-from barlens.models.training.checks import check_training
 from barlens.models.training.train import should_activate
 from barlens.serving.insides import cluster_table
 from tests.support.models import SOURCE, fit, matrix, planted, with_columns
@@ -124,7 +125,6 @@ def test_progress_only_rises(numpy_compute):
         ("fptree", {"buy": "Buy"}, "unknown_column", "Did you mean 'buy'"),
         ("fptree", {"buy": "x1"}, "bad_label", "Row 1 of 'x1'"),
         ("fptree", {"buy": [0, 1]}, "wrong_length", "400 rows"),
-        ("fptree", {"buy": [0] * 399 + [1]}, "one_class", "`holdout`"),
         ("fptree", {"buy": "buy", "columns": ["x0", "buy"]}, "label_among_features", "'buy'"),
         ("kmeans", {"params": {"clusters": 401}}, "too_few_rows", "401 `clusters`"),
         ("kmeans", {"recipe": {}}, "not_bars", "open, high"),
@@ -135,15 +135,21 @@ def test_progress_only_rises(numpy_compute):
 )
 def test_a_request_that_cannot_work_is_refused_before_training(kind, fields, code, named):
     with pytest.raises(InvalidInputError) as refusal:
-        check_training(Training(kind=kind, **fields), planted(), SOURCE, 10**9)
+        checked_plan(Training(kind=kind, **fields), [Series(planted(), SOURCE)], 10**9)
     assert refusal.value.code == code
     assert named in refusal.value.detail
 
 
+def test_one_label_before_the_holdout_is_refused(numpy_compute):
+    with pytest.raises(InvalidInputError, match="`holdout`") as refusal:
+        fit(planted(), numpy_compute, "fptree", buy=[0] * 399 + [1])
+    assert refusal.value.code == "one_class"
+
+
 def test_the_matrix_limit_counts_features_not_columns(walk):
     with pytest.raises(LimitError, match="BARLENS_MAX_MATRIX_VALUES"):
-        check_training(Training(kind="kmeans"), walk, SOURCE, 1280 * 162 - 1)
-    check_training(Training(kind="kmeans"), walk, SOURCE, 1280 * 162)
+        checked_plan(Training(kind="kmeans"), [Series(walk, SOURCE)], 1280 * 162 - 1)
+    checked_plan(Training(kind="kmeans"), [Series(walk, SOURCE)], 1280 * 162)
 
 
 def test_a_model_that_learned_nothing_says_so(numpy_compute):

@@ -1,7 +1,7 @@
 import numpy as np
 
 from barlens.models.stages.frel.fit import fit_frel
-from barlens.models.stages.frel.params import FrelParams
+from barlens.models.stages.frel.stage import FrelParams
 
 
 def standardised(rows):

@@ -9,7 +9,8 @@ from barlens.jobs.schema import migrate
 from barlens.jobs.service import Jobs
 from barlens.market.files import Reading
 from barlens.market.table import Table
-from barlens.models.request import EvaluationRequest, TrainingRequest
+from barlens.models.request import TrainingRequest
+from barlens.research.request import EvaluationRequest
 from barlens.settings import Settings
 from barlens.store.database import Store
 from tests.support.bars import as_csv

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from barlens.market.series import Series, Source
 from barlens.market.table import Table
-from barlens.models.info import Source
+from barlens.models.checks import checked_plan
 from barlens.models.request import Training
-from barlens.models.training.checks import check_training
 from barlens.models.training.train import train
 
 KINDS = ["kmeans", "frel", "fptree", "perceptron"]
@@ -18,8 +18,8 @@ def no_progress(stage, share):
 
 def fit(table, compute, kind, progress=no_progress, **fields):
     request = Training.model_validate({"kind": kind, **fields})
-    check_training(request, table, SOURCE, 10**9)
-    return train(request, table, SOURCE, compute, progress)
+    data = [Series(table, SOURCE)]
+    return train(request, checked_plan(request, data, 10**9), data, compute, progress)
 
 
 def planted(rows=400, features=4, seed=0):
@@ -42,3 +42,7 @@ def answers(model, rows, compute):
     results = {"softmax": "softmax", "weights": "scaled", "probability": "probabilities"}
     flows = {route: model.pipeline.run(route, rows, compute) for route in model.info.serves}
     return np.hstack([getattr(flow, results[route]) for route, flow in flows.items()])
+
+
+def trained_report(bars, compute, refit=False, **request):
+    return fit(bars, compute, refit=refit, **request).info.report

@@ -2,7 +2,7 @@ import numpy as np
 
 from barlens.compute.backend import Compute
 from barlens.models.stages.rules.fit import fit_rules
-from barlens.models.stages.rules.params import RuleParams
+from barlens.models.stages.rules.stage import RuleParams
 
 
 def fit(values, buy, sell=None, gap=0, compute=None, **params):

@@ -3,10 +3,10 @@
 from typing import Self
 
 from barlens.market.files import Reading
+from barlens.market.series import Source
 from barlens.market.spacing import table_spacing
 from barlens.market.table import Table, TableKind
 from barlens.market.times import iso_times
-from barlens.models.info import Source
 from barlens.schema import Schema
 
 

@@ -5,12 +5,13 @@ from typing import NamedTuple
 from barlens.datasets import Datasets, chunks
 from barlens.jobs.job import JobKind
 from barlens.jobs.task import Task
+from barlens.market.series import Series, Source
 from barlens.market.spacing import table_spacing
 from barlens.market.table import Table
+from barlens.models.checks import checked_plan
 from barlens.models.file import load_stored_model
-from barlens.models.info import Source
-from barlens.models.request import EvaluationRequest, Training, TrainingRequest
-from barlens.models.training.checks import check_evaluation, check_training
+from barlens.models.request import Training, TrainingRequest
+from barlens.research.request import EvaluationRequest, check_evaluation, plan_walk_forward
 from barlens.schema import split_ref
 from barlens.store.chunks import Chunk
 from barlens.store.database import Store
@@ -40,8 +41,10 @@ class Acceptance:
     def training(self, request: TrainingRequest) -> Accepted:
         data = self._training_data(request)
         request = request.without_inline_data()
-        check_training(request, data.table, data.source, self._max_values)
-        return Accepted("training", Task(request, data.source, data.chunks), request.name)
+        plan = checked_plan(request, [Series(data.table, data.source)], self._max_values)
+        return Accepted(
+            "training", Task(request, data.source, data.chunks, plan=plan), request.name
+        )
 
     def evaluation(self, request: EvaluationRequest) -> Accepted:
         if request.train is not None:
@@ -52,16 +55,17 @@ class Acceptance:
         model_file = self._models.blob(record.name, record.version)
         model = load_stored_model(model_file, record.name, record.version)
         data = self._stored_data(request.dataset)
-        model.info.data.require_symbol(data.source.symbol)
-        check_evaluation(request, model, data.table, data.source, self._max_values)
+        check_evaluation(request, model, [Series(data.table, data.source)], self._max_values)
         task = Task(request, data.source, data.chunks, model_file)
         return Accepted("evaluation", task, record.name, record.version)
 
     def _walk_forward(self, request: EvaluationRequest, training: Training) -> Accepted:
         data = self._training_data(training)
         request = request.model_copy(update={"train": training.without_inline_data()})
-        check_evaluation(request, None, data.table, data.source, self._max_values)
-        return Accepted("walk_forward", Task(request, data.source, data.chunks), training.name)
+        plan = plan_walk_forward(request, [Series(data.table, data.source)], self._max_values)
+        return Accepted(
+            "walk_forward", Task(request, data.source, data.chunks, plan=plan), training.name
+        )
 
     def _training_data(self, request: Training) -> _Data:
         if request.dataset is not None:

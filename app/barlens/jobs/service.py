@@ -15,7 +15,8 @@ from barlens.jobs.job import Job, JobState
 from barlens.jobs.liveness import live_worker_ids
 from barlens.jobs.queue import Producer
 from barlens.jobs.task import SIGNALS
-from barlens.models.request import EvaluationRequest, TrainingRequest
+from barlens.models.request import TrainingRequest
+from barlens.research.request import EvaluationRequest
 from barlens.schema import Schema
 from barlens.settings import Settings
 from barlens.store.database import Store

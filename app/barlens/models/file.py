@@ -13,14 +13,25 @@ from safetensors import SafetensorError
 
 from barlens.errors import InvalidInputError, UnavailableError
 from barlens.models.footprint import Footprint
-from barlens.models.holdout import HoldoutSample
-from barlens.models.info import ModelInfo
-from barlens.models.model import Model
-from barlens.models.pipeline import Pipeline
+from barlens.models.model import HoldoutSample, Model, ModelInfo
 from barlens.models.report.baseline import Baseline
+from barlens.models.stages.pipeline import Pipeline, routes_of
 from barlens.schema import Schema
 
-FORMAT = 1
+FORMAT = 2
+
+# Format 1 named each part after its class.
+_FORMAT_1_PARTS = {
+    "Scale": "scale",
+    "Selection": "frel",
+    "Clusters": "kmeans",
+    "ClusterRates": "cluster_rates",
+    "Rules": "rules",
+    "Perceptron": "network",
+    "Familiarity": "familiarity",
+    "Footprint": "footprint",
+    "Baseline": "baseline",
+}
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -35,9 +46,10 @@ def dump_model(model: Model) -> bytes:
     manifest = _Manifest(format=FORMAT, model=model.info, holdout=model.holdout).model_dump_json()
     # safetensors' own metadata is not given back when a file is loaded from bytes.
     arrays: Arrays = {"manifest": np.frombuffer(manifest.encode(), np.uint8)}
-    for part in (*model.pipeline.stages, model.footprint, model.baseline):
+    stages = {stage.name: stage for stage in model.pipeline.stages}
+    for name, part in (stages | {"footprint": model.footprint, "baseline": model.baseline}).items():
         if part is not None:
-            arrays.update(_flatten(type(part).__name__, part))
+            arrays.update(_flatten(name, part))
     return safetensors.numpy.save(arrays | {"checksum": _checksum(arrays)})
 
 
@@ -62,8 +74,10 @@ def load_model(blob: bytes) -> Model:
     try:
         if not np.array_equal(checksum, _checksum(arrays)):
             raise ValueError("its checksum does not match")
+        if written_as == 1:
+            manifest, arrays = _from_format_1(manifest, arrays)
         return _checked(_assemble(_Manifest.model_validate(manifest), arrays))
-    except (KeyError, ValueError) as error:
+    except (KeyError, ValueError, TypeError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
         raise InvalidInputError("bad_model_file", f"The model file is damaged: {reason}.") from None
 
@@ -80,23 +94,41 @@ def load_stored_model(blob: bytes, name: str, version: int) -> Model:
         ) from None
 
 
-def _assemble(manifest: _Manifest, arrays: Arrays) -> Model:
-    def build(part_type: type) -> Any:
-        return _build(part_type.__name__, part_type, arrays)
+def current_info(info: dict[str, Any]) -> dict[str, Any]:
+    """A stored description in today's form. The database keeps each as its release wrote it."""
+    if "stages" in info:
+        return info
+    own = {
+        "kmeans": ["kmeans", "cluster_rates"] if info["has_labels"] else ["kmeans"],
+        "frel": ["frel"],
+        "fptree": ["rules"],
+        "perceptron": ["kmeans", "network"],
+    }[info["kind"]]
+    return info | {"stages": ["scale", *(["frel"] if info["select"] else []), *own, "familiarity"]}
 
+
+def _from_format_1(manifest: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    renamed = {}
+    for path, array in arrays.items():
+        part, dot, rest = path.partition(".")
+        renamed[_FORMAT_1_PARTS.get(part, part) + dot + rest] = array
+    return manifest | {"model": current_info(manifest["model"])}, renamed
+
+
+def _assemble(manifest: _Manifest, arrays: Arrays) -> Model:
     info = manifest.model
-    pipeline = Pipeline(tuple(map(build, info.stage_types)))
-    baseline = build(Baseline) if info.forecasts else None
-    return Model(info, pipeline, build(Footprint), baseline, manifest.holdout)
+    pipeline = Pipeline(tuple(_build(stage.name, stage, arrays) for stage in info.stage_types))
+    baseline = _build("baseline", Baseline, arrays) if info.forecasts else None
+    return Model(info, pipeline, _build("footprint", Footprint, arrays), baseline, manifest.holdout)
 
 
 def _checked(model: Model) -> Model:
     info, recipe = model.info, model.info.recipe
     if not info.features or len(set(info.features)) < len(info.features):
         raise ValueError("its features are not distinct names")
-    if recipe and (recipe.names != info.features or recipe.bars_needed != info.bars_needed):
+    if recipe and recipe.names != info.features:
         raise ValueError("its recipe does not give its features")
-    if info.serves != model.pipeline.serves:
+    if info.serves != routes_of(model.pipeline.stages):
         raise ValueError("its stages do not serve its routes")
     model.pipeline.check(len(info.features))
     model.footprint.check()

@@ -1,11 +1,12 @@
 """Turns a table, or lists of numbers, into a model's unscaled feature rows."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 
 import numpy as np
 
-from barlens.arrays import Flags, Float64, Rows, Times, blocks
+from barlens.arrays import ChosenRows, Float64, Indices, Rows, Times, blocks
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles, list_names
 from barlens.market.epochs import is_recent, times_from_numbers
@@ -79,35 +80,57 @@ def column_of(table: Table, name: str) -> Float64:
     return values
 
 
-def warm_up_rows(recipe: Recipe | None) -> int:
-    """How many of a table's first rows give no feature row."""
-    return recipe.bars_needed - 1 if recipe else 0
-
-
 def history_rows(recipe: Recipe | None) -> int:
     """After this many bars, features equal those from the whole history to the last digits."""
-    return 3 * warm_up_rows(recipe)
+    return 3 * (recipe.bars_needed - 1) if recipe else 0
 
 
-def complete_rows(table: Table, features: Sequence[str], recipe: Recipe | None) -> Flags:
-    """For each of the table's rows, whether it has a value for every feature."""
-    complete = np.arange(len(table)) >= warm_up_rows(recipe)
-    for name in () if recipe else features:
-        complete &= ~np.isnan(column_of(table, name))
-    return complete
+def complete_rows(
+    table: Table, features: Sequence[str], recipe: Recipe | None, wanted: range
+) -> Indices:
+    """The numbers of the wanted rows that have a value for every feature."""
+    if recipe:
+        return np.arange(max(wanted.start, recipe.bars_needed - 1), wanted.stop)
+    complete = np.ones(len(wanted), np.bool_)
+    for name in features:
+        complete &= ~np.isnan(column_of(table, name)[wanted.start : wanted.stop])
+    return wanted.start + np.flatnonzero(complete)
 
 
-def feature_rows(table: Table, features: Sequence[str], recipe: Recipe | None) -> Rows:
-    """A row for each of the table's, less the first `warm_up_rows`."""
+@dataclass(frozen=True)
+class FeatureRows:
+    """Feature rows under the numbers of the table's rows that they belong to."""
+
+    rows: Rows
+    first_number: int
+
+    def at(self, numbers: Indices) -> Rows:
+        return ChosenRows(self.rows, numbers - self.first_number)
+
+
+def feature_rows(
+    table: Table, features: Sequence[str], recipe: Recipe | None, wanted: range
+) -> FeatureRows:
+    """Those of the wanted rows. No later row is read, and no more history than they need."""
+    table = table.take(slice(max(0, wanted.start - history_rows(recipe)), wanted.stop))
     if recipe:
         require_bars(table)
-        return bar_features(table, recipe)
-    columns = [column_of(table, name) for name in features]
+    rows = bar_features(table, recipe) if recipe else column_matrix(table, features)
+    return FeatureRows(rows, wanted.stop - rows.shape[0])
+
+
+def column_matrix(table: Table, names: Sequence[str]) -> Float64:
+    columns = [column_of(table, name) for name in names]
     matrix = np.empty((len(table), len(columns)))
     # By blocks, since writing a whole column across a wide matrix misses the cache on every row.
     for block in blocks(len(table), len(columns), 1 << 20):
         matrix[block] = np.array([column[block] for column in columns]).T
     return matrix
+
+
+def emptiest_columns(table: Table) -> str:
+    counts = {name: int(np.isnan(values).sum()) for name, values in table.columns.items()}
+    return list_names(sorted(filter(counts.get, counts), key=lambda name: -counts[name]), most=3)
 
 
 def require_bars(table: Table) -> Times:

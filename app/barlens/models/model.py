@@ -1,15 +1,55 @@
-"""A trained model."""
+"""A trained model: what is said of it, and its arrays."""
 
 from dataclasses import dataclass
 
+from barlens.market.series import Source
 from barlens.market.spacing import require_spacing
 from barlens.market.table import Table
 from barlens.models.footprint import Footprint
-from barlens.models.holdout import HoldoutSample
-from barlens.models.info import ModelInfo
 from barlens.models.inputs import require_bars
-from barlens.models.pipeline import Pipeline
+from barlens.models.plan import Plan
 from barlens.models.report.baseline import Baseline
+from barlens.models.report.schema import Report
+from barlens.models.report.signals import Signal
+from barlens.models.stages.pipeline import Pipeline, Route
+from barlens.schema import Schema
+
+
+class TrainingFacts(Schema):
+    rows: int
+    """Those that the served model was fitted on."""
+    rows_left_out: int
+    """For an empty feature or label."""
+    seconds: float
+    backend: str
+    device: str | None
+    mean_squared_distance: float | None = None
+    iterations: int | None = None
+    frel_loss: float | None = None
+    selected: list[str] | None = None
+    rules: int | None = None
+
+
+class ModelInfo(Plan):
+    serves: list[Route]
+    trained_from: str | None
+    trained_until: str | None
+    """The newest bar or row that the fit saw, labels included."""
+    data: Source
+    training: TrainingFacts
+    report: Report | None
+    warnings: list[str]
+
+
+class HoldoutSample(Schema):
+    """The newest holdout rows as the first fit forecast them. A refitted model would flatter."""
+
+    row: list[int]
+    time: list[str] | None
+    close: list[float] | None
+    buy: list[float]
+    sell: list[float]
+    signal: list[Signal]
 
 
 @dataclass(frozen=True)

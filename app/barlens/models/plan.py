@@ -1,23 +1,32 @@
-"""A training request with every default filled in from the data."""
+"""A training request with every default filled in from the data. Quick, and final once made."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from barlens.errors import InvalidInputError
 from barlens.market.features.recipe import Recipe
 from barlens.market.labels import FractalLabel, Label
+from barlens.market.period import Period
+from barlens.market.series import Series
 from barlens.market.table import Table
-from barlens.models.inputs import require_bars
-from barlens.models.kinds import KINDS, KindName
-from barlens.models.request import Select, Training
-from barlens.models.stages.base import Stage
+from barlens.models.inputs import complete_rows, require_bars
+from barlens.models.kinds import KINDS, KindName, stage_named, stages_of
+from barlens.models.request import Training
+from barlens.models.stages.frel.stage import Select
+from barlens.models.stages.pipeline import Stage, routes_of
 from barlens.schema import Schema
+
+_DEFAULT_HOLDOUT = 0.2
+_ROWS_FOR_HOLDOUT = 200
 
 
 class Plan(Schema):
     kind: KindName
+    stages: list[str]
     features: list[str]
     recipe: Recipe | None
     """How the features are built from bars; null where they are the data's own columns."""
+    bars_needed: int | None
     label: Label | None
     outcome_columns: dict[str, str]
     """The columns that held the user's own labels and returns."""
@@ -26,48 +35,65 @@ class Plan(Schema):
     scale: Literal["standard", "none"]
     select: Select | None
     params: dict[str, Any]
-    holdout: float | None
-    """Null until the usable rows are counted."""
+    holdout: float
     refit: bool
     seed: int
 
     @property
     def stage_types(self) -> list[type[Stage]]:
-        return KINDS[self.kind].stage_types(self.select is not None, self.has_labels)
+        return [stage_named(name) for name in self.stages]
 
     @property
     def forecasts(self) -> bool:
-        return any(stage.serves == "probability" for stage in self.stage_types)
+        return "probability" in routes_of(self.stage_types)
 
     @property
     def gap(self) -> int:
         """How far apart two rows must be for their windows and labels not to overlap."""
         return (self.recipe.window if self.recipe else 0) + self.horizon
 
+    def count_rows(self, data: Sequence[Series], period: Period) -> int:
+        """The most examples that the data can give, found without labelling any."""
+        rows = 0
+        for table, _ in data:
+            wanted = period.rows_of(table)
+            labelled = wanted[: -self.horizon] if self.label else wanted
+            rows += len(complete_rows(table, self.features, self.recipe, labelled))
+        return rows
 
-def plan_training(request: Training, table: Table) -> Plan:
+
+def plan_training(request: Training, data: Sequence[Series]) -> Plan:
+    table = data[0].table
     kind, is_article = KINDS[request.kind], request.preset == "article"
+    own_routes = routes_of(kind.stages)
     if request.recipe or request.label:
         require_bars(table)
-    recipe, label = _recipe(request, table), _label(request, table)
+    recipe, label = _recipe(request, table), _label(request, table, own_routes == ["weights"])
     has_labels = request.has_labels or label is not None
-    if kind.needs_labels and not has_labels:
+    if "probability" in own_routes and not has_labels:
         raise InvalidInputError(
             "no_labels", f"A {request.kind} model needs labels. Give `buy` and `sell`, or `side`."
         )
     features = recipe.names if recipe else _feature_columns(request, table)
     tuned_for_bars = recipe is not None and not is_article
     select = _select(request, kind.top_on_bars if tuned_for_bars else None, len(features))
-    if (select or request.kind == "frel") and not has_labels and request.target is None:
+    if select and "weights" in own_routes:
+        raise InvalidInputError(
+            "conflicting_fields",
+            f"A {request.kind} model weights every feature. Leave `select` out.",
+        )
+    if (select or "weights" in own_routes) and not has_labels and request.target is None:
         raise InvalidInputError(
             "no_target", "FREL needs something to rank by. Give `target`, or labels."
         )
     defaults = kind.params_on_bars if tuned_for_bars else {}
     defaults = kind.params_in_article if is_article else defaults
-    return Plan(
+    plan = Plan(
         kind=request.kind,
+        stages=[stage.name for stage in stages_of(request.kind, select is not None, has_labels)],
         features=features,
         recipe=recipe,
+        bars_needed=recipe.bars_needed if recipe else None,
         label=label,
         outcome_columns=request.column_names(),
         has_labels=has_labels,
@@ -75,10 +101,14 @@ def plan_training(request: Training, table: Table) -> Plan:
         scale=request.scale or ("none" if is_article else "standard"),
         select=select,
         params=kind.params.model_validate(defaults | request.params).model_dump(mode="json"),
-        holdout=request.holdout,
+        holdout=request.holdout or 0,
         refit=request.refit,
         seed=request.seed,
     )
+    is_scored = request.holdout is None and plan.forecasts
+    if is_scored and plan.count_rows(data, request) >= _ROWS_FOR_HOLDOUT:
+        return plan.model_copy(update={"holdout": _DEFAULT_HOLDOUT})
+    return plan
 
 
 def outcome_and_target_columns(request: Training) -> set[str]:
@@ -96,12 +126,12 @@ def _recipe(request: Training, table: Table) -> Recipe | None:
     return request.recipe or Recipe(relative=request.preset != "article")
 
 
-def _label(request: Training, table: Table) -> Label | None:
+def _label(request: Training, table: Table, only_ranks: bool) -> Label | None:
     if request.label and request.has_labels:
         raise InvalidInputError(
             "conflicting_fields", "Labels come from `label` or from your own columns. Give one."
         )
-    ranks_by_target = request.kind == "frel" and request.target is not None
+    ranks_by_target = only_ranks and request.target is not None
     if table.kind != "bars" or request.has_labels or ranks_by_target:
         return None
     if request.horizon is not None:
@@ -133,10 +163,4 @@ def _select(request: Training, default_top: int | None, features: int) -> Select
     select = request.select
     if select == "auto":
         select = Select(top=default_top) if default_top else None
-    if select is None:
-        return None
-    if request.kind == "frel":
-        raise InvalidInputError(
-            "conflicting_fields", "A frel model weights every feature. Leave `select` out."
-        )
-    return select.model_copy(update={"top": min(select.top, features)})
+    return select and select.model_copy(update={"top": min(select.top, features)})

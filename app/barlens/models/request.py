@@ -1,22 +1,20 @@
-"""What a user asks for: a training, or an evaluation."""
+"""What a user asks of a training."""
 
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
+from barlens.arrays import Float64
 from barlens.errors import InvalidInputError
 from barlens.market.features.recipe import Recipe
 from barlens.market.labels import Label
 from barlens.market.period import Period
 from barlens.market.table import Table
-from barlens.models.inputs import columns_as_table, rows_as_matrix
-from barlens.models.kinds import KINDS, KindName, Params
-from barlens.models.report.signals import DEFAULT_THRESHOLD
-from barlens.models.stages.frel.params import FrelParams
-from barlens.schema import ModelRef, Name, Schema, Symbol, ValueRows, Values
-
-MAX_FOLDS = 100
+from barlens.models.inputs import column_of, columns_as_table, require_usable, rows_as_matrix
+from barlens.models.kinds import ANY_PARAMS, KINDS, KindName
+from barlens.models.stages.frel.stage import Select
+from barlens.schema import Name, Schema, Symbol, ValueRows, Values
 
 
 def _each_once(names: list[str]) -> list[str]:
@@ -31,12 +29,6 @@ def _each_once(names: list[str]) -> list[str]:
 ColumnNames = Annotated[list[str], Field(min_length=1, fail_fast=True), AfterValidator(_each_once)]
 Column = str | Values
 """A column's name, or a value for each row."""
-
-
-class Select(FrelParams):
-    """Runs FREL first, keeps its best features and weights them."""
-
-    top: int = Field(ge=1)
 
 
 class Outcomes(Schema):
@@ -65,6 +57,14 @@ class Outcomes(Schema):
         """The outcomes that are given by a column's name."""
         given = {role: getattr(self, role) for role in Outcomes.model_fields}
         return {role: column for role, column in given.items() if isinstance(column, str)}
+
+    def labels_in(self, table: Table) -> Float64:
+        """(rows, 2) as 0, 1 or NaN. A side that is not given never holds."""
+        if self.side is not None:
+            side = _label_values(table, "side", self.side, (-1, 0, 1))
+            return np.maximum(np.column_stack([side, -side]), 0)
+        buy = _label_values(table, "buy", self.buy, (0, 1))
+        return np.column_stack([buy, _label_values(table, "sell", self.sell, (0, 1))])
 
 
 class Training(Outcomes, Period):
@@ -96,7 +96,7 @@ class Training(Outcomes, Period):
     preset: Literal["article"] | None = None
     params: dict[str, Any] = Field(default_factory=dict)
 
-    @field_validator("params", mode="before", json_schema_input_type=Params)
+    @field_validator("params", mode="before", json_schema_input_type=ANY_PARAMS)
     @classmethod
     def _suit_the_kind(cls, params: object, info: ValidationInfo) -> object:
         # Kept as sent: the defaults depend on the data.
@@ -136,31 +136,32 @@ class TrainingRequest(Training):
     name: Name
 
 
-class EvaluationRequest(Outcomes, Period):
-    """Scores a stored `model` on a `dataset`, or walks a `train` request forward over folds."""
+def values_in(table: Table, field: str, column: Column | None) -> Float64 | None:
+    if column is None:
+        return None
+    if isinstance(column, str):
+        return column_of(table, column)
+    if len(column) != len(table):
+        raise InvalidInputError(
+            "wrong_length",
+            f"`{field}` has {len(column)} values, and the data has {len(table)} rows.",
+        )
+    values = np.array(column, np.float64)
+    require_usable(values, f"{field}[{{}}]".format)
+    return values
 
-    model: ModelRef | None = None
-    dataset: Name | None = None
-    train: Training | None = None
-    folds: int | None = Field(None, ge=1, le=MAX_FOLDS)
-    """Cuts the rows into one part more than this, and scores each part but the first."""
-    step: int | None = Field(None, ge=1)
-    """Scores the newer half of the rows, refitting after every so many."""
-    threshold: float = Field(DEFAULT_THRESHOLD, ge=0, le=1)
-    cost_bps: float = Field(0.0, ge=0, le=10_000)
-    """The cost of a round trip, in basis points."""
 
-    @model_validator(mode="after")
-    def _one_form(self) -> Self:
-        if (self.model is None) == (self.train is None):
-            raise ValueError("give `model` to score a stored model, or `train` to walk forward")
-        if self.train is None:
-            if self.dataset is None:
-                raise ValueError("give the `dataset` to score the model on")
-            if self.folds or self.step:
-                raise ValueError("`folds` and `step` go with `train`, not with `model`")
-        elif self.folds and self.step:
-            raise ValueError("give `folds` or `step`, not both")
-        elif self.dataset or self.start or self.end or self.has_labels or self.returns:
-            raise ValueError("put the dataset, its period and its labels inside `train`")
-        return self
+def _label_values(
+    table: Table, field: str, column: Column | None, allowed: tuple[int, ...]
+) -> Float64:
+    values = values_in(table, field, column)
+    if values is None:
+        return np.zeros(len(table))
+    wrong = np.flatnonzero(~np.isin(values, allowed) & ~np.isnan(values))
+    if len(wrong):
+        row = wrong[0]
+        place = f"Row {row + 1} of {column!r}" if isinstance(column, str) else f"{field}[{row}]"
+        raise InvalidInputError(
+            "bad_label", f"{place} is {values[row]:g}, and `{field}` takes only {list(allowed)}."
+        )
+    return values

@@ -1,49 +1,55 @@
-"""Scores models on rows that they have not seen."""
+"""Scores a stored model on other rows, or walks a training forward."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from barlens.compute.backend import Compute
-from barlens.market.table import Table
+from barlens.market.series import Series
 from barlens.market.times import iso_times
-from barlens.models.info import Source
 from barlens.models.model import Model
-from barlens.models.progress import StageProgress, part_of_job
-from barlens.models.report.report import Report
-from barlens.models.report.scored import Scored
+from barlens.models.plan import Plan
+from barlens.models.report.build import Scored, build_report
+from barlens.models.report.schema import Report
 from barlens.models.report.signals import signal_names
-from barlens.models.request import EvaluationRequest
-from barlens.models.training.splits import evaluation_material, fold_splits, training_material
-from barlens.models.training.train import fit_and_score, report_on, scored_on
+from barlens.models.stages.fitting import StageProgress, part_of_job
+from barlens.models.training.examples import gather
+from barlens.models.training.train import baseline_of, fit, score
+from barlens.research.request import EvaluationRequest
 
 
 def evaluate(
-    model: Model, request: EvaluationRequest, table: Table, source: Source, compute: Compute
+    model: Model, request: EvaluationRequest, data: Sequence[Series], compute: Compute
 ) -> Report:
-    material = evaluation_material(model, request, table, source)
+    table = data[0].table
+    material = gather(model.info, data, request, request.outcomes_for(model.info, table))
     examples = material.examples
-    probabilities, _ = model.pipeline.forecast(material.features().of(examples), compute)
-    in_sample = model.footprint.covers(table, model.info)[examples.numbers]
     assert model.baseline is not None
-    scored = scored_on(probabilities, examples, model.baseline, in_sample)
-    return report_on(scored, model.info, examples, request.threshold, request.cost_bps)
+    scored = score(material, examples, model.pipeline, model.baseline, compute)
+    scored = replace(scored, in_sample=model.footprint.covers(table, model.info)[examples.numbers])
+    horizon = model.info.horizon * examples.rows_per_time
+    return build_report(scored, horizon, request.threshold, request.cost_bps)
 
 
 def walk_forward(
     request: EvaluationRequest,
-    table: Table,
-    source: Source,
+    plan: Plan,
+    data: Sequence[Series],
     compute: Compute,
     progress: StageProgress,
 ) -> tuple[Report, bytes]:
     """The report over all the folds, and their out-of-sample signals as CSV."""
     assert request.train is not None
-    material = training_material(request.train, table, source)
-    plan, features, splits = material.plan, material.features(), fold_splits(material, request)
-    usable_from = source.usable_from(table)
+    material = gather(plan, data, request.train, request.train, request.train.target)
+    table, source = data[0]
+    edges, usable_from = request.fold_edges(len(material.examples)), source.usable_from(table)
     folds, signals = [], []
-    for number, (earlier, later) in enumerate(splits):
-        part = part_of_job(progress, f"fold {number + 1} of {len(splits)}: ", number, len(splits))
-        _, scored, unfamiliar = fit_and_score(plan, earlier, later, features, compute, part)
+    for number, (start, stop) in enumerate(edges):
+        part = part_of_job(progress, f"fold {number + 1} of {len(edges)}: ", number, len(edges))
+        earlier, later = material.examples.split(start, stop)
+        fitting = fit(material, earlier, f"rows before fold {number + 1}", compute, part)
+        scored = score(material, later, fitting.pipeline, baseline_of(earlier), compute)
         folds.append(scored)
         columns = {
             "time": None if later.time is None else iso_times(later.time),
@@ -52,13 +58,14 @@ def walk_forward(
             "buy": scored.probabilities[:, 0],
             "sell": scored.probabilities[:, 1],
             "signal": signal_names(scored.probabilities, request.threshold),
-            "unfamiliar": unfamiliar,
+            "unfamiliar": scored.unfamiliar,
             "fold": number + 1,
             "row": later.numbers,
         }
         signals.append(pl.DataFrame(columns))
+    horizon = plan.horizon * material.examples.rows_per_time
     total, *each = (
-        report_on(scored, plan, material.examples, request.threshold, request.cost_bps)
+        build_report(scored, horizon, request.threshold, request.cost_bps)
         for scored in (Scored.join(folds), *folds)
     )
     return total.model_copy(update={"folds": each}), pl.concat(signals).write_csv().encode()

@@ -7,13 +7,11 @@ from barlens.compute.backend import Compute
 from barlens.errors import InvalidInputError
 from barlens.models.model import Model
 from barlens.models.report.signals import signal_names
-from barlens.models.stages.base import Flow, Route
-from barlens.models.stages.clusters import Clusters
-from barlens.models.stages.forecasters import Rules
-from barlens.models.stages.selection import Selection
+from barlens.models.stages.frel.stage import Selection
+from barlens.models.stages.kmeans.stage import Clusters
+from barlens.models.stages.pipeline import Flow, Route
 from barlens.serving.cache import ServedModel
 from barlens.serving.inputs import Input
-from barlens.serving.insides import explanations
 from barlens.serving.reply import Columns, Reply, require_reply_size
 from barlens.serving.request import PredictionOptions
 
@@ -38,7 +36,7 @@ def require_route(served: ServedModel, route: Route) -> None:
             "not_served",
             f"{served.name}@{served.version} is a {info.kind} model that answers "
             f"/{' and /'.join(info.serves)}, not /{route}."
-            + (hints.get(route, "") if info.kind != "frel" else ""),
+            + (hints.get(route, "") if info.serves != ["weights"] else ""),
         )
 
 
@@ -64,7 +62,7 @@ def answer(
         fixed |= _ranking(model)
         list_length, csv_names = len(model.info.features), model.info.features
     elif route == "softmax":
-        list_length = len(model.pipeline.get(Clusters).sizes)
+        list_length = model.pipeline.get(Clusters).width
         csv_names = map("softmax_{}".format, range(list_length))
     if options.format == "json":
         per_row = (list_length or 2) + options.explain * _NUMBERS_IN_AN_EXPLANATION
@@ -81,7 +79,7 @@ def _batches(
         columns = {name: values[batch] for name, values in given.about.items()}
         columns |= _COLUMNS[route](model, flow, options)
         if options.explain and route != "weights":
-            columns["explanation"] = explanations(model, flow)
+            columns["explanation"] = model.pipeline.explain(flow, model.info.features)
         yield columns
 
 
@@ -95,7 +93,7 @@ def _softmax(model: Model, flow: Flow, options: PredictionOptions) -> Columns:
 
 
 def _weighted(model: Model, flow: Flow, options: PredictionOptions) -> Columns:
-    return {"weighted": flow.scaled * model.pipeline.get(Selection).frel.weights}
+    return {"weighted": flow.weighted}
 
 
 def _probability(model: Model, flow: Flow, options: PredictionOptions) -> Columns:
@@ -105,9 +103,8 @@ def _probability(model: Model, flow: Flow, options: PredictionOptions) -> Column
         "signal": signal_names(flow.probabilities, options.threshold),
         "unfamiliar": flow.unfamiliar,
     }
-    if flow.deciding_rules is not None:
-        confidences = model.pipeline.get(Rules).confidence_or_nan[flow.deciding_rules]
-        columns["buy_confidence"], columns["sell_confidence"] = confidences.T
+    if flow.confidences is not None:
+        columns["buy_confidence"], columns["sell_confidence"] = flow.confidences.T
     return columns
 
 

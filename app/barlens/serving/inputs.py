@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from barlens.arrays import ChosenRows, Float64, Indices, Rows
+from barlens.arrays import Float64, Indices, Rows
 from barlens.datasets import DatasetInfo, Datasets
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import list_names
@@ -15,16 +15,16 @@ from barlens.market.features.recipe import Recipe
 from barlens.market.features.window import bar_features
 from barlens.market.files import Reading
 from barlens.market.sent_bars import bars_from_json
+from barlens.market.series import Source
 from barlens.market.table import Table
 from barlens.market.times import iso_times
-from barlens.models.info import Source
 from barlens.models.inputs import (
+    column_matrix,
     complete_rows,
     feature_rows,
     history_rows,
     require_usable,
     rows_as_matrix,
-    warm_up_rows,
 )
 from barlens.models.model import Model
 from barlens.serving.request import DatasetPart, PredictionRequest
@@ -130,9 +130,8 @@ def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) 
     plan.data.require_symbol(info.symbol)
     info.source.require_symbol(request.symbol)
     model.require_spacing(table)
-    features = feature_rows(table, plan.features, plan.recipe)
-    complete = complete_rows(table, plan.features, plan.recipe)
-    numbers = wanted.start + np.flatnonzero(complete[wanted.start : wanted.stop])
+    features = feature_rows(table, plan.features, plan.recipe, wanted)
+    numbers = complete_rows(table, plan.features, plan.recipe, wanted)
     if not len(numbers):
         which = "The newest row" if request.latest else "Every row"
         raise InvalidInputError("empty_cell", f"{which} of {info.name!r} has an empty feature.")
@@ -141,7 +140,7 @@ def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) 
     if plan.recipe is None:
         about["row"] = first_row + numbers
     about["in_sample"] = model.footprint.covers(table, plan, first_row)[numbers]
-    return Input(ChosenRows(features, numbers - warm_up_rows(plan.recipe)), request.latest, about)
+    return Input(features.at(numbers), request.latest, about)
 
 
 def _file_rows(sent: Reading, model: Model) -> Input:
@@ -167,7 +166,7 @@ def _file_rows(sent: Reading, model: Model) -> Input:
 
 def _named_rows(table: Table, model: Model) -> Input:
     names = model.info.features
-    rows = feature_rows(table, names, recipe=None)[:]
+    rows = column_matrix(table, names)
     if len(empty := np.argwhere(np.isnan(rows))):
         row, column = empty[0]
         raise InvalidInputError("empty_cell", f"Row {row + 1} has no {names[column]!r}.")

@@ -1,18 +1,17 @@
 """What a model has learned and why it answers as it does, in the features' names and units."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from barlens.errors import InvalidInputError
-from barlens.models.holdout import HoldoutSample
-from barlens.models.model import Model
-from barlens.models.stages.base import Flow
-from barlens.models.stages.clusters import ClusterRates, Clusters
-from barlens.models.stages.forecasters import Perceptron, Rules
+from barlens.models.model import HoldoutSample, Model
+from barlens.models.stages.frel.stage import Selection
+from barlens.models.stages.kmeans.stage import ClusterRates, Clusters
+from barlens.models.stages.perceptron.stage import Perceptron
 from barlens.models.stages.rules.ruleset import Rule
+from barlens.models.stages.rules.stage import Rules
 from barlens.models.stages.scale import Scale
-from barlens.models.stages.selection import Selection
 from barlens.schema import Schema
 
 
@@ -83,24 +82,6 @@ def loss_curve(model: Model) -> LossCurve:
 
 def holdout_sample(model: Model) -> HoldoutSample:
     return model.holdout or _lacks(model, "scored holdout")
-
-
-def explanations(model: Model, flow: Flow) -> list[dict[str, Any]]:
-    """An `Explanation` for each row."""
-    if flow.deciding_rules is not None:
-        used = np.unique(flow.deciding_rules[flow.deciding_rules >= 0])
-        rules = model.pipeline.get(Rules).ruleset.describe(_selected_names(model), used)
-        by_number = dict(zip(used.tolist(), (rule.model_dump() for rule in rules), strict=True))
-        return [
-            {"rules": [by_number[number] for number in sides if number >= 0]}
-            for sides in flow.deciding_rules.tolist()
-        ]
-    assert flow.distance is not None
-    sizes = model.pipeline.get(Clusters).sizes
-    return [
-        {"cluster": cluster, "size": sizes[cluster], "distance": distance}
-        for cluster, distance in zip(flow.cluster, flow.distance, strict=True)
-    ]
 
 
 def _selected_names(model: Model) -> list[str]:

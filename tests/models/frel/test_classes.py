@@ -4,7 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from barlens.errors import InvalidInputError
-from barlens.models.stages.frel.classes import bin_target
+from barlens.models.stages.frel.fit import bin_target
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from barlens.errors import BarlensError
-from barlens.models.stages.frel.params import FrelParams
+from barlens.models.stages.frel.stage import FrelParams
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from barlens.models.stages.frel.weights import FeatureWeights
+from barlens.models.stages.frel.stage import FeatureWeights
 
 SOUND = FeatureWeights(np.array([70.0, 30, 0]), np.zeros(3), np.empty(0), np.array([0.5]))
 

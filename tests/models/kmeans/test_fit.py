@@ -10,7 +10,7 @@ from barlens.compute.distances import Points
 from barlens.errors import InvalidInputError
 from barlens.models.stages.kmeans.descent import Descent
 from barlens.models.stages.kmeans.fit import fit_kmeans
-from barlens.models.stages.kmeans.params import KMeansParams
+from barlens.models.stages.kmeans.stage import KMeansParams
 from benchmarks.harness import Bench
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

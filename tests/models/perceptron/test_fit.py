@@ -6,8 +6,8 @@ from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
 from barlens.models.stages.perceptron.fit import fit_network
-from barlens.models.stages.perceptron.params import PerceptronParams
-from barlens.models.stages.validation import spread_split
+from barlens.models.stages.perceptron.stage import PerceptronParams
+from barlens.models.statistics import spread_split
 
 CENTERS = np.random.default_rng(99).normal(size=(30, 12))
 NEW_ROWS = np.random.default_rng(98).normal(size=(3000, 12))

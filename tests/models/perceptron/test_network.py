@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.neural_network import MLPClassifier
 
-from barlens.models.stages.perceptron.network import Inputs, Layer, Network
+from barlens.models.stages.perceptron.stage import Inputs, Layer, Network
 
 WIDTH, CLUSTERS = 7, 93
 

@@ -1,5 +1,5 @@
 from benchmarks.harness import Bench
-from benchmarks.reports import trained_report
+from tests.support.models import trained_report
 
 
 def test_on_gold_it_beats_the_naive_table_and_is_calibrated(market_data, numpy_compute):

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import brier_score_loss, precision_score, roc_auc_score
 
-from barlens.models.report.build import build_report
-from barlens.models.report.report import Report
-from barlens.models.report.scored import Scored
+from barlens.models.report.build import Scored, build_report
+from barlens.models.report.schema import Report
 
 
 def forecasts(rows=3000, seed=0, edge_bps=0.0):
@@ -20,6 +19,7 @@ def forecasts(rows=3000, seed=0, edge_bps=0.0):
     truth = (rng.integers(0, 40, (rows, 2)) + 0.5) / 40
     return Scored(
         probabilities=truth,
+        unfamiliar=np.zeros(rows, dtype=bool),
         labels=rng.random((rows, 2)) < truth,
         base_rates=np.tile([0.48, 0.53], (rows, 1)),
         naive=(truth + 0.5) / 2,

@@ -4,7 +4,7 @@ import pytest
 
 from barlens.market.synthetic import random_walk
 from benchmarks.bench_honesty import SELECT_BY_KIND, claims_return, direction_report, trending_walk
-from benchmarks.reports import trained_report
+from tests.support.models import trained_report
 
 pytestmark = pytest.mark.parametrize("kind", SELECT_BY_KIND)
 

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.signal import lfilter
 
 from barlens.models.report import figures
-from barlens.models.report.intervals import Blocks
+from barlens.models.report.figures import Blocks
 
 RUNS = 400
 # 95% less about three standard errors of RUNS runs.

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from barlens.models.stages.rules import ranking
+from barlens.models.stages.rules.calibration import trial_splits
 from barlens.models.stages.rules.fit import fit_rules
-from barlens.models.stages.rules.params import RuleParams
-from barlens.models.stages.rules.trials import trial_splits
+from barlens.models.stages.rules.stage import RuleParams
 from tests.support.rules import described, fit, graded, key, meets
 
 pruned_or_not = pytest.mark.parametrize("prune", [True, False])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mlxtend.frequent_patterns import association_rules, fpgrowth
 
 from barlens.errors import LimitError
-from barlens.models.stages.rules import budget, mining
+from barlens.models.stages.rules import mining
 from tests.support.rules import described, fit, graded, key, meets
 
 
@@ -137,7 +137,7 @@ def test_a_search_with_too_many_candidates_names_what_to_change(compute):
 
 @pytest.mark.parametrize("limit", ["MAX_CANDIDATE_WORDS", "MAX_KEPT_ITEMSETS"])
 def test_the_budget_also_bounds_work_on_long_tables_and_memory(monkeypatch, limit):
-    monkeypatch.setattr(budget, limit, 100)
+    monkeypatch.setattr(mining, limit, 100)
     values, buy, _, _ = graded(500)
     with pytest.raises(LimitError, match="min_support"):
         fit(values, buy, min_support=0.001)

@@ -1,5 +1,5 @@
 from benchmarks.harness import Bench
-from benchmarks.reports import trained_report
+from tests.support.models import trained_report
 
 
 def test_default_rules_on_eurusd_have_skill_and_are_calibrated(market_data, opencl):

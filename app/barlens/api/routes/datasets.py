@@ -12,7 +12,7 @@ from barlens.datasets import DatasetInfo
 from barlens.errors import NotFoundError
 from barlens.market.files import Reading, ReadOptions, read_table
 from barlens.schema import Name, Symbol
-from barlens.serving.bars import BarsQuery, RecentBars, recent_bars
+from barlens.serving.views import BarsQuery, RecentBars, recent_bars
 
 router = new_router("datasets")
 

@@ -9,8 +9,8 @@ from barlens.api.route import new_router
 from barlens.api.services import Injected
 from barlens.api.shapes import FeatureRows
 from barlens.schema import Schema, Symbol
-from barlens.serving.features import show_features
 from barlens.serving.request import FeaturesRequest, Format
+from barlens.serving.views import show_features
 
 router = new_router("datasets")
 

@@ -18,7 +18,7 @@ from barlens.api.waiting import (
     without_result,
 )
 from barlens.jobs.job import Job
-from barlens.models.request import EvaluationRequest
+from barlens.research.request import EvaluationRequest
 from barlens.schema import Name, Schema
 
 router = new_router("jobs")

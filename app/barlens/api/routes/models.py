@@ -11,9 +11,8 @@ from barlens.api.bodies import read_file
 from barlens.api.route import FILE_BODY, new_router
 from barlens.api.services import Injected, Services
 from barlens.api.waiting import ACCEPTED, IdempotencyKey, StartQuery, wait_for, without_result
-from barlens.models.file import load_model
-from barlens.models.holdout import HoldoutSample
-from barlens.models.info import ModelInfo
+from barlens.models.file import current_info, load_model
+from barlens.models.model import HoldoutSample, ModelInfo
 from barlens.models.request import TrainingRequest
 from barlens.schema import ModelRef, Name, Schema, split_ref
 from barlens.serving import insides
@@ -33,7 +32,7 @@ class ModelVersion(ModelInfo, _Stored):
     @classmethod
     def of(cls, record: ModelRecord) -> Self:
         stored = {name: getattr(record, name) for name in _Stored.model_fields}
-        return cls.model_validate(record.info | stored)
+        return cls.model_validate(current_info(record.info) | stored)
 
 
 class ImportQuery(Schema):

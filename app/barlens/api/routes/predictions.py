@@ -18,7 +18,7 @@ from barlens.api.shapes import REPLIES
 from barlens.api.validation import invalid_request
 from barlens.errors import InvalidInputError
 from barlens.market.files import ReadOptions, read_table
-from barlens.models.stages.base import Route
+from barlens.models.stages.pipeline import Route
 from barlens.serving.answers import answer, require_route
 from barlens.serving.cache import ServedModel
 from barlens.serving.inputs import read_input

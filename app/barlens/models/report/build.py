@@ -1,17 +1,52 @@
-"""Puts a report together from scored rows."""
+"""Puts a report together from forecasts and what happened."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 
-from barlens.arrays import Float64
+from barlens.arrays import Flags, Float64, Times
 from barlens.market.times import iso_times
 from barlens.models.report import figures
-from barlens.models.report.intervals import Blocks, Estimate
-from barlens.models.report.report import OverallReport, Report, SideReport
-from barlens.models.report.scored import Scored
+from barlens.models.report.figures import Blocks, Estimate
+from barlens.models.report.schema import OverallReport, Report, SideReport
 from barlens.models.report.signals import signals
 from barlens.models.report.verdict import beats_naive, verdict
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Rows in time order. Each (n, 2) array holds buy, then sell."""
+
+    probabilities: Float64
+    """(n, 2)"""
+    unfamiliar: Flags
+    """(n,)"""
+    labels: Flags
+    """(n, 2)"""
+    base_rates: Float64
+    """(n, 2): those of the rows that trained the model which made each forecast."""
+    naive: Float64
+    """(n, 2)"""
+    returns: Float64 | None
+    """(n,): the price's move over the horizon as a fraction, NaN where unknown."""
+    time: Times | None
+    """(n,)"""
+    in_sample: Flags
+    """(n,): whether the model trained on the row."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The rows of consecutive folds as one series."""
+        joined: dict[str, Any] = {}
+        for field in fields(cls):
+            arrays = [getattr(part, field.name) for part in parts]
+            joined[field.name] = None if arrays[0] is None else np.concatenate(arrays)
+        return cls(**joined)
 
 
 def build_report(scored: Scored, horizon: int, threshold: float, cost_bps: float) -> Report:

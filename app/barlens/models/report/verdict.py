@@ -6,7 +6,7 @@ time in 40. So a worthless model is praised for anything at most one time in 20.
 
 import numpy as np
 
-from barlens.models.report.report import Interval, OverallReport
+from barlens.models.report.schema import Interval, OverallReport
 
 
 def beats_naive(overall: OverallReport, in_sample_rows: int) -> bool:

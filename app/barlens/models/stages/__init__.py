@@ -1,1 +1,1 @@
-"""The fitted steps of a model: their arrays, and how each is applied. `fitting` makes them."""
+"""The steps of a model. Each kind has a folder: `stage` applies it, and `fit` makes it."""

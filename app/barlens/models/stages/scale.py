@@ -2,24 +2,27 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
-from barlens.arrays import Flags, Float64, require_array
-from barlens.models.stages.base import Flow, Route, Widths
+from barlens.arrays import Flags, Float64, blocks, require_array
+from barlens.errors import InvalidInputError
+from barlens.models.stages.fitting import Fitting, Progress
+from barlens.models.stages.pipeline import Flow, Stage, Widths
 
 
 @dataclass(frozen=True)
-class Scale:
+class Scale(Stage):
     mean: Float64
     deviation: Float64
     """0 for a constant feature, which then counts for nothing."""
     standardises: Flags
     """One flag. Without it, `scaled` keeps the features' own units."""
 
-    serves: ClassVar[Route | None] = None
-    runs_for: ClassVar[tuple[Route, ...]] = ("softmax", "weights", "probability")
+    name = "scale"
+    reads = ()
+    gives = ("standardised", "scaled", "selected")
+    fitter = f"{__name__}:fit_scale"
 
     @cached_property
     def varies(self) -> Flags:
@@ -29,13 +32,9 @@ class Scale:
     def _per_deviation(self) -> Float64:
         return np.divide(1, self.deviation, out=np.zeros_like(self.deviation), where=self.varies)
 
-    def standardise(self, raw: Float64) -> Float64:
-        standardised = raw - self.mean
-        standardised *= self._per_deviation
-        return standardised
-
     def apply(self, flow: Flow) -> None:
-        flow.standardised = self.standardise(flow.raw)
+        flow.standardised = flow.raw - self.mean
+        flow.standardised *= self._per_deviation
         flow.scaled = flow.standardised if self.standardises[0] else flow.raw * self.varies
         flow.selected = flow.scaled
 
@@ -48,3 +47,23 @@ class Scale:
         require_array(self.mean, np.float64, widths.features)
         require_array(self.deviation, np.float64, widths.features)
         require_array(self.standardises, np.bool_, 1)
+
+
+def fit_scale(fitting: Fitting, progress: Progress) -> Scale:
+    rows, width = fitting.features.shape
+    # Measured from a real row, one pass keeps its precision and a constant sums to exactly 0.
+    first = fitting.features[:1][0]
+    sums, squares = np.zeros(width), np.zeros(width)
+    for block in blocks(rows, width):
+        offsets = fitting.features[block] - first
+        sums += offsets.sum(axis=0)
+        squares += np.einsum("ij,ij->j", offsets, offsets)
+    deviation = np.sqrt(np.maximum(squares / rows - (sums / rows) ** 2, 0))
+    if not deviation.any():
+        raise InvalidInputError(
+            "constant_features",
+            f"Every feature is constant over the {rows} training rows, so nothing can be learned.",
+        )
+    return Scale(
+        first + sums / rows, deviation, np.array([fitting.settings["scale"] == "standard"])
+    )

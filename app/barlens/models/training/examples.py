@@ -1,189 +1,190 @@
-"""The usable rows of a table, each with what followed it."""
+"""The usable rows of some series, each with what followed it, and their splits in time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from barlens.arrays import ChosenRows, Flags, Float64, Indices, Rows, Times
-from barlens.errors import InvalidInputError
-from barlens.market.column_names import list_names
+from barlens.arrays import Flags, Float64, Indices, Rows, Times
 from barlens.market.features.recipe import Recipe
 from barlens.market.labels import forward_returns, fractal_cues, label_bars
 from barlens.market.period import Period
+from barlens.market.series import Series
 from barlens.market.table import Table
-from barlens.models.inputs import (
-    column_of,
-    complete_rows,
-    feature_rows,
-    history_rows,
-    require_bars,
-    require_usable,
-    warm_up_rows,
-)
+from barlens.market.times import in_microseconds
+from barlens.models.checks import no_examples
+from barlens.models.inputs import FeatureRows, complete_rows, feature_rows
 from barlens.models.plan import Plan
-from barlens.models.request import Column, Outcomes
+from barlens.models.request import Column, Outcomes, values_in
+
+_NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
 class Examples:
     """Every array has one entry an example, oldest first."""
 
+    series: Indices
+    """Which of the job's series it is from."""
     numbers: Indices
-    """Each example's row in the table."""
+    """Its row in that series."""
     time: Times | None
+    clear_at: Indices
+    """Rows of a later moment than this overlap neither its label nor its window."""
     labels: Flags | None
     """(examples, 2): buy, sell."""
     target: Float64 | None
     returns: Float64 | None
     cues: Float64 | None
-    """What the naive forecast of a fractal goes by."""
+    """What the naive forecast goes by."""
 
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def take(self, rows: slice | Flags) -> Self:
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{k: v[rows] for k, v in arrays.items() if v is not None})
-
-    def before(self, later: "Examples", gap: int) -> Self:
-        """Those that a model may learn from if it is to be scored on `later`."""
-        stop = self.numbers.searchsorted(later.numbers[0] - gap)
-        if self.time is not None and later.time is not None:
-            # Where several symbols share each time, the gap counts times and not rows.
-            firsts = np.flatnonzero(np.append(True, self.time[1:] != self.time[:-1]))
-            kept_times = self.time[firsts].searchsorted(later.time[0]) - gap
-            stop = min(stop, firsts[max(0, kept_times)])
-        return self.take(slice(stop))
+    @property
+    def moments(self) -> Indices:
+        """Their times in microseconds, or without times, their rows."""
+        return self.numbers if self.time is None else in_microseconds(self.time)
 
     @property
     def rows_per_time(self) -> int:
-        """Above 1 in a table of several symbols, whose rows at one time move together."""
-        if self.time is None:
-            return 1
-        return round(len(self) / (1 + np.count_nonzero(np.diff(self.time))))
+        """Above 1 with several symbols, whose rows at one time move together."""
+        return round(len(self) / (1 + np.count_nonzero(np.diff(self.moments))))
+
+    def take(self, rows: slice | Flags | Indices) -> Self:
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{k: v[rows] for k, v in arrays.items() if v is not None})
+
+    def split(self, start: int, stop: int) -> tuple[Self, Self]:
+        """What a model may learn from, and the examples from `start` to `stop` to score it on.
+
+        Rows of one time stay together, so each cut moves back to the first of its time.
+        """
+        moments = np.append(self.moments, _NEVER)
+        first, end = moments.searchsorted(moments[[start, stop]])
+        return self.take(self.clear_at < moments[start]), self.take(slice(first, end))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """In order of time."""
+        if len(parts) == 1:
+            return parts[0]
+        joined: dict[str, Any] = {}
+        for field in fields(cls):
+            arrays = [getattr(part, field.name) for part in parts]
+            joined[field.name] = None if arrays[0] is None else np.concatenate(arrays)
+        examples = cls(**joined)
+        return examples.take(np.argsort(examples.moments, kind="stable"))
 
 
 @dataclass(frozen=True)
 class Material:
-    """A table, with the examples that a plan finds in it."""
+    """Some series, cut off at the end of the period, with the examples that a plan finds there."""
 
     plan: Plan
-    table: Table
+    data: list[Series]
+    features: list[FeatureRows]
     examples: Examples
     incomplete_rows: int
     """Left out for an empty feature or label."""
 
-    def features(self) -> "ExampleFeatures":
-        recipe = self.plan.recipe
-        start = max(0, int(self.examples.numbers[0]) - history_rows(recipe))
-        rows = feature_rows(self.table.take(slice(start, None)), self.plan.features, recipe)
-        return ExampleFeatures(rows, start + warm_up_rows(recipe))
+    def holdout_split(self) -> tuple[Examples, Examples]:
+        rows = len(self.examples)
+        return self.examples.split(rows - max(1, round(self.plan.holdout * rows)), rows)
+
+    def rows_of(self, examples: Examples) -> Rows:
+        if len(self.data) == 1:
+            return self.features[0].at(examples.numbers)
+        return _PooledRows(self.features, examples)
+
+    def column_of(self, examples: Examples, name: str) -> Float64:
+        values = np.empty(len(examples))
+        for number, (table, _) in enumerate(self.data):
+            own = examples.series == number
+            values[own] = table.columns[name][examples.numbers[own]]
+        return values
 
 
 @dataclass(frozen=True)
-class ExampleFeatures:
-    rows: Rows
-    first_number: int
+class _PooledRows:
+    features: list[FeatureRows]
+    examples: Examples
 
-    def of(self, examples: Examples) -> Rows:
-        return ChosenRows(self.rows, examples.numbers - self.first_number)
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.examples), self.features[0].rows.shape[1]
+
+    def __getitem__(self, rows: slice | Indices, /) -> Float64:
+        series, numbers = self.examples.series[rows], self.examples.numbers[rows]
+        matrix = np.empty((len(numbers), self.shape[1]))
+        for number in np.unique(series):
+            own = series == number
+            matrix[own] = self.features[number].at(numbers[own])[:]
+        return matrix
 
 
 def gather(
-    plan: Plan, table: Table, period: Period, outcomes: Outcomes, target: Column | None = None
+    plan: Plan,
+    data: Sequence[Series],
+    period: Period,
+    outcomes: Outcomes,
+    target: Column | None = None,
 ) -> Material:
     """Nothing after the period is seen, not even by a label. Bars before it warm indicators up."""
-    if plan.recipe or plan.label:
-        require_bars(table)
-    wanted = period.rows_of(table)
-    labels = _own_labels(table, outcomes) if outcomes.has_labels else None
-    targets, returns = _values(table, "target", target), _values(table, "returns", outcomes.returns)
-    table = table.take(slice(wanted.stop))
+    seen, features, parts, incomplete = [], [], [], 0
+    for number, (table, source) in enumerate(data):
+        wanted = period.rows_of(table)
+        examples, left_out = _examples_of(number, plan, table, wanted, outcomes, target)
+        if not len(examples):
+            raise no_examples(plan, data[number])
+        seen.append(Series(table.take(slice(wanted.stop)), source))
+        features.append(feature_rows(table, plan.features, plan.recipe, wanted))
+        parts.append(examples)
+        incomplete += left_out
+    return Material(plan, seen, features, Examples.join(parts), incomplete)
 
-    candidates = np.arange(len(table)) >= max(wanted.start, warm_up_rows(plan.recipe))
-    cues = None
+
+def _examples_of(
+    series: int, plan: Plan, table: Table, wanted: range, outcomes: Outcomes, target: Column | None
+) -> tuple[Examples, int]:
+    """One series' examples, and how many more it would have but for empty cells."""
+    labels = outcomes.labels_in(table) if outcomes.has_labels else None
+    targets = values_in(table, "target", target)
+    returns = values_in(table, "returns", outcomes.returns)
+    table, cues = table.take(slice(wanted.stop)), None
     if labels is None and plan.label:
         recipe = plan.recipe or Recipe()
         labels = label_bars(table, plan.label, recipe)
-        candidates &= ~np.isnan(labels[:, 0])
         cues = fractal_cues(table, recipe) if plan.label.type == "fractal" else None
+        labelled = np.flatnonzero(~np.isnan(labels[wanted.start :, 0])) + wanted.start
+        wanted = range(labelled[0], labelled[-1] + 1) if len(labelled) else range(0)
     if returns is None and table.kind == "bars":
         returns = forward_returns(table, plan.horizon)
 
-    usable = candidates & complete_rows(table, plan.features, plan.recipe)
+    numbers = complete_rows(table, plan.features, plan.recipe, wanted)
+    possible = len(numbers if plan.recipe else wanted)
     for known in (targets, *(() if labels is None else labels.T)):
         if known is not None:
-            usable &= ~np.isnan(known[: len(table)])
-    numbers = np.flatnonzero(usable)
-    incomplete = int(np.count_nonzero(candidates)) - len(numbers)
-    if not len(numbers):
-        raise _no_examples(plan, table, incomplete)
+            numbers = numbers[~np.isnan(known[numbers])]
     examples = Examples(
+        series=np.full(len(numbers), series),
         numbers=numbers,
         time=None if table.time is None else table.time[numbers],
+        clear_at=_moments_after(table, numbers, plan.gap),
         labels=None if labels is None else labels[numbers] == 1,
         target=None if targets is None else targets[numbers],
         returns=None if returns is None else returns[numbers],
         cues=None if cues is None else cues[numbers],
     )
-    return Material(plan, table, examples, incomplete)
+    return examples, possible - len(numbers)
 
 
-def emptiest_columns(table: Table) -> str:
-    counts = {name: int(np.isnan(values).sum()) for name, values in table.columns.items()}
-    return list_names(sorted(filter(counts.get, counts), key=lambda name: -counts[name]), most=3)
-
-
-def _no_examples(plan: Plan, table: Table, incomplete: int) -> InvalidInputError:
-    if incomplete:
-        return InvalidInputError(
-            "too_few_rows",
-            f"All {incomplete} rows have an empty feature or label. The emptiest columns are "
-            f"{emptiest_columns(table)}: fill or `exclude` them.",
-        )
-    return InvalidInputError(
-        "too_few_bars",
-        f"The first example needs {warm_up_rows(plan.recipe) + 1} bars for its features and "
-        f"{plan.horizon} more for its label, and the period gives none out of {len(table)} bars.",
-    )
-
-
-def _values(table: Table, field: str, column: Column | None) -> Float64 | None:
-    if column is None:
-        return None
-    if isinstance(column, str):
-        return column_of(table, column)
-    if len(column) != len(table):
-        raise InvalidInputError(
-            "wrong_length",
-            f"`{field}` has {len(column)} values, and the data has {len(table)} rows.",
-        )
-    values = np.array(column, np.float64)
-    require_usable(values, f"{field}[{{}}]".format)
-    return values
-
-
-def _own_labels(table: Table, outcomes: Outcomes) -> Float64:
-    """(rows, 2) as 0, 1 or NaN. A side that is not given never holds."""
-    if outcomes.side is not None:
-        side = _label_values(table, "side", outcomes.side, (-1, 0, 1))
-        return np.maximum(np.column_stack([side, -side]), 0)
-    buy = _label_values(table, "buy", outcomes.buy, (0, 1))
-    return np.column_stack([buy, _label_values(table, "sell", outcomes.sell, (0, 1))])
-
-
-def _label_values(
-    table: Table, field: str, column: Column | None, allowed: tuple[int, ...]
-) -> Float64:
-    values = _values(table, field, column)
-    if values is None:
-        return np.zeros(len(table))
-    wrong = np.flatnonzero(~np.isin(values, allowed) & ~np.isnan(values))
-    if len(wrong):
-        row = wrong[0]
-        place = f"Row {row + 1} of {column!r}" if isinstance(column, str) else f"{field}[{row}]"
-        raise InvalidInputError(
-            "bad_label", f"{place} is {values[row]:g}, and `{field}` takes only {list(allowed)}."
-        )
-    return values
+def _moments_after(table: Table, numbers: Indices, gap: int) -> Indices:
+    """Where several symbols share each time of a table, the gap counts times and not rows."""
+    if table.time is None:
+        return numbers + gap
+    moments = in_microseconds(table.time)
+    is_new = np.append(True, moments[1:] != moments[:-1])
+    distinct: Indices = np.append(moments[is_new], _NEVER)
+    return distinct[np.minimum(is_new.cumsum()[numbers] - 1 + gap, len(distinct) - 1)]

@@ -1,64 +1,60 @@
-"""From a request and its data to a model with a report."""
+"""From a plan and its data to a model with a report."""
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
-from barlens.arrays import Flags, Float64
 from barlens.compute.backend import Compute
+from barlens.errors import InvalidInputError
+from barlens.market.series import Series
 from barlens.market.table import Table
 from barlens.market.times import iso_times
-from barlens.models.fitting.context import Fitting
-from barlens.models.fitting.fit import fit
+from barlens.models.checks import require_fit
 from barlens.models.footprint import take_footprint
-from barlens.models.holdout import HoldoutSample
-from barlens.models.info import ModelInfo, Source, TrainingFacts
-from barlens.models.model import Model
+from barlens.models.model import HoldoutSample, Model, ModelInfo, TrainingFacts
 from barlens.models.plan import Plan
-from barlens.models.progress import StageProgress, part_of_job
 from barlens.models.report.baseline import Baseline, fit_baseline
-from barlens.models.report.build import build_report
-from barlens.models.report.report import Report
-from barlens.models.report.scored import Scored
-from barlens.models.report.signals import DEFAULT_THRESHOLD
+from barlens.models.report.build import Scored, build_report
+from barlens.models.report.signals import DEFAULT_THRESHOLD, signal_names
 from barlens.models.request import Training
-from barlens.models.training.examples import ExampleFeatures, Examples, Material
-from barlens.models.training.splits import (
-    holdout_split,
-    training_material,
-)
-from barlens.models.training.warnings import cautions
+from barlens.models.stages.fitting import Fitting, StageProgress, part_of_job
+from barlens.models.stages.pipeline import Pipeline, routes_of
+from barlens.models.training.examples import Examples, Material, gather
+from barlens.models.training.warnings import warnings_for
+
+_SAMPLE_ROWS = 500
 
 
 def train(
-    request: Training, table: Table, source: Source, compute: Compute, progress: StageProgress
+    request: Training, plan: Plan, data: Sequence[Series], compute: Compute, progress: StageProgress
 ) -> Model:
     started = time.perf_counter()
-    material = training_material(request, table, source)
-    plan, features = material.plan, material.features()
-    earlier, held = holdout_split(material) or (material.examples, None)
+    material = gather(plan, data, request, request, request.target)
+    earlier, held = material.holdout_split() if plan.holdout else (material.examples, None)
     served = material.examples if plan.refit else earlier
 
     fitting, report, sample = None, None, None
     if held is not None and plan.forecasts:
         first_fit = part_of_job(progress, "", 0, 2 if plan.refit else 1)
-        fitting, scored, _ = fit_and_score(plan, earlier, held, features, compute, first_fit)
-        report = report_on(scored, plan, held, DEFAULT_THRESHOLD, cost_bps=0)
-        sample = HoldoutSample.of(material.table, held, scored.probabilities)
+        fitting = fit(material, earlier, "rows before the `holdout`", compute, first_fit)
+        first_fit("score", 1)
+        scored = score(material, held, fitting.pipeline, baseline_of(earlier), compute)
+        report = build_report(scored, plan.horizon * held.rows_per_time, DEFAULT_THRESHOLD, 0)
+        sample = _holdout_sample(material, held, scored)
         progress = part_of_job(progress, "refit: ", 1, 2)
     if fitting is None or plan.refit:
-        fitting = fit(plan, served, features.of(served), compute, progress)
+        fitting = fit(material, served, "rows", compute, progress)
 
-    seen = _rows_seen(material, fitting)
+    (table, source), seen = material.data[0], _rows_seen(plan, served)
     info = ModelInfo(
-        **dict(fitting.plan),
-        serves=fitting.pipeline.serves,
-        bars_needed=plan.recipe.bars_needed if plan.recipe else None,
-        trained_from=_time_of(material.table, seen[0]),
-        trained_until=_time_of(material.table, seen[-1]),
+        **dict(plan) | fitting.settings,
+        serves=routes_of(fitting.pipeline.stages),
+        trained_from=_time_of(table, seen[0]),
+        trained_until=_time_of(table, seen[-1]),
         data=source.model_copy(update={"symbol": source.symbol or request.symbol}),
         report=report,
-        warnings=list(cautions(request, material, held, fitting)),
+        warnings=list(warnings_for(request, material, served, held, fitting)),
         training=TrainingFacts(
             rows=len(served),
             rows_left_out=material.incomplete_rows,
@@ -68,9 +64,8 @@ def train(
             **fitting.facts,
         ),
     )
-    baseline = fit_baseline(fitting.labels, served.cues) if plan.forecasts else None
-    footprint = take_footprint(material.table, plan, seen)
-    return Model(info, fitting.pipeline, footprint, baseline, sample)
+    baseline = baseline_of(served) if plan.forecasts else None
+    return Model(info, fitting.pipeline, take_footprint(table, plan, seen), baseline, sample)
 
 
 def should_activate(request: Training, model: Model) -> bool:
@@ -79,49 +74,84 @@ def should_activate(request: Training, model: Model) -> bool:
     return request.activate
 
 
-def _rows_seen(material: Material, fitting: Fitting) -> range:
-    """The table's rows that the fit learned from, with the bars that its labels looked ahead to."""
-    numbers, plan = fitting.examples.numbers, material.plan
-    return range(numbers[0], numbers[-1] + 1 + (plan.horizon if plan.label else 0))
+def fit(
+    material: Material, examples: Examples, which: str, compute: Compute, progress: StageProgress
+) -> Fitting:
+    """The same plan and rows give the same arrays. `which` names the rows in an error."""
+    plan = material.plan
+    _require_learnable(plan, examples, which)
+    is_series = examples.time is not None or plan.horizon > 1
+    fitting = Fitting(
+        features=material.rows_of(examples),
+        names=plan.features,
+        known_labels=examples.labels,
+        target=examples.target,
+        positions=examples.numbers if len(material.data) == 1 else np.arange(len(examples)),
+        gap=plan.gap * examples.rows_per_time if is_series else 0,
+        settings=plan.model_dump(include={"scale", "select", "params"}),
+        compute=compute,
+        rng=np.random.default_rng(plan.seed),
+    )
+    fitting.fit(plan.stage_types, progress)
+    return fitting
 
 
-def _time_of(table: Table, row: int) -> str | None:
-    return None if table.time is None else iso_times(table.time[[row]])[0]
+def baseline_of(examples: Examples) -> Baseline:
+    assert examples.labels is not None
+    return fit_baseline(examples.labels, examples.cues)
 
 
-def fit_and_score(
-    plan: Plan,
-    earlier: Examples,
-    later: Examples,
-    features: ExampleFeatures,
-    compute: Compute,
-    progress: StageProgress,
-) -> tuple[Fitting, Scored, Flags]:
-    """The fit on `earlier`, its forecasts of `later`, and which of those rows are unfamiliar."""
-    fitting = fit(plan, earlier, features.of(earlier), compute, progress)
-    progress("score", 1)
-    probabilities, unfamiliar = fitting.pipeline.forecast(features.of(later), compute)
-    baseline = fit_baseline(fitting.labels, earlier.cues)
-    in_sample = np.zeros(len(later), np.bool_)
-    return fitting, scored_on(probabilities, later, baseline, in_sample), unfamiliar
-
-
-def report_on(
-    scored: Scored, plan: Plan, examples: Examples, threshold: float, cost_bps: float
-) -> Report:
-    return build_report(scored, plan.horizon * examples.rows_per_time, threshold, cost_bps)
-
-
-def scored_on(
-    probabilities: Float64, examples: Examples, baseline: Baseline, in_sample: Flags
+def score(
+    material: Material, examples: Examples, pipeline: Pipeline, baseline: Baseline, compute: Compute
 ) -> Scored:
     assert examples.labels is not None
+    probabilities, unfamiliar = pipeline.forecast(material.rows_of(examples), compute)
     return Scored(
         probabilities=probabilities,
+        unfamiliar=unfamiliar,
         labels=examples.labels,
         base_rates=baseline.naive(None, len(examples)),
         naive=baseline.naive(examples.cues, len(examples)),
         returns=examples.returns,
         time=examples.time,
-        in_sample=in_sample,
+        in_sample=np.zeros(len(examples), np.bool_),
     )
+
+
+def _require_learnable(plan: Plan, examples: Examples, which: str) -> None:
+    require_fit(plan, len(examples), which)
+    labels = examples.labels
+    if plan.forecasts and labels is not None and np.all(labels == labels[0]):
+        raise InvalidInputError(
+            "one_class",
+            f"All {len(examples)} {which} have the same label, so there is nothing to tell apart. "
+            "Rows are taken as oldest first: if they are sorted by label, shuffle them or set "
+            "`holdout` 0.",
+        )
+
+
+def _holdout_sample(material: Material, held: Examples, scored: Scored) -> HoldoutSample:
+    held, probabilities = (
+        held.take(slice(-_SAMPLE_ROWS, None)),
+        scored.probabilities[-_SAMPLE_ROWS:],
+    )
+    buy, sell = probabilities.round(4).T.tolist()
+    is_bars = material.data[0].table.kind == "bars"
+    return HoldoutSample(
+        row=held.numbers.tolist(),
+        time=None if held.time is None else iso_times(held.time),
+        close=material.column_of(held, "close").tolist() if is_bars else None,
+        buy=buy,
+        sell=sell,
+        signal=signal_names(probabilities, DEFAULT_THRESHOLD),
+    )
+
+
+def _rows_seen(plan: Plan, examples: Examples) -> range:
+    """The rows that the fit learned from, with the bars that its labels looked ahead to."""
+    numbers = examples.numbers
+    return range(numbers[0], numbers[-1] + 1 + (plan.horizon if plan.label else 0))
+
+
+def _time_of(table: Table, row: int) -> str | None:
+    return None if table.time is None else iso_times(table.time[[row]])[0]

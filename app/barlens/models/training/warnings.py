@@ -1,4 +1,4 @@
-"""The warnings that go with a trained model."""
+"""The warnings that go with a model: what was left out, and what may mislead or flatter it."""
 
 from collections.abc import Iterator
 
@@ -8,56 +8,15 @@ from scipy.stats import rankdata
 from barlens.arrays import ChosenRows, Flags, Rows, blocks, spread_sample
 from barlens.market.column_names import list_names
 from barlens.market.table import PRICE_COLUMNS
-from barlens.models.fitting.context import Fitting
+from barlens.models.inputs import emptiest_columns
 from barlens.models.plan import outcome_and_target_columns
 from barlens.models.request import Training
+from barlens.models.stages.fitting import Fitting
 from barlens.models.stages.scale import Scale
-from barlens.models.training.examples import Examples, Material, emptiest_columns
+from barlens.models.training.examples import Examples, Material
 
 _SAMPLE_ROWS = 2000
 _LEAST_DIFFERENCE = 1e-3
-
-
-def cautions(
-    request: Training, material: Material, held: Examples | None, fitting: Fitting
-) -> Iterator[str]:
-    plan, names = material.plan, np.array(material.plan.features)
-    scale = fitting.pipeline.get(Scale)
-    if material.incomplete_rows:
-        yield (
-            f"Left out {material.incomplete_rows} rows with an empty feature or label. "
-            f"The emptiest columns are {emptiest_columns(material.table)}."
-        )
-    given = (request.buy, request.sell, request.side, request.target, request.returns)
-    if request.dataset and material.table.time is not None and list in map(type, given):
-        yield (
-            "The lists were matched to the dataset's rows oldest first, as it is stored. That is "
-            "not the file's order if the upload sorted it."
-        )
-    if not scale.varies.all():
-        constant = list_names(names[~scale.varies].tolist())
-        yield f"These features are constant and count for nothing: {constant}."
-    known = {*PRICE_COLUMNS, *request.exclude, *outcome_and_target_columns(request)}
-    if plan.recipe and (unused := [name for name in material.table.columns if name not in known]):
-        yield (
-            f"Features were built from the prices, so these columns are unused: "
-            f"{list_names(unused)}. To train on columns instead, name them in `columns`."
-        )
-    if not (plan.recipe and plan.label and request.target is None):
-        yield from suspicions(material, fitting)
-    if plan.forecasts and _is_constant(fitting):
-        yield "It found no pattern that it could trust, so it gives every row the same forecast."
-    if plan.forecasts and held is None:
-        yield "No rows were held out, so nothing shows whether its forecasts are worth anything."
-    if held is not None and held.labels is not None and np.all(held.labels == held.labels[0]):
-        yield "Every holdout row has the same label, so the report says little. Are rows sorted?"
-
-
-def _is_constant(fitting: Fitting) -> bool:
-    sample = ChosenRows(fitting.features, spread_sample(len(fitting.examples), _SAMPLE_ROWS))
-    probabilities, _ = fitting.pipeline.forecast(sample, fitting.compute)
-    return bool(np.ptp(probabilities, axis=0).max() < _LEAST_DIFFERENCE)
-
 
 _LEAK_SAMPLE_VALUES = 200_000
 _LEAK_SAMPLE_ROWS = 2000
@@ -69,8 +28,50 @@ _MOST_LABEL_CORRELATION = 0.4
 _DISTINCT_SHARES_OF_COPIES = (0.25, 0.9)
 
 
-def suspicions(material: Material, fitting: Fitting) -> Iterator[str]:
-    plan, examples = material.plan, fitting.examples
+def warnings_for(
+    request: Training, material: Material, served: Examples, held: Examples | None, fitting: Fitting
+) -> Iterator[str]:
+    plan, names = material.plan, np.array(material.plan.features)
+    table, scale = material.data[0].table, fitting.pipeline.get(Scale)
+    if material.incomplete_rows:
+        yield (
+            f"Left out {material.incomplete_rows} rows with an empty feature or label. "
+            f"The emptiest columns are {emptiest_columns(table)}."
+        )
+    given = (request.buy, request.sell, request.side, request.target, request.returns)
+    if request.dataset and table.time is not None and list in map(type, given):
+        yield (
+            "The lists were matched to the dataset's rows oldest first, as it is stored. That is "
+            "not the file's order if the upload sorted it."
+        )
+    if not scale.varies.all():
+        constant = list_names(names[~scale.varies].tolist())
+        yield f"These features are constant and count for nothing: {constant}."
+    known = {*PRICE_COLUMNS, *request.exclude, *outcome_and_target_columns(request)}
+    if plan.recipe and (unused := [name for name in table.columns if name not in known]):
+        yield (
+            f"Features were built from the prices, so these columns are unused: "
+            f"{list_names(unused)}. To train on columns instead, name them in `columns`."
+        )
+    if not (plan.recipe and plan.label and request.target is None):
+        yield from _suspicions(material, served, fitting)
+    if plan.forecasts and _is_constant(fitting):
+        yield "It found no pattern that it could trust, so it gives every row the same forecast."
+    if plan.forecasts and held is None:
+        yield "No rows were held out, so nothing shows whether its forecasts are worth anything."
+    if held is not None and held.labels is not None and np.all(held.labels == held.labels[0]):
+        yield "Every holdout row has the same label, so the report says little. Are rows sorted?"
+
+
+def _is_constant(fitting: Fitting) -> bool:
+    sample = ChosenRows(fitting.features, spread_sample(fitting.features.shape[0], _SAMPLE_ROWS))
+    probabilities, _ = fitting.pipeline.forecast(sample, fitting.compute)
+    return bool(np.ptp(probabilities, axis=0).max() < _LEAST_DIFFERENCE)
+
+
+def _suspicions(material: Material, examples: Examples, fitting: Fitting) -> Iterator[str]:
+    """Of the user's own features and labels."""
+    plan = material.plan
     if (leaks := np.array(plan.features)[_gives_answer_away(examples, fitting.features)]).size:
         yield (
             f"These features nearly give the label away: {list_names(leaks.tolist())}. If one is "
@@ -85,12 +86,12 @@ def suspicions(material: Material, fitting: Fitting) -> Iterator[str]:
         )
     if plan.recipe:
         return
-    if outliers := list(_outliers(material, fitting)):
+    if outliers := list(_outliers(material, examples, fitting)):
         yield (
             f"One value holds most of the variance of {list_names(outliers)}, and squeezes the "
             "rest into one section or cluster. Correct it, or for rules use quantile `binning`."
         )
-    if plan.forecasts and _has_copies(fitting.standardised):
+    if plan.forecasts and _has_copies(fitting.view("standardised")):
         yield (
             "Many rows are copies of others. If they were oversampled, the holdout repeats "
             "training rows, and the report is too good."
@@ -124,13 +125,13 @@ def _labels_persist(examples: Examples, horizon: int) -> bool:
     return bool(together > _MOST_LABEL_CORRELATION * np.square(centred).sum())
 
 
-def _outliers(material: Material, fitting: Fitting) -> Iterator[str]:
+def _outliers(material: Material, examples: Examples, fitting: Fitting) -> Iterator[str]:
     """Each as its column and row."""
-    scale, numbers = fitting.pipeline.get(Scale), fitting.examples.numbers
+    scale, numbers = fitting.pipeline.get(Scale), examples.numbers
     for name, mean, deviation in zip(
         material.plan.features, scale.mean, scale.deviation, strict=True
     ):
-        offsets = np.abs(material.table.columns[name][numbers] - mean)
+        offsets = np.abs(material.column_of(examples, name) - mean)
         if deviation and offsets.max() > deviation * np.sqrt(len(numbers) * 0.8):
             yield f"{name} in row {numbers[offsets.argmax()] + 1}"
 

@@ -13,17 +13,27 @@ from barlens.compute.backend import Compute
 from barlens.compute.environment import usable_cores
 from barlens.compute.neighbours.points import LabelledPoints
 from barlens.errors import InvalidInputError
-from barlens.models.progress import Progress
-from barlens.models.stages.frel.descent import LOWEST_LOG_WEIGHT, minimise
-from barlens.models.stages.frel.objective import Energy, NoNeighboursError
-from barlens.models.stages.frel.params import FrelParams
+from barlens.models.stages.fitting import Fitting, Progress
+from barlens.models.stages.frel.objective import (
+    LOWEST_LOG_WEIGHT,
+    Energy,
+    NoNeighboursError,
+    minimise,
+)
 from barlens.models.stages.frel.significance import (
     Labelling,
     null_labellings,
     p_values,
     removal_rises,
 )
-from barlens.models.stages.frel.weights import TOTAL_WEIGHT, FeatureWeights
+from barlens.models.stages.frel.stage import (
+    TOTAL_WEIGHT,
+    FeatureWeights,
+    FrelParams,
+    Select,
+    Selection,
+)
+from barlens.models.statistics import even_steps
 
 # Enough to keep a device busy while the host prepares the next pass.
 _MOST_THREADS = 4
@@ -37,6 +47,29 @@ class _Fit:
     log_weights: Float64
     rises: Float64
     loss: float
+
+
+def fit_selection(fitting: Fitting, progress: Progress) -> Selection:
+    select, rows = fitting.settings["select"], fitting.view("standardised")
+    params = (Select(**select) if select else FrelParams(**fitting.params)).resolved(rows.shape[0])
+    if fitting.target is None:
+        classes = fitting.labels @ np.array([1, 2])
+    else:
+        classes = bin_target(fitting.target, params.target_bins)
+    # Rows without times may still be a series, and treating them as one costs FREL nothing.
+    gap = max(1, fitting.gap)
+    frel = fit_frel(
+        rows, classes, fitting.positions, gap, params, fitting.rng, fitting.compute, progress
+    )
+    kept = frel.heaviest_first()[: np.count_nonzero(frel.weights)]
+    fitting.facts["frel_loss"] = float(frel.loss[0])
+    if select:
+        kept = kept[: select["top"]]
+        select.update(params.model_dump(), top=len(kept))
+        fitting.facts["selected"] = [fitting.names[feature] for feature in kept]
+    else:
+        fitting.params.update(params.model_dump())
+    return Selection(frel, kept)
 
 
 def fit_frel(
@@ -155,3 +188,24 @@ def _nothing_to_fit(rows: Float64, gap: int) -> InvalidInputError:
         f"are not neighbours{overlap}. Use more rows or features, a larger bootstrap_size, "
         "or fewer target_bins.",
     )
+
+
+def bin_target(target: Float64, bins: int) -> Indices:
+    """Each row's class, 0 to `bins` - 1 in rising order of the (rows,) `target`.
+
+    The classes have nearly equal counts, and equal targets always share a class.
+    """
+    _, value_of_row, counts = np.unique(target, return_inverse=True, return_counts=True)
+    if len(counts) < 2:
+        raise InvalidInputError(
+            "one_class", "target is the same in every row. FREL needs a target that varies."
+        )
+    if len(counts) < bins:
+        raise InvalidInputError(
+            "too_few_bins",
+            f"target has {len(counts)} distinct values and ties are never split, so it cannot "
+            f"fill target_bins = {bins}. Set target_bins to {len(counts)} or fewer.",
+        )
+    rows_below = np.cumsum(counts) - counts
+    cuts = even_steps(rows_below[1:], len(target), bins)
+    return cuts.searchsorted(rows_below[value_of_row], side="right")

@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from barlens.arrays import Float64, Indices
-from barlens.models.stages.frel.descent import LOWEST_LOG_WEIGHT
-from barlens.models.stages.frel.objective import Energy
+from barlens.models.stages.frel.objective import LOWEST_LOG_WEIGHT, Energy
 
 Labelling = Callable[[Indices], Indices]
 """Gives the classes of the rows with these numbers."""

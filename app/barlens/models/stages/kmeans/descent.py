@@ -1,13 +1,13 @@
 """Improves a clustering: cheap iterations among nearby centres, and exact passes over all."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from barlens.arrays import Float32, Floats, Indices
-from barlens.compute.clusters import Partition, Rivals
+from barlens.arrays import Float32, Float64, Floats, Indices, Int32, blocks
+from barlens.compute.clusters import LISTED, Partition, Rivals
 from barlens.compute.distances import Points
 from barlens.compute.dot_products import squared_norms
-from barlens.models.stages.kmeans.nearby import neighbour_lists
-from barlens.models.stages.kmeans.relocation import relocate
 from barlens.models.stages.kmeans.seeding import draw_seeds
 
 # A mean drifts one way for many iterations, so its centre runs ahead by this much of its last
@@ -18,6 +18,15 @@ _NOISY_SIZE = 10
 _SETTLING_STEPS = 2
 # An exact pass costs about as much as this many cheap iterations, and has to gain as much.
 _STEPS_IN_EXACT_PASS = 6
+
+_BLOCK_VALUES = 1 << 22
+# From this step on, half of a list takes turns among this many times as many centres. In many
+# dimensions, rows would otherwise stay unaware of a better centre just outside the list.
+_FIRST_ROTATING_STEP = 4
+_TURNS = 3
+
+# Both sides of a move settle afterwards, so it does better than its estimate.
+_OPTIMISM = 1.3
 
 
 class Descent:
@@ -114,3 +123,107 @@ def _reassign(partition: Partition, rivals: Rivals, by_hartigan: bool) -> Indice
         staying = staying * (sizes / np.maximum(sizes - 1, 1)).take(partition.assignment)
         leaving = leaving * (sizes / (sizes + 1)).take(rivals.cluster)
     return np.where(leaving < staying, rivals.cluster, partition.assignment)
+
+
+def neighbour_lists(points: Points, centers: Float32, step: int) -> Int32:
+    """(k, LISTED): each centre, then the nearest other, then more near ones, then -1s."""
+    count = len(centers)
+    ranks = _listed_ranks(count, step)
+    lists = np.full((count, LISTED), -1, np.int32)
+    numbers = np.arange(count, dtype=np.int32)
+    number_bits = (1 << count.bit_length()) - 1
+    for block in blocks(count, count, _BLOCK_VALUES):
+        # Positive floats sort as their bits do. With the centre's number in the lowest bits, a
+        # plain partition does the work of a far slower argpartition.
+        keys = points.between(centers[block], centers).view(np.int32)
+        keys &= ~number_bits
+        keys |= numbers
+        np.fill_diagonal(keys[:, block], -1)
+        keys.partition(ranks[-1], axis=1)
+        lists[block, : len(ranks)] = np.sort(keys[:, : ranks[-1] + 1])[:, ranks] & number_bits
+    lists[:, 0] = numbers
+    return lists
+
+
+def _listed_ranks(count: int, step: int) -> Indices:
+    half = LISTED // 2
+    turns = min(_TURNS, count // half - 1)
+    if step < _FIRST_ROTATING_STEP or turns < 2:
+        return np.arange(min(count, LISTED))
+    return np.concatenate((np.arange(half), half + np.arange(half) * turns + step % turns))
+
+
+def relocate(
+    partition: Partition, means: Float32, rivals: Rivals, neighbour: Indices, assignment: Indices
+) -> float:
+    """Dissolves cheap clusters, and splits wide ones under the freed numbers, in `assignment`.
+
+    Lloyd's iterations cannot: they leave two centres in one blob, and one between two others.
+    `neighbour` (k,) is each centre's nearest other. Returns the expected fall in the error.
+    """
+    costs = _dissolving_costs(partition, means, rivals, neighbour)
+    errors = np.bincount(partition.assignment, rivals.own_distance, len(means))
+    # A split cannot gain more than the cluster's whole error.
+    wide = np.argsort(-errors, kind="stable")[: len(means) // 2 + 1]
+    wide = wide[errors[wide] * _OPTIMISM > costs.min()]
+    leaves, gains = partition.splits(means, wide, _farthest_members(partition, rivals)[wide])
+    gains_by_cluster = np.zeros(len(means))
+    gains_by_cluster[wide] = gains * _OPTIMISM
+    pairs = list(_pair_up(costs, gains_by_cluster, neighbour))
+    if not pairs:
+        return 0.0
+
+    dissolved, split = np.array(pairs).T
+    is_dissolved = np.zeros(len(means), np.bool_)
+    is_dissolved[dissolved] = True
+    homeless = np.flatnonzero(is_dissolved[assignment])
+    own, rival = partition.assignment[homeless], rivals.cluster[homeless]
+    refuge = np.where(is_dissolved[rival], neighbour[own], rival)
+    assignment[homeless] = np.where(is_dissolved[own], refuge, own)
+    for freed, cluster in pairs:
+        members = partition.members(cluster)
+        assignment[members[leaves[members]]] = freed
+    return float((gains_by_cluster[split] - costs[dissolved]).sum())
+
+
+def _dissolving_costs(
+    partition: Partition, means: Float32, rivals: Rivals, neighbour: Indices
+) -> Float64:
+    """The cheaper of handing each row to its rival, and merging with the nearest cluster."""
+    sizes = partition.sizes
+    rises = np.maximum(rivals.distance - rivals.own_distance, 0)
+    handing_over = np.bincount(partition.assignment, rises, len(means))
+    weights = sizes * sizes[neighbour] / np.maximum(sizes + sizes[neighbour], 1)
+    costs: Float64 = np.minimum(handing_over, weights * squared_norms(means - means[neighbour]))
+    return costs
+
+
+def _farthest_members(partition: Partition, rivals: Rivals) -> Indices:
+    farthest = np.zeros(len(partition.sizes), np.float32)
+    np.maximum.at(farthest, partition.assignment, rivals.own_distance)
+    rows = np.flatnonzero(rivals.own_distance == farthest[partition.assignment])
+    members = np.zeros(len(farthest), np.int64)
+    members[partition.assignment[rows]] = rows
+    return members
+
+
+def _pair_up(costs: Float64, gains: Float64, neighbour: Indices) -> Iterator[tuple[int, int]]:
+    """(cluster to dissolve, cluster to split), best first, for as long as they pay."""
+    taken: set[int] = set()
+    dissolved: set[int] = set()
+    cheapest = iter(np.argsort(costs, kind="stable").tolist())
+    for split in np.argsort(-gains, kind="stable").tolist():
+        if split in taken:
+            continue
+        # A cost holds only while the cluster's neighbour stays.
+        for freed in cheapest:
+            heir = int(neighbour[freed])
+            if freed not in taken and heir not in dissolved and split not in (freed, heir):
+                break
+        else:
+            return
+        if gains[split] <= costs[freed]:
+            return
+        taken |= {split, freed, heir}
+        dissolved.add(freed)
+        yield freed, split

@@ -5,19 +5,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from barlens.arrays import Float32, Indices
+from barlens.arrays import Float32, Float64, Indices, Rows, blocks, spread_sample
 from barlens.compute.backend import Compute
 from barlens.compute.distances import LARGEST_NORM, Points
 from barlens.errors import InvalidInputError
-from barlens.models.progress import Progress
+from barlens.models.stages.fitting import Fitting, Progress
 from barlens.models.stages.kmeans.descent import Descent
-from barlens.models.stages.kmeans.params import KMeansParams
 from barlens.models.stages.kmeans.seeding import spread_seeds, too_few_rows
+from barlens.models.stages.kmeans.stage import ClusterRates, Clusters, KMeansParams
+from barlens.models.statistics import shrunk_rates
 
 # Below this, the squares of the finest differences between float32 rows would underflow.
 _SMALLEST_NORM = 2.0**-60
 _SEEDING_SHARE = 0.25
 _USUAL_STEPS = 6
+
+_ORIGIN_SAMPLE = 255
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,31 @@ class Clustering:
     """(n,): each row's nearest centre, the lower of a tie."""
     mean_squared_distance: float
     iterations: int
+
+
+def fit_clusters(fitting: Fitting, progress: Progress) -> Clusters:
+    selected = fitting.view("selected")
+    # The median, since one outlier would drag a mean away from all the other rows.
+    origin = np.median(selected[spread_sample(selected.shape[0], _ORIGIN_SAMPLE)], axis=0)
+    rows = _centred(selected, origin)
+    given = {k: v for k, v in fitting.params.items() if k in KMeansParams.model_fields}
+    params = KMeansParams(**given)
+    if params.clusters is None:
+        default = params.cluster_count(len(rows))
+        params = params.model_copy(update={"clusters": _distinct_rows(rows, default)})
+    clustering = fit_kmeans(rows, params, fitting.rng, fitting.compute, progress)
+    fitting.assignment = clustering.assignment
+    fitting.params["clusters"] = params.clusters
+    fitting.facts["mean_squared_distance"] = clustering.mean_squared_distance
+    fitting.facts["iterations"] = clustering.iterations
+    sizes = np.bincount(clustering.assignment, minlength=len(clustering.centers))
+    return Clusters(origin, clustering.centers.astype(np.float32), sizes)
+
+
+def fit_cluster_rates(fitting: Fitting, progress: Progress) -> ClusterRates:
+    clusters = len(fitting.pipeline.get(Clusters).sizes)
+    sides = [shrunk_rates(fitting.assignment, side, clusters) for side in fitting.labels.T]
+    return ClusterRates(np.column_stack(sides))
 
 
 def fit_kmeans(
@@ -83,3 +111,28 @@ def _overflow(rows: Float32) -> InvalidInputError:
         f"Row {row} has the value {rows[row, column]:.3g} in column {column}, after centring: "
         'squared distances would overflow. Remove the row, or train with scale "standard".',
     )
+
+
+def _centred(selected: Rows, origin: Float64) -> Float32:
+    rows = np.empty(selected.shape, np.float32)
+    try:
+        with np.errstate(over="raise"):
+            for block in blocks(*rows.shape):
+                np.subtract(selected[block], origin, out=rows[block])
+    except FloatingPointError:
+        raise InvalidInputError(
+            "value_too_large",
+            'A feature is too large to cluster unscaled. Use "scale": "standard".',
+        ) from None
+    return rows
+
+
+def _distinct_rows(rows: Float32, most: int) -> int:
+    """How many different rows there are, counting no further than `most`."""
+    seen: set[bytes] = set()
+    for row in rows:
+        # Adding 0 makes -0.0 and 0.0 one value.
+        seen.add((row + 0).tobytes())
+        if len(seen) == most:
+            break
+    return len(seen)

@@ -5,7 +5,7 @@ import numpy as np
 from barlens.arrays import Float32, Floats, Indices
 from barlens.compute.distances import Points
 from barlens.errors import InvalidInputError
-from barlens.models.progress import Progress
+from barlens.models.stages.fitting import Progress
 
 # A pass with fewer centres than this is no quicker.
 _BATCH_STEP = 32

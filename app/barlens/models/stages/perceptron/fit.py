@@ -1,17 +1,26 @@
 """Trains the perceptron, and stops once rows held back from it stop improving."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import sklearn
+from scipy.special import log_softmax
 from threadpoolctl import ThreadpoolController
 
-from barlens.arrays import Flags, Float64, Indices, Rows
-from barlens.models.progress import Progress
-from barlens.models.stages.perceptron.inputs import encode_all, fit_inputs
+from barlens.arrays import Flags, Float64, Indices, Rows, blocks
+from barlens.models.stages.fitting import Fitting, Progress
+from barlens.models.stages.perceptron.inputs import Encoded, encode_all, fit_inputs
 from barlens.models.stages.perceptron.learner import Learner
-from barlens.models.stages.perceptron.network import OUTCOME_SIDES, Layer, Network
-from barlens.models.stages.perceptron.params import PerceptronParams
-from barlens.models.stages.perceptron.validation import Validation
-from barlens.models.stages.validation import spread_split
+from barlens.models.stages.perceptron.stage import (
+    OUTCOME_SIDES,
+    Layer,
+    Network,
+    Perceptron,
+    PerceptronParams,
+    logits,
+)
+from barlens.models.statistics import spread_split
 
 _HELD_SHARE = 0.15
 _PATIENCE = 5
@@ -21,6 +30,17 @@ _UNSEEN_ROWS = 0.01
 
 # Finding the loaded libraries takes longer than a small fit's epochs, so it is done once.
 _THREADS = ThreadpoolController()
+
+_BLOCK_VALUES = 1 << 18
+_MOST_STRETCHES = 20
+
+
+def fit_perceptron(fitting: Fitting, progress: Progress) -> Perceptron:
+    scaled, softmax = fitting.view("standardised"), fitting.view("softmax")
+    params = PerceptronParams(**fitting.params)
+    return Perceptron(
+        fit_network(scaled, softmax, fitting.labels, fitting.gap, params, fitting.rng, progress)
+    )
 
 
 def fit_network(
@@ -49,6 +69,43 @@ def fit_network(
         layers, loss_curve = _best_epoch(learner, validation, params.epochs, progress)
         first, second, third, output = validation.tempered(layers)
     return Network(inputs, first, second, third, output, loss_curve)
+
+
+@dataclass(frozen=True)
+class Validation:
+    encoded: Encoded
+    outcomes: Indices
+    rows: Indices
+    """The numbers of the held-back rows, in time order."""
+    prior_logits: Float64
+    """(outcomes,): the log of each outcome's share."""
+
+    def losses(self, layers: Sequence[Layer]) -> Float64:
+        """Each held-back row's cross-entropy."""
+        losses = np.empty(len(self.rows))
+        widest = max(len(layer.weights) for layer in layers)
+        for block in blocks(len(self.rows), widest, _BLOCK_VALUES):
+            rows = self.rows[block]
+            scores = log_softmax(logits(layers, self.encoded[rows].astype(np.float32)), axis=1)
+            losses[block] = -scores[np.arange(len(rows)), self.outcomes[rows]]
+        return losses
+
+    def tempered(self, layers: Sequence[Layer]) -> list[Layer]:
+        """The network, drawn toward the base rates as far as its gain on them could be chance."""
+        *hidden, output = layers
+        trust = self._trust(-self.prior_logits[self.outcomes[self.rows]] - self.losses(layers))
+        biases = trust * output.biases + (1 - trust) * self.prior_logits
+        return [*hidden, Layer(trust * output.weights, biases).copy_as(np.float32)]
+
+    @staticmethod
+    def _trust(gains: Float64) -> float:
+        """A James-Stein factor from 0 to 1. Neighbouring rows are alike, so it counts stretches."""
+        stretches = np.array_split(gains, min(_MOST_STRETCHES, len(gains)))
+        means = np.array([stretch.mean() for stretch in stretches])
+        if len(means) < 2 or means.mean() <= 0:
+            return 0.0
+        variance = means.var(ddof=1) / len(means)
+        return max(0.0, 1 - float(variance / means.mean() ** 2))
 
 
 def _split(rows: int, gap: int) -> tuple[Indices, Indices]:

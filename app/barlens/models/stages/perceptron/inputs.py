@@ -5,8 +5,7 @@ from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
 from barlens.arrays import Float64, Rows, blocks
-from barlens.models.stages.perceptron.network import Inputs
-from barlens.models.stages.perceptron.params import PerceptronParams
+from barlens.models.stages.perceptron.stage import Inputs, PerceptronParams
 
 Encoded = NDArray[np.float16]
 """(n, inputs). Half precision is ample for clipped, standardised values, and halves the memory."""

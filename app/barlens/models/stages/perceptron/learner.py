@@ -9,7 +9,7 @@ from sklearn.neural_network import MLPClassifier
 
 from barlens.arrays import Float64, Indices
 from barlens.models.stages.perceptron.inputs import Encoded
-from barlens.models.stages.perceptron.network import OUTCOME_SIDES, Layer
+from barlens.models.stages.perceptron.stage import OUTCOME_SIDES, Layer
 
 _BATCHES_PER_ROUND = 16
 _SMALLEST_BATCH, _LARGEST_BATCH = 16, 256

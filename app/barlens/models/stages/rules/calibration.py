@@ -1,12 +1,14 @@
-"""Turns a rule's score into a probability, from rows that the rule was not mined on."""
+"""Turns a rule's score into a probability, by trial searches on some rows scored on others."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import betaln, expit, xlogy
 
-from barlens.arrays import Flags, Float64
+from barlens.arrays import Flags, Float64, Indices
+from barlens.models.statistics import spread_split
 
 UNMATCHED = -1.0
 """The score of a row that meets no rule."""
@@ -16,6 +18,14 @@ _PRIOR_ROWS = 2.0
 # The log odds against there being a pattern at all. On small tables of noise, the evidence for
 # one passes this about once in a hundred fits.
 _DOUBT = 4.0
+
+_HELD_SHARE = 0.3
+# A small table holds out less at a time, or its trials would miss the rules that it has.
+_SMALL_TABLE_ROWS = 300
+_SMALL_HELD_SHARE = 0.1
+# The held blocks move along for a further trial, until one of these is reached.
+_ENOUGH_HELD_ROWS = 5000
+_MOST_CANDIDATES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -64,3 +74,26 @@ def _belief(hits: Float64, rows: Float64, base_rate: float) -> float:
     own = betaln(hits + prior_hits, misses + prior_misses) - betaln(prior_hits, prior_misses)
     shared = xlogy(hits, base_rate) + xlogy(misses, 1 - base_rate)
     return float(expit(np.sum(own - shared) - _DOUBT))
+
+
+def trial_splits(rows: int, gap: int, candidates: int) -> list[tuple[Indices, Indices]]:
+    """Pairs of rows to mine and rows to hold out, for trials of about `candidates` itemsets each.
+
+    No row is held out twice. The list is empty if there are too few rows to split.
+    """
+    affordable = max(1, _MOST_CANDIDATES // max(1, candidates))
+    is_small = rows <= _SMALL_TABLE_ROWS and affordable * _SMALL_HELD_SHARE >= 1
+    share = _SMALL_HELD_SHARE if is_small else _HELD_SHARE
+    mined, held = spread_split(rows, share, gap)
+    if not len(mined) or not len(held):
+        return []
+    period = rows / (np.count_nonzero(np.diff(held) > 1) + 1)
+    splits = []
+    fresh = np.ones(rows, np.bool_)
+    for trial in range(min(affordable, round(1 / share), math.ceil(_ENOUGH_HELD_ROWS / len(held)))):
+        shift = round(trial * period * share)
+        moved = (held + shift) % rows
+        if fresh[moved].any():
+            splits.append(((mined + shift) % rows, moved[fresh[moved]]))
+        fresh[moved] = False
+    return splits

@@ -5,25 +5,35 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from barlens.arrays import Flags, Float64, Indices, Rows
+from barlens.arrays import Flags, Float64, Indices, MappedRows, Rows
 from barlens.compute.backend import Compute
 from barlens.compute.itemsets import Bitsets, pack_rows
 from barlens.errors import LimitError
-from barlens.models.progress import Progress, part_of_step
+from barlens.models.stages.fitting import Fitting, Progress, part_of_step
+from barlens.models.stages.frel.stage import Selection
 from barlens.models.stages.rules.calibration import (
     UNMATCHED,
     Calibration,
     fit_calibration,
     rows_per_observation,
+    trial_splits,
 )
-from barlens.models.stages.rules.found import Found
-from barlens.models.stages.rules.mining import Search
-from barlens.models.stages.rules.params import RuleParams
+from barlens.models.stages.rules.mining import Found, Search
 from barlens.models.stages.rules.ranking import rank_rules
 from barlens.models.stages.rules.ruleset import RuleSet
 from barlens.models.stages.rules.sections import Codes, Sections, fit_sections
+from barlens.models.stages.rules.stage import RuleParams, Rules
 from barlens.models.stages.rules.trees import NO_RULE, SIDES, PrefixTrees
-from barlens.models.stages.rules.trials import trial_splits
+
+
+def fit_rule_stage(fitting: Fitting, progress: Progress) -> Rules:
+    values = fitting.features
+    if selection := fitting.pipeline.find(Selection):
+        values = MappedRows(values, lambda raw: raw[:, selection.kept], len(selection.kept))
+    params = RuleParams(**fitting.params)
+    ruleset = fit_rules(values, fitting.labels, fitting.gap, params, fitting.compute, progress)
+    fitting.facts["rules"] = len(ruleset.confidence)
+    return Rules(ruleset)
 
 
 def fit_rules(

@@ -5,22 +5,23 @@ only for those that are.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, pairwise
+from typing import Self
 
 import numpy as np
 
 from barlens.arrays import Flags, Float64, Indices, Int32
 from barlens.compute.backend import Compute
 from barlens.compute.itemsets import ROWS_PER_WORD, ItemsetCounter, Itemsets, count_bits
-from barlens.models.progress import Progress
-from barlens.models.stages.rules.budget import SearchBudget
-from barlens.models.stages.rules.found import Found, lower_bound
-from barlens.models.stages.rules.params import RuleParams
+from barlens.errors import LimitError
+from barlens.models.stages.fitting import Progress
 from barlens.models.stages.rules.sections import Codes, Sections
+from barlens.models.stages.rules.stage import RuleParams
 from barlens.models.stages.rules.trees import NO_ITEM
+from barlens.models.statistics import lower_bound
 
 # Itemsets are counted about this many at a time, which bounds the memory that a level takes.
 _BATCH = 1 << 20
@@ -31,6 +32,39 @@ _BATCH = 1 << 20
 _LEAST_Z = 1.645
 _FEW_CANDIDATES = 100
 _Z_SQUARED_GROWTH = 1.5
+
+MAX_CANDIDATES = 200_000_000
+MAX_CANDIDATE_WORDS = 200_000_000_000
+MAX_KEPT_ITEMSETS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Found:
+    """Some rules of one side."""
+
+    paths: Int32
+    """(rules, max_length): items in descending support, padded with NO_ITEM."""
+
+    scores: Float64
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @classmethod
+    def best_of(cls, batches: Iterable[Self], most: int, max_length: int) -> Self:
+        """Highest score first, and earlier first among equals. Holds few more than `most`."""
+        held = [cls(np.empty((0, max_length), np.int32), np.empty(0))]
+        for batch in batches:
+            held.append(batch)
+            if sum(map(len, held)) > 2 * most:
+                held = [cls._merged(held, most)]
+        return cls._merged(held, most)
+
+    @classmethod
+    def _merged(cls, batches: list[Self], most: int) -> Self:
+        scores = np.concatenate([batch.scores for batch in batches])
+        order = np.argsort(-scores, kind="stable")[:most]
+        return cls(np.concatenate([batch.paths for batch in batches])[order], scores[order])
 
 
 @dataclass(frozen=True)
@@ -181,3 +215,38 @@ def _batches(sizes: Int32) -> Iterator[slice]:
     """Consecutive slices whose sizes add up to about one batch each."""
     starts = np.flatnonzero(np.diff(np.cumsum(sizes, dtype=np.int64) // _BATCH)) + 1
     return (slice(*ends) for ends in pairwise([0, *starts.tolist(), len(sizes)]))
+
+
+@dataclass
+class SearchBudget:
+    """For one side's search in bitsets of this many words."""
+
+    words: int
+    candidates: int = 0
+    kept: int = 0
+
+    def spend(self, candidates: int, length: int) -> None:
+        """Call before counting them."""
+        self.candidates += candidates
+        most = min(MAX_CANDIDATES, MAX_CANDIDATE_WORDS // self.words)
+        if self.candidates > most:
+            raise _too_large(
+                f"Rules of {length} conditions need {self.candidates:,} itemsets counted, and the "
+                f"limit on this many rows is {most:,}",
+                length,
+            )
+
+    def keep(self, itemsets: int, length: int) -> None:
+        """Call before holding frequent itemsets for the next level."""
+        self.kept += itemsets
+        if self.kept > MAX_KEPT_ITEMSETS:
+            cause = f"Over {MAX_KEPT_ITEMSETS:,} itemsets of up to {length} conditions are frequent"
+            raise _too_large(cause, length + 1)
+
+
+def _too_large(cause: str, length: int) -> LimitError:
+    return LimitError(
+        "search_too_large",
+        f"{cause}. Raise min_support, lower max_length to {max(1, length - 1)}, or use fewer "
+        'features: "select": {"top": 8} keeps the best.',
+    )

@@ -9,9 +9,10 @@ from scipy.optimize import isotonic_regression
 
 from barlens.arrays import Flags, Float64, Indices, Int32
 from barlens.compute.itemsets import pack_rows
-from barlens.models.stages.rules.found import Found, lower_bound
+from barlens.models.stages.rules.mining import Found
 from barlens.models.stages.rules.sections import Codes, Sections
 from barlens.models.stages.rules.trees import NO_ITEM, NO_RULE, PrefixTrees
+from barlens.models.statistics import lower_bound
 
 # Each pick scores every rule again. Past either limit, the rest follow by their latest scores.
 _MOST_PICKS = 500

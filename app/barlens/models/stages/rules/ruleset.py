@@ -9,10 +9,11 @@ import numpy as np
 
 from barlens.arrays import Flags, Float64, Indices, blocks, require_array
 from barlens.compute.itemsets import pack_rows
-from barlens.models.stages.rules.params import MAX_LENGTH, MAX_SECTIONS
-from barlens.models.stages.rules.sections import Sections
+from barlens.models.stages.rules.sections import MAX_SECTIONS, Sections
 from barlens.models.stages.rules.trees import NO_RULE, SIDES, PrefixTrees
 from barlens.schema import Schema
+
+MAX_LENGTH = 10
 
 _COMPARED_VALUES = 1 << 18
 _SIDE_NUMBERS = np.arange(len(SIDES))

@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from barlens.arrays import Flags, Float64, Indices, Rows, blocks
 from barlens.compute.itemsets import ROWS_PER_WORD, Bitsets, pack_rows
-from barlens.models.stages.rules.params import Binning
+from barlens.models.statistics import even_steps
 
+MAX_SECTIONS = 255
+
+Binning = Literal["uniform", "quantile"]
 Codes = NDArray[np.uint8]
 """(features, rows): the section that each value is in."""
 
@@ -128,33 +132,7 @@ def _equal_counts(column: Float64, sections: int) -> Float64:
     ordered = np.sort(column)
     steps = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
     if len(steps) >= sections:
-        steps = _even_steps(steps, len(column), sections)
+        steps = even_steps(steps, len(column), sections)
     below, above = ordered[steps - 1], ordered[steps]
     cuts: Float64 = np.clip(below / 2 + above / 2, np.nextafter(below, above), above)
     return cuts
-
-
-def _even_steps(steps: Indices, rows: int, sections: int) -> Indices:
-    """Of the places where sorted values rise, those that share out the rows most evenly.
-
-    A value that fills a section by itself is always cut off on both sides. The other cuts go, one
-    at a time, to the stretch between such values whose sections are then the largest.
-    """
-    bounds = np.concatenate([[0], steps, [rows]])
-    ties = np.diff(bounds)
-    heavy = np.flatnonzero(ties * sections > rows)
-    heavy = heavy[np.argsort(-ties[heavy], kind="stable")]
-    ends = np.array([0, len(ties)])
-    for value in heavy:
-        if len(wider := np.union1d(ends, [value, value + 1])) <= sections + 1:
-            ends = wider
-    sizes, distinct = np.diff(bounds[ends]), np.diff(ends)
-    parts = np.ones(len(sizes), np.int64)
-    for _ in range(sections - len(parts)):
-        parts[np.argmax(np.where(parts < distinct, sizes / parts, 0))] += 1
-    targets = [
-        start + size * np.arange(count) / count
-        for start, size, count in zip(bounds[ends[:-1]], sizes, parts, strict=True)
-    ]
-    nearest = np.searchsorted((bounds[:-1] + bounds[1:]) / 2, np.concatenate(targets))
-    return np.setdiff1d(bounds[nearest], [0, rows])

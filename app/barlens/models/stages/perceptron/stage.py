@@ -1,13 +1,19 @@
-"""A trained perceptron, applied in plain NumPy."""
+"""The `perceptron` kind: a trained network, applied in plain NumPy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from barlens.arrays import Float32, Float64, Floats, blocks, require_array
+from barlens.models.stages.fitting import Kind, Params, Workload
+from barlens.models.stages.kmeans.stage import MAX_CLUSTERS, Clusters, KMeansParams
+from barlens.models.stages.pipeline import Flow, Stage, Widths
+
+Units = Annotated[int, Field(ge=1, le=1024)]
 
 OUTCOME_SIDES = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], dtype=np.float64)
 """Whether buy and sell hold in each outcome. An outcome's number is buy + 2 × sell."""
@@ -15,6 +21,20 @@ OUTCOME_SIDES = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], dtype=np.float64)
 # Inputs are clipped at this many deviations, so that one wild bar cannot swing the answer.
 _INPUT_LIMIT = 5.0
 _BLOCK_VALUES = 1 << 17
+
+
+class PerceptronParams(Params):
+    clusters: int | None = Field(default=None, ge=2, le=MAX_CLUSTERS)
+    """How many centres the softmax has. The default is that of `kmeans`."""
+    hidden: tuple[Units, ...] = Field(default=(64, 32, 16), min_length=3, max_length=3)
+    """The units in each hidden layer."""
+    epochs: int = Field(default=60, ge=1, le=1000)
+    """The most passes over the rows. Training stops sooner once held-back rows stop improving."""
+    inputs: Literal["both", "softmax"] = "both"
+    """The softmax beside all the features, or alone."""
+
+    def require_fit(self, workload: Workload) -> None:
+        KMeansParams(clusters=self.clusters).require_fit(workload)
 
 
 @dataclass(frozen=True)
@@ -114,3 +134,28 @@ class Network:
     def _widest(self) -> int:
         units = (layer.biases.size for layer in self._layers)
         return max(len(self.inputs.softmax_means), self.inputs.count, *units)
+
+
+@dataclass(frozen=True)
+class Perceptron(Stage):
+    network: Network
+
+    name = "network"
+    reads = ("standardised", "softmax")
+    gives = ("probabilities",)
+    fitter = f"{__package__}.fit:fit_perceptron"
+    effort = 40
+
+    def apply(self, flow: Flow) -> None:
+        flow.probabilities = self.network.predict(flow.standardised, flow.softmax)
+
+    def check(self, widths: Widths) -> None:
+        self.network.check(widths.features, widths.clusters)
+
+
+KIND = Kind(
+    PerceptronParams,
+    (Clusters, Perceptron),
+    top_on_bars=16,
+    params_in_article={"inputs": "softmax", "hidden": [300, 300, 300]},
+)

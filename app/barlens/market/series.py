@@ -1,4 +1,6 @@
-"""Everything about a model that is not an array."""
+"""A table together with what is known of where it came from."""
+
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -6,9 +8,6 @@ from barlens.arrays import Times
 from barlens.errors import InvalidInputError
 from barlens.market.spacing import closing_times
 from barlens.market.table import Table
-from barlens.models.plan import Plan
-from barlens.models.report.report import Report
-from barlens.models.stages.base import Route
 from barlens.schema import Schema
 
 
@@ -37,28 +36,8 @@ class Source(Schema):
             )
 
 
-class TrainingFacts(Schema):
-    rows: int
-    """Those that the served model was fitted on."""
-    rows_left_out: int
-    """For an empty feature or label."""
-    seconds: float
-    backend: str
-    device: str | None
-    mean_squared_distance: float | None = None
-    iterations: int | None = None
-    frel_loss: float | None = None
-    selected: list[str] | None = None
-    rules: int | None = None
+class Series(NamedTuple):
+    """One symbol's rows. A job works on a list of these."""
 
-
-class ModelInfo(Plan):
-    serves: list[Route]
-    bars_needed: int | None
-    trained_from: str | None
-    trained_until: str | None
-    """The newest bar or row that the fit saw, labels included."""
-    data: Source
-    training: TrainingFacts
-    report: Report | None
-    warnings: list[str]
+    table: Table
+    source: Source

@@ -1,1 +1,0 @@
-"""Makes each stage from training rows. Only a training process imports this."""

@@ -1,0 +1,112 @@
+"""What a user asks of an evaluation, and whether it can work."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from barlens.errors import InvalidInputError, LimitError
+from barlens.market.period import Period
+from barlens.market.series import Series
+from barlens.market.table import Table
+from barlens.models.checks import checked_rows, plan_and_rows, require_fit
+from barlens.models.model import Model
+from barlens.models.plan import Plan
+from barlens.models.report.signals import DEFAULT_THRESHOLD
+from barlens.models.request import Outcomes, Training
+from barlens.schema import ModelRef, Name
+
+MAX_FOLDS = 100
+_DEFAULT_FOLDS = 5
+
+
+class EvaluationRequest(Outcomes, Period):
+    """Scores a stored `model` on a `dataset`, or walks a `train` request forward over folds."""
+
+    model: ModelRef | None = None
+    dataset: Name | None = None
+    train: Training | None = None
+    folds: int | None = Field(None, ge=1, le=MAX_FOLDS)
+    """Cuts the rows into one part more than this, and scores each part but the first."""
+    step: int | None = Field(None, ge=1)
+    """Scores the newer half of the rows, refitting after every so many."""
+    threshold: float = Field(DEFAULT_THRESHOLD, ge=0, le=1)
+    cost_bps: float = Field(0.0, ge=0, le=10_000)
+    """The cost of a round trip, in basis points."""
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if (self.model is None) == (self.train is None):
+            raise ValueError("give `model` to score a stored model, or `train` to walk forward")
+        if self.train is None:
+            if self.dataset is None:
+                raise ValueError("give the `dataset` to score the model on")
+            if self.folds or self.step:
+                raise ValueError("`folds` and `step` go with `train`, not with `model`")
+        elif self.folds and self.step:
+            raise ValueError("give `folds` or `step`, not both")
+        elif self.dataset or self.start or self.end or self.has_labels or self.returns:
+            raise ValueError("put the dataset, its period and its labels inside `train`")
+        return self
+
+    def fold_edges(self, rows: int) -> list[tuple[int, int]]:
+        """Where each fold starts and stops among so many examples."""
+        if self.step:
+            edges = [*range(rows // 2, rows, self.step)[: MAX_FOLDS + 1], rows]
+        else:
+            parts = (self.folds or _DEFAULT_FOLDS) + 1
+            edges = [rows * part // parts for part in range(1, parts + 1)]
+        if len(edges) - 1 > MAX_FOLDS:
+            raise LimitError(
+                "too_many_folds", f"This `step` makes over {MAX_FOLDS} folds. Raise it."
+            )
+        if len(set(edges)) < len(edges):
+            raise InvalidInputError("too_few_rows", f"{rows} rows are too few for so many `folds`.")
+        return list(pairwise(edges))
+
+    def outcomes_for(self, plan: Plan, table: Table) -> Outcomes:
+        """Those named here, or else the columns that the model was trained with."""
+        given = self.model_dump(include=set(Outcomes.model_fields), exclude_none=True)
+        remembered = {
+            role: column
+            for role, column in plan.outcome_columns.items()
+            if (column in table.columns if role == "returns" else not self.has_labels)
+        }
+        outcomes = Outcomes(**remembered | given)
+        if not outcomes.has_labels and plan.label is None:
+            raise InvalidInputError(
+                "no_labels",
+                "The model's labels were sent as lists. Name this dataset's in `buy` and `sell`, "
+                "or `side`.",
+            )
+        return outcomes
+
+
+def check_evaluation(
+    request: EvaluationRequest, model: Model, data: Sequence[Series], max_values: int
+) -> None:
+    _require_forecasts(model.info)
+    for table, source in data:
+        model.info.data.require_symbol(source.symbol)
+        model.require_spacing(table)
+    outcomes = request.outcomes_for(model.info, data[0].table)
+    checked_rows(model.info, data, request, outcomes, max_values)
+
+
+def plan_walk_forward(request: EvaluationRequest, data: Sequence[Series], max_values: int) -> Plan:
+    assert request.train is not None
+    plan, rows = plan_and_rows(request.train, data, max_values)
+    _require_forecasts(plan)
+    edges = request.fold_edges(rows)
+    require_fit(plan, edges[0][0] - plan.gap, "rows before the first fold")
+    require_fit(plan, edges[-1][0] - plan.gap, "rows before the last fold", fits=len(edges))
+    return plan
+
+
+def _require_forecasts(plan: Plan) -> None:
+    if not plan.forecasts:
+        raise InvalidInputError(
+            "not_served",
+            f"This {plan.kind} model does not answer /probability, so there is nothing to score.",
+        )

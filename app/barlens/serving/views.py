@@ -1,0 +1,57 @@
+"""A look at data without a model: its prices for a chart, and the features of a recipe."""
+
+from pydantic import Field
+
+from barlens.arrays import blocks
+from barlens.datasets import Datasets
+from barlens.errors import InvalidInputError
+from barlens.market.period import Period
+from barlens.market.sent_bars import bars_from_json
+from barlens.market.table import PRICE_COLUMNS
+from barlens.market.times import iso_times
+from barlens.models.inputs import complete_rows, feature_rows, require_bars
+from barlens.schema import Schema
+from barlens.serving.inputs import load_part
+from barlens.serving.reply import Reply, require_reply_size
+from barlens.serving.request import FeaturesRequest
+
+
+class BarsQuery(Period):
+    limit: int = Field(500, ge=1, le=100_000)
+
+
+class RecentBars(Schema):
+    time: list[str]
+    open: list[float]
+    high: list[float]
+    low: list[float]
+    close: list[float]
+
+
+def recent_bars(datasets: Datasets, name: str, query: BarsQuery) -> RecentBars:
+    if query.start or query.end:
+        _, table = datasets.load(name, query.start, query.end)
+    else:
+        _, table = datasets.tail(name, query.limit)
+    bars = table.take(slice(-query.limit, None))
+    time = require_bars(bars)
+    prices = {price: bars.columns[price].tolist() for price in PRICE_COLUMNS}
+    return RecentBars(time=iso_times(time), **prices)
+
+
+def show_features(request: FeaturesRequest, datasets: Datasets, max_numbers: int | None) -> Reply:
+    recipe = request.recipe
+    if (request.bars is None) == (request.dataset is None):
+        raise InvalidInputError("no_input", "Send either `dataset` or `bars`.")
+    if request.bars is None:
+        _, bars, wanted = load_part(request, recipe, datasets)
+    else:
+        bars = bars_from_json(request.bars)
+        wanted = request.rows_of(bars)[-1 if request.latest else 0 :]
+    features = feature_rows(bars, recipe.names, recipe, wanted)
+    numbers = complete_rows(bars, recipe.names, recipe, wanted)
+    time, rows = require_bars(bars)[numbers], features.at(numbers)
+    if max_numbers is not None:
+        require_reply_size(rows.shape[0] * rows.shape[1], max_numbers)
+    batches = ({"time": iso_times(time[part]), "rows": rows[part]} for part in blocks(*rows.shape))
+    return Reply({"names": recipe.names}, batches, False, ("time", "rows"), recipe.names)
