@@ -141,7 +141,7 @@ def _labelled_rows(
     bench: Bench, market: str, recipe: Recipe, wanted: slice
 ) -> tuple[Float64, Indices]:
     bars = bench.bars(market)
-    labels = label_bars(bars, FractalLabel(), recipe)[recipe.bars_needed - 1 : -1]
+    labels = label_bars(bars, FractalLabel(), recipe.atr)[recipe.bars_needed - 1 : -1]
     numbers = np.arange(len(labels))[wanted]
     return standardised(bar_features(bars, recipe)[numbers]), labels[numbers].astype(np.int64)
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from barlens.arrays import Flags, Float64
 from barlens.compute.backend import Compute
-from barlens.market.features.recipe import Recipe
 from barlens.market.labels import FractalLabel, label_bars
 from barlens.models.stages.rules.fit import fit_rules
 from barlens.models.stages.rules.mining import is_confident
@@ -43,7 +42,7 @@ def run(bench: Bench) -> Iterator[Result]:
 
 def _examples(bench: Bench, **shape: int) -> tuple[Float64, Flags]:
     values = bench.standardised("eurusd_h1", **shape).astype(np.float64)
-    labels = label_bars(bench.bars("eurusd_h1"), FractalLabel(), Recipe())
+    labels = label_bars(bench.bars("eurusd_h1"), FractalLabel(), 14)
     return values, labels[-len(values) :] == 1
 
 

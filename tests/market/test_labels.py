@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from barlens.market.features.recipe import Recipe
 from barlens.market.labels import (
     BarrierLabel,
     FractalLabel,
@@ -46,7 +45,7 @@ def looped_barrier(t, distance, horizon):
 def test_fractals_by_hand():
     bars = bars_of(high=[5, 6, 6, 5, 9, 7], low=[3, 4, 2, 2, 1, 3], close=[4] * 6)
     expected = [UNKNOWN, [0, 1], [1, 0], [0, 0], [1, 1], UNKNOWN]
-    assert_array_equal(label_bars(bars, FractalLabel(), Recipe()), expected)
+    assert_array_equal(label_bars(bars, FractalLabel(), 14), expected)
 
 
 @pytest.mark.parametrize(
@@ -54,22 +53,22 @@ def test_fractals_by_hand():
 )
 @pytest.mark.parametrize(("horizon", "multiple"), [(12, 1.003), (1, 0), (93, 2.503)])
 def test_moves_match_a_plain_loop(kind, looped, horizon, multiple):
-    labels = label_bars(BARS, kind(horizon=horizon, atr_multiple=multiple), Recipe())
+    labels = label_bars(BARS, kind(horizon=horizon, atr_multiple=multiple), 14)
     known = [looped(t, multiple * atr_at(t), horizon) for t in range(14, 600 - horizon)]
     assert_array_equal(labels, [UNKNOWN] * 14 + known + [UNKNOWN] * horizon)
 
 
 def test_a_bar_that_touches_both_barriers_is_neither():
     bars = bars_of(high=[11, 11, 12, 20], low=[9, 9, 8, 10], close=[10, 10, 10, 20])
-    assert label_bars(bars, BarrierLabel(horizon=2), Recipe(atr=1))[1].tolist() == [0, 0]
+    assert label_bars(bars, BarrierLabel(horizon=2), 1)[1].tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("label", [FractalLabel(), ReturnLabel(), BarrierLabel()])
 @pytest.mark.parametrize("count", [1, 2, 26, 27, 300])
 def test_a_known_label_is_final(label, count):
-    early = label_bars(BARS.take(slice(count)), label, Recipe())
+    early = label_bars(BARS.take(slice(count)), label, 14)
     assert np.isnan(early[-label.horizon :]).all()
-    whole = label_bars(BARS, label, Recipe())[:count]
+    whole = label_bars(BARS, label, 14)[:count]
     assert_array_equal(early[: -label.horizon], whole[: -label.horizon])
 
 
@@ -88,6 +87,6 @@ def test_cues_are_the_known_half_of_a_fractal():
         ]
         for t in range(14, 600)
     ]
-    cues = fractal_cues(BARS, Recipe())
+    cues = fractal_cues(BARS, 14)
     assert_allclose(cues[14:], expected)
     assert np.isfinite(cues).all()

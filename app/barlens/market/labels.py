@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from barlens.arrays import Flags, Float64, blocks
+from barlens.arrays import Flags, Float64, Indices
 from barlens.market.features import indicators
-from barlens.market.features.recipe import Recipe
 from barlens.market.table import Table
 from barlens.schema import Schema
+
+_SEARCHED_AT_ONCE = 1 << 14
 
 
 class FractalLabel(Schema):
@@ -41,18 +42,18 @@ class BarrierLabel(_MoveLabel):
 Label = Annotated[FractalLabel | ReturnLabel | BarrierLabel, Field(discriminator="type")]
 
 
-def label_bars(bars: Table, label: Label, recipe: Recipe) -> Float64:
+def label_bars(bars: Table, label: Label, atr_period: int) -> Float64:
     """(bars, 2): buy and sell as 0 or 1. NaN in the last `horizon` bars, and the first few."""
     labels = np.full((len(bars), 2), np.nan)
-    first = 1 if isinstance(label, FractalLabel) else recipe.atr
+    first = 1 if isinstance(label, FractalLabel) else atr_period
     known = slice(first, len(bars) - label.horizon)
     if known.stop <= known.start:
         return labels
     if isinstance(label, FractalLabel):
         sides = _fractals(bars)
     else:
-        distance = label.atr_multiple * _atr_by_bar(bars, recipe)[known]
-        outcome = _returns_past if isinstance(label, ReturnLabel) else _first_touches
+        distance = label.atr_multiple * _atr_by_bar(bars, atr_period)[known]
+        outcome = _returns_past if isinstance(label, ReturnLabel) else _barriers
         sides = outcome(bars.take(slice(first, None)), distance, label.horizon)
     labels[known] = np.column_stack(sides)
     return labels
@@ -67,13 +68,13 @@ def forward_returns(bars: Table, horizon: int) -> Float64:
     return returns
 
 
-def fractal_cues(bars: Table, recipe: Recipe) -> Float64:
+def fractal_cues(bars: Table, atr_period: int) -> Float64:
     """(bars, 2, 2): the half of a fractal that is known at its own bar, for the naive forecast.
 
     Buy has [lower low, (close - low) / ATR], and sell has [higher high, (high - close) / ATR].
     """
     high, low, close = (bars.columns[name] for name in ("high", "low", "close"))
-    atr = _atr_by_bar(bars, recipe)
+    atr = _atr_by_bar(bars, atr_period)
     cues = np.zeros((len(bars), 2, 2))
     cues[1:, 0, 0] = low[1:] < low[:-1]
     cues[1:, 1, 0] = high[1:] > high[:-1]
@@ -82,12 +83,45 @@ def fractal_cues(bars: Table, recipe: Recipe) -> Float64:
     return cues
 
 
-def _atr_by_bar(bars: Table, recipe: Recipe) -> Float64:
+def barrier_distance(bars: Table, label: Label, atr_period: int) -> Float64 | None:
+    """(bars,): how far a barrier label's levels lie from each close. NaN until there is an ATR."""
+    if not isinstance(label, BarrierLabel):
+        return None
+    distance = label.atr_multiple * _atr_by_bar(bars, atr_period)
+    distance[:atr_period] = np.nan
+    return distance
+
+
+def first_touches(
+    high: Float64, low: Float64, rows: Indices, upper: Float64, lower: Float64, horizon: int
+) -> Indices:
+    """For each of the rising `rows`, the first later bar that reaches its upper or lower level.
+
+    Where none does within `horizon`, the answer is past that, or is `len(high)` if bars run out.
+    """
+    leaps = horizon.bit_length()
+    touches = np.empty_like(rows)
+    done = 0
+    while done < len(rows):
+        first = rows[done]
+        part = slice(done, int(rows.searchsorted(first + _SEARCHED_AT_ONCE)))
+        length = rows[part.stop - 1] - first + (1 << leaps)
+        ahead = np.full((2, length), np.inf)
+        known = min(length, len(high) - first)
+        ahead[0, :known], ahead[1, :known] = high[first:][:known], low[first:][:known]
+        touches[part] = first + _leap_to_touches(
+            ahead[0], ahead[1], rows[part] - (first - 1), upper[part], lower[part], leaps
+        )
+        done = part.stop
+    return touches
+
+
+def _atr_by_bar(bars: Table, atr_period: int) -> Float64:
     """(bars,): 0 until there are enough bars."""
     atr = np.zeros(len(bars))
-    if len(bars) > recipe.atr:
+    if len(bars) > atr_period:
         high, low, close = (bars.columns[name] for name in ("high", "low", "close"))
-        atr[recipe.atr :] = indicators.atr(high, low, close, recipe.atr)
+        atr[atr_period:] = indicators.atr(high, low, close, atr_period)
     return atr
 
 
@@ -104,18 +138,25 @@ def _returns_past(bars: Table, distance: Float64, horizon: int) -> tuple[Flags, 
     return move > distance, move < -distance
 
 
-def _first_touches(bars: Table, distance: Float64, horizon: int) -> tuple[Flags, Flags]:
-    close = bars.columns["close"][:-horizon]
-    up = _bars_until(bars.columns["high"], close + distance, horizon)
-    down = _bars_until(-bars.columns["low"], distance - close, horizon)
-    return up < down, down < up
+def _barriers(bars: Table, distance: Float64, horizon: int) -> tuple[Flags, Flags]:
+    high, low, close = (bars.columns[name] for name in ("high", "low", "close"))
+    rows = np.arange(len(distance))
+    upper, lower = close[:-horizon] + distance, close[:-horizon] - distance
+    ends = np.minimum(first_touches(high, low, rows, upper, lower, horizon), rows + horizon)
+    up, down = high[ends] >= upper, low[ends] <= lower
+    return up & ~down, down & ~up
 
 
-def _bars_until(price: Float64, barrier: Float64, horizon: int) -> Float64:
-    """How many bars after each one pass before `price` reaches its barrier; infinite if none do."""
-    ahead = indicators.sliding_windows(price[1:], horizon)
-    waits = np.empty(len(barrier))
-    for rows in blocks(*ahead.shape):
-        touched = ahead[rows] >= barrier[rows, None]
-        waits[rows] = np.where(touched.any(axis=1), touched.argmax(axis=1), np.inf)
-    return waits
+def _leap_to_touches(
+    high: Float64, low: Float64, starts: Indices, upper: Float64, lower: Float64, leaps: int
+) -> Indices:
+    """Moves each start past the bars that stay between its levels, by up to 2 ** leaps - 1."""
+    # Entry k holds the extremes of the 2 ** k bars from each bar on.
+    highs, lows = [high], [low]
+    for k in range(leaps - 1):
+        highs.append(np.maximum(highs[k][: -(1 << k)], highs[k][1 << k :]))
+        lows.append(np.minimum(lows[k][: -(1 << k)], lows[k][1 << k :]))
+    for k in reversed(range(leaps)):
+        clear = (highs[k].take(starts) < upper) & (lows[k].take(starts) > lower)
+        starts += clear * (1 << k)
+    return starts

@@ -138,7 +138,7 @@ def test_on_real_bars_the_known_half_of_a_fractal_weighs_most(opencl, market_dat
     body = (market_data / "bars" / f"{market}.csv.gz").read_bytes()
     bars = read_table(body, ReadOptions(), 1 << 30).table.take(slice(-20_000, None))
     recipe = Recipe()
-    labels = label_bars(bars, FractalLabel(), recipe)[recipe.bars_needed - 1 : -1]
+    labels = label_bars(bars, FractalLabel(), recipe.atr)[recipe.bars_needed - 1 : -1]
     rows = bar_features(bars, recipe)[: len(labels)]
     fitted = fit_weights(rows, labels @ [1, 2], opencl, gap=21, bootstraps=3)
     names = {recipe.names[feature] for feature in heaviest(fitted, 3)}

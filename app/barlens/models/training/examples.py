@@ -155,8 +155,8 @@ def _examples_of(
     table, cues = table.take(slice(wanted.stop)), None
     if labels is None and plan.label:
         recipe = plan.recipe or Recipe()
-        labels = label_bars(table, plan.label, recipe)
-        cues = fractal_cues(table, recipe) if plan.label.type == "fractal" else None
+        labels = label_bars(table, plan.label, recipe.atr)
+        cues = fractal_cues(table, recipe.atr) if plan.label.type == "fractal" else None
         labelled = np.flatnonzero(~np.isnan(labels[wanted.start :, 0])) + wanted.start
         wanted = range(labelled[0], labelled[-1] + 1) if len(labelled) else range(0)
     if returns is None and table.kind == "bars":
