@@ -6,6 +6,7 @@ from barlens.market.labels import (
     BarrierLabel,
     FractalLabel,
     ReturnLabel,
+    barrier_distance,
     forward_returns,
     fractal_cues,
     label_bars,
@@ -56,6 +57,13 @@ def test_moves_match_a_plain_loop(kind, looped, horizon, multiple):
     labels = label_bars(BARS, kind(horizon=horizon, atr_multiple=multiple), 14)
     known = [looped(t, multiple * atr_at(t), horizon) for t in range(14, 600 - horizon)]
     assert_array_equal(labels, [UNKNOWN] * 14 + known + [UNKNOWN] * horizon)
+
+
+def test_only_barriers_have_a_distance_and_only_once_there_is_an_atr():
+    expected = [np.nan] * 14 + [1.5 * atr_at(t) for t in range(14, 600)]
+    assert_allclose(barrier_distance(BARS, BarrierLabel(atr_multiple=1.5), 14), expected)
+    assert np.isnan(barrier_distance(BARS.take(slice(3)), BarrierLabel(), 14)).all()
+    assert barrier_distance(BARS, ReturnLabel(), 14) is None
 
 
 def test_a_bar_that_touches_both_barriers_is_neither():
