@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import polars as pl
-
 from barlens.compute.backend import Compute
 from barlens.market.series import Series
 from barlens.market.times import iso_times
@@ -17,6 +15,7 @@ from barlens.models.stages.fitting import StageProgress, part_of_job
 from barlens.models.training.examples import gather
 from barlens.models.training.train import baseline_of, fit, score
 from barlens.research.request import EvaluationRequest
+from barlens.writers import csv_rows, write_csv
 
 
 def evaluate(
@@ -62,10 +61,10 @@ def walk_forward(
             "fold": number + 1,
             "row": later.numbers,
         }
-        signals.append(pl.DataFrame(columns))
+        signals.append(csv_rows(columns.values()) if number else write_csv(columns))
     horizon = plan.horizon * material.examples.rows_per_time
     total, *each = (
         build_report(scored, horizon, request.threshold, request.cost_bps)
         for scored in (Scored.join(folds), *folds)
     )
-    return total.model_copy(update={"folds": each}), pl.concat(signals).write_csv().encode()
+    return total.model_copy(update={"folds": each}), b"".join(signals)
