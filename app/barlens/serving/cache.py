@@ -2,9 +2,10 @@
 
 import logging
 import threading
-from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
+
+from cachetools import Cache, LRUCache
 
 from barlens.errors import BarlensError, NotFoundError, UnavailableError
 from barlens.metrics import CACHE_BYTES, CACHE_LOOKUPS
@@ -17,6 +18,8 @@ _POLL_SECONDS = 0.2
 # Beside its stored arrays, a loaded model keeps float64 and device copies of them.
 _LOADED_BYTES_PER_STORED = 5
 _HITS, _MISSES = CACHE_LOOKUPS.labels("hit"), CACHE_LOOKUPS.labels("miss")
+
+_Key = tuple[str, int]
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +39,11 @@ class ModelCache:
 
     def __init__(self, repository: ModelRepository, max_bytes: int) -> None:
         self._repository = repository
-        self._max_bytes = max_bytes
         self._catalogue = Catalogue(revision=-1, active={}, versions={})
-        self._loaded: OrderedDict[tuple[str, int], ServedModel] = OrderedDict()
+        # The newest stays, even if it alone passes the bound.
+        self._loaded: LRUCache[_Key, ServedModel] = LRUCache(
+            max_bytes, getsizeof=lambda served: min(served.size, max_bytes)
+        )
         self._changing = threading.Lock()
         # Held across queries, so the event loop's `peek` never takes it.
         self._refreshing = threading.Lock()
@@ -52,7 +57,6 @@ class ModelCache:
         with self._changing:
             if key is None or (served := self._loaded.get(key)) is None:
                 return None
-            self._loaded.move_to_end(key)
             served.is_pinned |= "@" in ref
         _HITS.inc()
         return served
@@ -68,7 +72,7 @@ class ModelCache:
                 raise missing_model(name, version, self._catalogue.versions.get(name, frozenset()))
             # Not found now means deleted a moment ago, and the name may mean another version.
             with suppress(NotFoundError), self._loading:
-                served = self._loaded.get(key) or self._load(*key)
+                served = self._in_memory().get(key) or self._load(*key)
                 served.is_pinned |= version is not None
                 return served
 
@@ -78,16 +82,16 @@ class ModelCache:
             return
         with self._refreshing:
             catalogue = self._repository.catalogue()
-            for name, version in catalogue.active.items() - self._loaded_keys():
+            for name, version in catalogue.active.items() - self._in_memory().keys():
                 if (name, self._catalogue.active.get(name)) in self._loaded:
                     self._load_successor(name, version)
             self._catalogue = catalogue
-            with self._changing:
-                for (name, version), served in list(self._loaded.items()):
-                    is_wanted = served.is_pinned or version == catalogue.active.get(name)
-                    if not (is_wanted and version in catalogue.versions.get(name, ())):
-                        del self._loaded[name, version]
-                self._trim()
+            for (name, version), served in self._in_memory().items():
+                is_wanted = served.is_pinned or version == catalogue.active.get(name)
+                if not (is_wanted and version in catalogue.versions.get(name, ())):
+                    with self._changing:
+                        self._loaded.pop((name, version), None)
+            self._report_size()
 
     def poll(self) -> None:
         """Refreshes until `stop`. While the database is away, the last catalogue stands."""
@@ -107,14 +111,15 @@ class ModelCache:
     def stop(self) -> None:
         self._stopped.set()
 
-    def _resolve(self, ref: str) -> tuple[str, int] | None:
+    def _resolve(self, ref: str) -> _Key | None:
         catalogue, (name, version) = self._catalogue, split_ref(ref)
         version = version or catalogue.active.get(name)
         return (name, version) if version and version in catalogue.versions.get(name, ()) else None
 
-    def _loaded_keys(self) -> set[tuple[str, int]]:
+    def _in_memory(self) -> dict[_Key, ServedModel]:
+        """Looked up through the base class, which does not count it as a use."""
         with self._changing:
-            return set(self._loaded)
+            return {key: Cache.__getitem__(self._loaded, key) for key in self._loaded}
 
     def _load_successor(self, name: str, version: int) -> None:
         """A version that cannot load fails its own requests, not the refresh."""
@@ -130,12 +135,8 @@ class ModelCache:
         served = ServedModel(name, version, model, len(blob) * _LOADED_BYTES_PER_STORED)
         with self._changing:
             self._loaded[name, version] = served
-            self._trim()
+        self._report_size()
         return served
 
-    def _trim(self) -> None:
-        """Drops the least recently used. The newest stays, even if it alone passes the bound."""
-        size = sum(served.size for served in self._loaded.values())
-        while size > self._max_bytes and len(self._loaded) > 1:
-            size -= self._loaded.popitem(last=False)[1].size
-        CACHE_BYTES.set(size)
+    def _report_size(self) -> None:
+        CACHE_BYTES.set(sum(served.size for served in self._in_memory().values()))
