@@ -10,10 +10,10 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
 from barlens.api.dashboard import attach_dashboard
-from barlens.api.middleware import Gate
+from barlens.api.gate import Gate
 from barlens.api.openapi import complete_schema
 from barlens.api.problems import handle_errors
-from barlens.api.routes import datasets, features, jobs, models, operations, predictions
+from barlens.api.routes import datasets, jobs, models, operations, predictions
 from barlens.api.services import open_services
 from barlens.compute.devices import DeviceChoice
 from barlens.settings import Settings
@@ -27,7 +27,7 @@ def create_app(
         with open_services(settings, device, has_trainer, stopping) as services:
             yield {"services": services}
 
-    routers = [predictions.router, features.router, datasets.router]
+    routers = [predictions.router, predictions.features_router, datasets.router]
     routers += [models.router, jobs.router, operations.router]
     app: FastAPI = FastAPIOffline(
         title="barlens",

@@ -1,10 +1,11 @@
 """Request bodies as clients really send them, read up to a limit."""
 
 import io
+import re
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import orjson
 from fastapi import Request
@@ -13,15 +14,16 @@ from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
+from barlens.api.problems import invalid_json, invalid_request
 from barlens.api.services import services_of
-from barlens.api.validation import invalid_request
 from barlens.errors import InvalidInputError, LimitError
 from barlens.market.files import json_sheet
 
 Body = TypeVar("Body", bound=BaseModel)
 Limit = Literal["max_body_bytes", "max_upload_bytes"]
 
-_MOST_ORJSON_BYTES = 4 << 20
+# Python and JavaScript write these numbers, which JSON lacks. Strings are matched to be skipped.
+_NOT_FINITE = re.compile(rb'"(?:[^"\\]|\\.)*+"?|(NaN|-?Infinity|-?[\d.]++[eE]\+?\d{3,}+)|[\d.]++')
 
 
 async def read_bytes(request: Request, limit: Limit = "max_body_bytes") -> bytes:
@@ -65,14 +67,20 @@ def without_terminator(body: bytes) -> bytes:
 
 def parse_json(body: bytes, schema: type[Body]) -> Body:
     body = without_terminator(body).removeprefix(BOM_UTF8).lstrip(b"\0") or b"{}"
-    # orjson is twice as quick, but pydantic says where a NaN is, and stops deep nesting sooner.
-    if len(body) <= _MOST_ORJSON_BYTES:
-        with suppress(ValueError):
-            return schema.model_validate(orjson.loads(body))
     try:
-        return schema.model_validate_json(body)
+        return schema.model_validate(_load(body))
     except ValidationError as error:
-        raise invalid_request(error.errors(include_url=False), body) from None
+        raise invalid_request(error.errors(include_url=False)) from None
+
+
+def _load(body: bytes) -> Any:
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        # As text, such a number reaches the check of its field, which says where it stands.
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(_NOT_FINITE.sub(lambda m: b'"%b"' % m[1] if m[1] else m[0], body))
+        raise invalid_json(error) from None
 
 
 async def _file_in_form(headers: Headers, body: bytes) -> bytes:

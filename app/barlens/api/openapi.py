@@ -4,9 +4,77 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from barlens.api import examples
-from barlens.api.access import OPEN_PATHS
+from barlens.api.gate import OPEN_PATHS
 from barlens.api.problems import MEDIA_TYPE, Problem
+
+# The examples use the names that `serve --demo` creates.
+_DATASET = "demo-synthetic"
+_JSON, _CSV = "application/json", "text/csv"
+_MODELS = {
+    "softmax": "demo-kmeans",
+    "clusters": "demo-kmeans",
+    "weights": "demo-frel",
+    "loss": "demo-perceptron",
+}
+_BARS = (
+    "time,open,high,low,close\n"
+    "2024-01-02T03:00:00,1.1038,1.1041,1.1029,1.1032\n"
+    "2024-01-02T04:00:00,1.1032,1.1036,1.1021,1.1025\n"
+)
+
+_REFUSED = {
+    "title": "Not Found",
+    "status": 404,
+    "code": "model_not_found",
+    "detail": "There is no model 'rules'. GET /models lists the models.",
+}
+_UNAVAILABLE = {
+    "title": "Service Unavailable",
+    "status": 503,
+    "code": "database_unavailable",
+    "detail": "The database cannot be reached.",
+}
+
+_BODIES: dict[str, dict[str, Any]] = {
+    "PUT /datasets/{name}": {_CSV: _BARS},
+    "POST /datasets/{name}/rows": {_CSV: _BARS},
+    "POST /features": {_JSON: {"dataset": _DATASET, "latest": True, "recipe": {"window": 2}}},
+    "POST /models": {_JSON: {"name": "rules", "kind": "fptree", "dataset": _DATASET}},
+    "POST /models/{name}/activate": {_JSON: {"version": 1}},
+    "POST /evaluations": {
+        _JSON: {"train": {"kind": "fptree", "dataset": _DATASET}, "folds": 2, "cost_bps": 1}
+    },
+    **{
+        f"POST /{route}": {
+            _JSON: {
+                "model": _MODELS.get(route, "demo-fptree"),
+                "dataset": _DATASET,
+                "latest": True,
+            },
+            _CSV: _BARS,
+        }
+        for route in ("softmax", "weights", "probability")
+    },
+}
+
+_REPLIES: dict[str, Any] = {
+    "GET /datasets": [],
+    "GET /models": [],
+    "GET /jobs": [],
+    "GET /health": {"backend": "numpy", "device": None, "pool": None, "reason": "No device."},
+    "GET /ready": {"status": "ready", "database": True, "trainer": True, "workers": 1},
+    "GET /metrics": 'barlens_jobs{state="queued"} 0.0\n',
+    "POST /probability": {
+        "model": "demo-fptree",
+        "version": 1,
+        "buy": 0.61,
+        "sell": 0.04,
+        "signal": "buy",
+        "unfamiliar": False,
+        "buy_confidence": 0.64,
+        "sell_confidence": None,
+    },
+}
 
 _SECURITY = {
     "bearer": {"type": "http", "scheme": "bearer"},
@@ -44,8 +112,8 @@ def _add_problems(responses: dict[str, Any]) -> None:
     responses.pop("422", None)
     reference = {"$ref": "#/components/schemas/Problem"}
     for status, description, example in (
-        ("4XX", "The request is at fault", examples.REFUSED),
-        ("503", "The database, disk or device failed", examples.UNAVAILABLE),
+        ("4XX", "The request is at fault", _REFUSED),
+        ("503", "The database, disk or device failed", _UNAVAILABLE),
     ):
         content = {MEDIA_TYPE: {"schema": reference, "example": example}}
         responses[status] = {"description": description, "content": content}
@@ -56,11 +124,23 @@ def _add_problems(responses: dict[str, Any]) -> None:
 
 def _add_examples(route: str, operation: dict[str, Any]) -> None:
     for parameter in operation.get("parameters", ()):
-        if example := examples.parameter(route, parameter["name"]):
+        if example := _parameter_example(route, parameter["name"]):
             parameter["example"] = example
-    for media_type, example in examples.BODIES.get(route, {}).items():
+    for media_type, example in _BODIES.get(route, {}).items():
         content = operation["requestBody"]["content"]
         content.setdefault(media_type, {"schema": {"type": "string"}})["example"] = example
-    if route in examples.REPLIES:
+    if route in _REPLIES:
         content = next(iter(operation["responses"]["200"]["content"].values()))
-        content["example"] = examples.REPLIES[route]
+        content["example"] = _REPLIES[route]
+
+
+def _parameter_example(route: str, name: str) -> object:
+    """An example of a path parameter, or of what a GET of a prediction needs in its query."""
+    method, path = route.split()
+    model = _MODELS.get(path.rpartition("/")[2], "demo-fptree")
+    if f"{{{name}}}" in path:
+        dataset = _DATASET if method == "GET" else "eurusd"
+        return {"datasets": dataset, "models": model, "jobs": "0" * 32}[path.split("/")[1]]
+    if method == "GET" and f"POST {path}" in _BODIES:
+        return {"model": model, "dataset": _DATASET, "latest": True}.get(name)
+    return None

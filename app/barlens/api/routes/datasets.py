@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from barlens.api.bodies import read_file, without_terminator
-from barlens.api.route import FILE_BODY, new_router
+from barlens.api.routing import FILE_BODY, new_router
 from barlens.api.services import Injected, services_of
 from barlens.datasets import DatasetInfo
 from barlens.errors import NotFoundError

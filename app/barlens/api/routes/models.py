@@ -8,9 +8,9 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from barlens.api.bodies import read_file
-from barlens.api.route import FILE_BODY, new_router
+from barlens.api.routes.jobs import ACCEPTED, IdempotencyKey, StartQuery, wait_for, without_result
+from barlens.api.routing import FILE_BODY, new_router
 from barlens.api.services import Injected, Services
-from barlens.api.waiting import ACCEPTED, IdempotencyKey, StartQuery, wait_for, without_result
 from barlens.models.file import current_info, load_model
 from barlens.models.model import HoldoutSample, ModelInfo
 from barlens.models.request import TrainingRequest

@@ -13,7 +13,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from barlens.api.route import new_router
+from barlens.api.routing import new_router
 from barlens.api.services import Injected
 from barlens.compute.pool import PoolStatus
 from barlens.errors import UnavailableError

@@ -1,4 +1,4 @@
-"""/softmax, /weights and /probability, which share one handler."""
+"""/softmax, /weights and /probability, which share one handler, and /features."""
 
 import asyncio
 from functools import lru_cache
@@ -11,18 +11,19 @@ from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from barlens.api.bodies import is_json, parse_json, read_file
-from barlens.api.encoding import CSV_REPLY, encoded
-from barlens.api.route import Handler
-from barlens.api.services import Services, services_of
-from barlens.api.shapes import REPLIES
-from barlens.api.validation import invalid_request
+from barlens.api.problems import invalid_request
+from barlens.api.routes.prediction_replies import REPLIES, FeatureRows
+from barlens.api.routing import CSV_REPLY, Handler, encoded, new_router
+from barlens.api.services import Injected, Services, services_of
 from barlens.errors import InvalidInputError
 from barlens.market.files import ReadOptions, read_table
 from barlens.models.stages.pipeline import Route
+from barlens.schema import Schema, Symbol
 from barlens.serving.answers import answer, require_route
 from barlens.serving.cache import ServedModel
+from barlens.serving.features import show_features
 from barlens.serving.inputs import read_input
-from barlens.serving.request import PredictionOptions, PredictionRequest
+from barlens.serving.request import FeaturesRequest, Format, PredictionOptions, PredictionRequest
 
 # Handing work to a thread takes longer than answering for one row of this many bars.
 _MOST_BARS_ON_THE_LOOP = 2000
@@ -128,3 +129,21 @@ for _route, _reply in REPLIES.items():
             response_model=_reply,
             responses=CSV_REPLY,
         )
+
+
+features_router = new_router("datasets")
+
+
+class FeaturesQuery(Schema):
+    format: Format = "json"
+    symbol: Symbol | None = None
+
+
+@features_router.post("/features", response_model=FeatureRows, responses=CSV_REPLY)
+def features(
+    services: Injected, query: Annotated[FeaturesQuery, Query()], body: FeaturesRequest
+) -> Response:
+    """Exactly what a model with this recipe would see, before scaling."""
+    services.datasets.require_symbol(body.dataset, query.symbol)
+    max_numbers = services.settings.max_reply_numbers if query.format == "json" else None
+    return encoded(show_features(body, services.datasets, max_numbers), query.format)

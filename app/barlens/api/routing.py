@@ -1,15 +1,18 @@
-"""The route class: JSON under any content type, and no unknown query parameter."""
+"""What all routes share: JSON under any content type, a strict query, and encoded replies."""
 
 from collections.abc import Callable, Coroutine
+from itertools import chain
 from typing import Any, get_type_hints
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
-from starlette.datastructures import Headers
 
 from barlens.api.bodies import parse_json, read_bytes
 from barlens.errors import InvalidInputError
+from barlens.serving.reply import Reply
+from barlens.serving.request import Format
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
@@ -26,6 +29,10 @@ FILE_BODY = {
     }
 }
 """The OpenAPI entry of a route that calls `read_file`."""
+CSV_REPLY: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
+}
+"""The OpenAPI entry of a route that can answer in CSV."""
 
 
 class JsonRoute(APIRoute):
@@ -52,10 +59,27 @@ class _ParsedRequest(Request):
     """Gives FastAPI a body that is already valid, labelled as the JSON that it is."""
 
     def __init__(self, request: Request, parsed: BaseModel) -> None:
-        super().__init__(request.scope, request.receive)
-        self._headers = Headers({**request.headers, "content-type": "application/json"})
-        self._body, self._json = b"{}", parsed
+        headers = [(b"content-type", b"application/json"), *request.headers.raw]
+        super().__init__({**request.scope, "headers": headers}, request.receive)
+        self._parsed = parsed
+
+    async def body(self) -> bytes:
+        return b"{}"
+
+    async def json(self) -> BaseModel:
+        return self._parsed
 
 
 def new_router(tag: str) -> APIRouter:
     return APIRouter(route_class=JsonRoute, tags=[tag])
+
+
+def encoded(reply: Reply, reply_format: Format) -> Response:
+    """A long CSV is streamed."""
+    if reply_format == "json":
+        return Response(reply.as_json(), media_type="application/json")
+    parts = reply.as_csv()
+    first, second = next(parts), next(parts, None)
+    if second is None:
+        return Response(first, media_type="text/csv")
+    return StreamingResponse(chain((first, second), parts), media_type="text/csv")
