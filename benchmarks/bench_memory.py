@@ -9,8 +9,9 @@ import orjson
 from barlens.models.kinds import KINDS
 from benchmarks.harness import Bench, Result
 from benchmarks.load import post_for
-from benchmarks.served import served, small_table, trainer_of
+from benchmarks.served import served, small_table
 from tests.support.service import KEY, Service
+from tests.support.workers import trainer_of, worker_of
 
 _PARTS = 4
 
@@ -40,7 +41,7 @@ def _one_backend(service: Service, backend: str) -> Iterator[Result]:
 
 
 def _watched(job: str, service: Service, part: Callable[[], None]) -> Result:
-    trainer = trainer_of(service)
+    trainer = trainer_of(worker_of(service))
     processes = {"API": service.process, "worker": trainer.parent(), "trainer": trainer}
     sizes: dict[str, list[str]] = {name: [] for name in processes}
     started = time.perf_counter()

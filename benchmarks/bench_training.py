@@ -11,10 +11,10 @@ from benchmarks.served import (
     newest_windows,
     served,
     small_table,
-    trainer_of,
     upload_market,
 )
 from tests.support.service import Service
+from tests.support.workers import trainer_of, worker_of
 
 _LIMITS = {"fptree": 40, "perceptron": 45}
 
@@ -49,7 +49,7 @@ def _first_answer(service: Service, kind: str, fields: dict, question: dict) -> 
 
 def _measured(service: Service, kind: str, fields: dict, repeats: int = 3) -> tuple[float, int]:
     question = {"dataset": fields["dataset"], "latest": True}
-    with memory_watch(trainer_of(service)) as samples:
+    with memory_watch(trainer_of(worker_of(service))) as samples:
         timing = timed(partial(_first_answer, service, kind, fields, question), repeats)
     return timing.seconds, max(samples)
 

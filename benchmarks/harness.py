@@ -11,17 +11,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Generic, TypeVar
 
-import numpy as np
-import polars as pl
-
-from barlens.arrays import Float32, blocks
+from barlens.arrays import Float32
 from barlens.compute.backend import Compute, open_compute
 from barlens.compute.devices import DeviceChoice, choose_device
 from barlens.compute.warm_up import warm_up
-from barlens.market.features.recipe import Recipe
-from barlens.market.features.window import bar_features
-from barlens.market.table import PRICE_COLUMNS, Table
+from barlens.market.table import Table
 from barlens.settings import Backend, Settings
+from tests.support.market_data import bars_file, real_bars, standardised_windows
 
 Value = TypeVar("Value")
 
@@ -70,27 +66,15 @@ class Bench:
         return compute
 
     def bars_file(self, market: str = "eurusd_h1") -> Path:
-        return self.data / "bars" / f"{market}.csv.gz"
+        return bars_file(self.data, market)
 
     def bars(self, market: str = "eurusd_h1") -> Table:
-        frame = pl.read_csv(self.bars_file(market), try_parse_dates=True)
-        prices = {name: frame[name].cast(pl.Float64).to_numpy() for name in PRICE_COLUMNS}
-        return Table(prices, frame["time"].to_numpy().astype("datetime64[us]"))
+        return real_bars(self.data, market)
 
     def standardised(
         self, market: str = "eurusd_h1", rows: int = ARTICLE_ROWS, window: int = 20
     ) -> Float32:
-        """The newest `rows` windows of the articles' features, (rows, 8 × window), or fewer."""
-        features = bar_features(self.bars(market), Recipe(window=window, relative=False))
-        available, width = features.shape
-        first = max(0, available - rows)
-        matrix = np.empty((available - first, width), np.float32)
-        for block in blocks(*matrix.shape):
-            matrix[block] = features[first + block.start : first + block.stop]
-        matrix -= matrix.mean(axis=0, dtype=np.float64)
-        squares = np.einsum("ij,ij->j", matrix, matrix, dtype=np.float64)
-        matrix /= np.sqrt(squares / len(matrix))
-        return matrix
+        return standardised_windows(self.bars(market), rows, window)
 
 
 def timed(call: Callable[[], Value], repeats: int = 5, budget: float = 10.0) -> Timing[Value]:

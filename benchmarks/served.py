@@ -47,12 +47,6 @@ def small_table(seed: int = 0) -> dict:
     return {"rows": rows.round(6).tolist(), "side": (1 * (score > 1) - (score < -1)).tolist()}
 
 
-def trainer_of(service: Service) -> psutil.Process:
-    """The worker's child, which is the only process two levels down that holds much memory."""
-    children = [child for worker in service.process.children() for child in worker.children()]
-    return max(children, key=lambda child: child.memory_info().rss)
-
-
 @contextmanager
 def memory_watch(process: psutil.Process) -> Iterator[list[int]]:
     """Gives a list that fills with the process's resident bytes, sampled every 10 ms."""

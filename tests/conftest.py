@@ -15,5 +15,4 @@ pytest_plugins = [
     "tests.support.databases",
     "tests.support.market_data",
     "tests.support.service",
-    "tests.support.keyed_service",
 ]

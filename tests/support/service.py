@@ -82,3 +82,13 @@ def service(tmp_path_factory, walk):
         for kind in ("kmeans", "frel", "fptree", "perceptron"):
             service.train(kind, kind, dataset="walk", refit=False)
         yield service
+
+
+@pytest.fixture(scope="session")
+def keyed_service(tmp_path_factory, service):
+    """Shared, with both keys set and a copy of `service`'s model `perceptron`."""
+    folder = tmp_path_factory.mktemp("keyed")
+    with closing(Service(folder, api_key=KEY, read_key=READ_KEY)) as keyed:
+        exported = service.http.get("/models/perceptron/export").content
+        ok(keyed.http.post("/models/perceptron/import", content=exported))
+        yield keyed

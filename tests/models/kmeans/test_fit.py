@@ -11,7 +11,7 @@ from barlens.errors import InvalidInputError
 from barlens.models.stages.kmeans.descent import Descent
 from barlens.models.stages.kmeans.fit import fit_kmeans
 from barlens.models.stages.kmeans.stage import KMeansParams
-from benchmarks.harness import Bench
+from tests.support.market_data import real_bars, standardised_windows
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -64,7 +64,7 @@ def test_within_one_percent_of_scikit_learn(kind, every_compute):
 
 @pytest.mark.parametrize("market", ["eurusd_h1", "btcusdt_h1"])
 def test_within_one_percent_of_scikit_learn_on_real_bars(market, market_data, opencl):
-    rows = Bench(market_data).standardised(market, rows=12_000)
+    rows = standardised_windows(real_bars(market_data, market), rows=12_000)
     converged = KMeans(100, random_state=0).fit(rows).inertia_ / len(rows)
     assert fit(rows, 100, opencl).mean_squared_distance <= 1.01 * converged
 

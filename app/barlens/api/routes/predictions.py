@@ -21,9 +21,9 @@ from barlens.models.stages.pipeline import Route
 from barlens.schema import Schema, Symbol
 from barlens.serving.answers import answer, require_route
 from barlens.serving.cache import ServedModel
-from barlens.serving.features import show_features
 from barlens.serving.inputs import read_input
 from barlens.serving.request import FeaturesRequest, Format, PredictionOptions, PredictionRequest
+from barlens.serving.views import show_features
 
 # Handing work to a thread takes longer than answering for one row of this many bars.
 _MOST_BARS_ON_THE_LOOP = 2000
