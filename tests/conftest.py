@@ -1,4 +1,8 @@
+import os
+
 from hypothesis import HealthCheck, settings
+
+from barlens.compute.environment import usable_cores
 
 settings.register_profile(
     "seeded",
@@ -16,3 +20,19 @@ pytest_plugins = [
     "tests.support.market_data",
     "tests.support.service",
 ]
+
+# Each worker has its own services and Postgres, which take about 2 GB together.
+MOST_WORKERS = 8
+THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POCL_MAX_PTHREAD_COUNT")
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Only the whole suite runs in parallel: a few tests would not repay the workers' start."""
+    is_whole = not (config.option.file_or_dir or config.option.keyword or config.option.lf)
+    return min(usable_cores(), MOST_WORKERS) if is_whole and usable_cores() > 1 else 0
+
+
+def pytest_xdist_setupnodes(specs):
+    """Shares the cores out. The workers, and all that they start, inherit these."""
+    for name in THREAD_COUNTS:
+        os.environ.setdefault(name, str(max(1, usable_cores() // len(specs))))
