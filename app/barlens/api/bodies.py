@@ -17,7 +17,7 @@ from starlette.requests import ClientDisconnect
 from barlens.api.problems import invalid_json, invalid_request
 from barlens.api.services import services_of
 from barlens.errors import InvalidInputError, LimitError
-from barlens.market.files import json_sheet
+from barlens.market.files import json_text
 
 Body = TypeVar("Body", bound=BaseModel)
 Limit = Literal["max_body_bytes", "max_upload_bytes"]
@@ -56,7 +56,7 @@ async def read_file(request: Request, limit: Limit) -> bytes:
 
 def is_json(body: bytes) -> bool:
     """By its start, since MetaTrader and curl label everything as a form."""
-    return json_sheet.is_json(body[:256].removeprefix(BOM_UTF8))
+    return json_text.is_json(body[:256].removeprefix(BOM_UTF8))
 
 
 def without_terminator(body: bytes) -> bytes:

@@ -14,7 +14,7 @@ from barlens.arrays import Float64
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles
 from barlens.market.table import LARGEST_VALUE, PRICE_COLUMNS, Table
-from barlens.market.times import iso_times, parse_times
+from barlens.market.times import iso_times, order_and_repeats, parse_times
 
 _FIELDS = ("time", *PRICE_COLUMNS)
 _SHAPE = "A bar is [time, open, high, low, close, …], or an object with those names."
@@ -30,8 +30,7 @@ def bars_from_json(bars: Sequence[Any]) -> Table:
     _require_sound_prices(table)
     if (time[1:] > time[:-1]).all():
         return table
-    order = np.argsort(time, kind="stable")
-    repeats = np.flatnonzero(time[order[1:]] == time[order[:-1]])
+    order, repeats = order_and_repeats(time)
     if len(repeats):
         pair = order[repeats[0] :][:2]
         raise InvalidInputError(

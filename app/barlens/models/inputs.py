@@ -9,10 +9,10 @@ import numpy as np
 from barlens.arrays import ChosenRows, Float64, Indices, Rows, Times, blocks
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles, list_names
-from barlens.market.epochs import is_recent, times_from_numbers
 from barlens.market.features.recipe import Recipe
 from barlens.market.features.window import bar_features
 from barlens.market.table import LARGEST_VALUE, Table
+from barlens.market.times import is_recent, times_from_numbers
 
 _FEW_VALUES = 10_000
 _METATRADER_EMPTY_VALUE = 1.79e308

@@ -1,15 +1,17 @@
 import csv
 import io
+from unittest.mock import patch
 
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from barlens.errors import InvalidInputError, LimitError
+from barlens.market.files import csv_text
 from barlens.market.synthetic import random_walk
 from barlens.market.table import PRICE_COLUMNS, Table
 from tests.support.bars import as_csv, names_and_rows
-from tests.support.reading import assert_same_table, read
+from tests.support.reading import assert_same_table, read, values_of
 
 CELLS = st.floats(-1e100, 1e100) | st.integers(-9, 9).map(float) | st.just(np.nan)
 NAMES = st.from_regex(r'x[a-zA-Zé名_0-9]([ ,;"%-][a-z]{2})?', fullmatch=True)
@@ -98,3 +100,50 @@ def test_a_damaged_file_is_refused_or_gives_a_sound_table(edits):
     if table.kind == "bars":
         assert (np.diff(table.time).astype(int) > 0).all()
         assert not np.isnan([table.columns[name] for name in PRICE_COLUMNS]).any()
+
+
+def outcome(body):
+    try:
+        reading = read(body)
+    except InvalidInputError:
+        return "refused"
+    return values_of(reading), reading.file_rows.tolist(), reading.warnings
+
+
+ODD_LINES = st.sampled_from(
+    [
+        *(
+            "",
+            " ",
+            ",,,",
+            "# a note",
+            "a,b,note,c",
+            "1.5,2",
+            "1.5,2,x,",
+            "1.5,2,x,3,",
+            "1.5,2,x,3,4",
+        ),
+        *(
+            '1.5,2,"x\ny",3',
+            '1.5,2,"x,y"',
+            '1.5, "2",x,3',
+            "1.5,2.25,x,NA",
+            "oops,2,x,3",
+            '1.5,2,"x',
+        ),
+    ]
+)
+
+
+@settings(max_examples=150)
+@given(
+    st.dictionaries(st.integers(1, 40), ODD_LINES, max_size=3),
+    st.sampled_from(["\n", "\r\n", "\r", "\r\r\n"]),
+    st.sampled_from(",;\t"),
+)
+def test_blocks_read_as_the_whole_does(odd_lines, line_end, separator):
+    lines = ["a,b,note,c", *(f"{row}.5,{row},x,{row % 7}" for row in range(150))]
+    text = line_end.join(odd_lines.get(place, line) for place, line in enumerate(lines))
+    whole = outcome(text.replace(",", separator))
+    with patch.multiple(csv_text, _BLOCK_BYTES=100, _SMALLEST_TAIL=1):
+        assert outcome(text.replace(",", separator)) == whole

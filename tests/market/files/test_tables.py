@@ -46,6 +46,7 @@ def test_one_bad_cell_is_an_error(row, column, cell):
         ("1,2\n3,4\n5,6,7\n", "Row 3 has more"),
         ("1,2\n3,4,5\n6,7,8\n", "Row 1 has fewer"),
         ('a,b\n1,2\n3,"4\n5,6\n', "Row 3 has a stray"),
+        ('a,b\n1,x\n3,"y\n5,z\n7,"x\n8,x\n', "Row 3 has a stray"),
     ],
 )
 def test_rows_whose_cells_would_shift_are_refused(text, words):

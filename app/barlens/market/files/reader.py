@@ -3,27 +3,30 @@
 from dataclasses import dataclass
 
 import numpy as np
-from charset_normalizer import from_bytes
+import polars as pl
 
 from barlens.arrays import Flags, Float64, Indices
 from barlens.errors import InvalidInputError
 from barlens.market.files.arrow_sheet import arrow_sheet, is_arrow
-from barlens.market.files.cells import cell_kind
-from barlens.market.files.columns import Columns, distinct, name_columns
-from barlens.market.files.csv_sheet import csv_sheet
-from barlens.market.files.json_sheet import is_json, json_sheet
-from barlens.market.files.number_cells import read_numbers
-from barlens.market.files.options import ReadOptions
-from barlens.market.files.prices import find_prices
-from barlens.market.files.rows import skipped, time_order, without_empty_rows
-from barlens.market.files.sheet import Column, Sheet, counted, listed, no_rows
-from barlens.market.files.time_cells import read_times
-from barlens.market.files.time_column import find_time
-from barlens.market.files.unpack import unpack
+from barlens.market.files.columns import Columns, distinct, find_prices, name_columns
+from barlens.market.files.containers import as_utf8, unpack
+from barlens.market.files.csv_text import csv_sheet
+from barlens.market.files.json_text import is_json, json_sheet
+from barlens.market.files.numbers import read_numbers
+from barlens.market.files.sheet import (
+    EMPTY_WORDS,
+    Column,
+    ReadOptions,
+    Sheet,
+    cell_kind,
+    counted,
+    listed,
+    no_rows,
+    skipped,
+)
+from barlens.market.files.time_columns import find_time, read_times
 from barlens.market.table import LARGEST_VALUE, PRICE_COLUMNS, Table
-
-# A header is too few words to tell a hundred code pages apart by, so only the likely ones compete.
-_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932"
+from barlens.market.times import iso_times, order_and_repeats
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
     sheet = _sheet(unpack(body, max_bytes), options, max_bytes, warnings)
     warnings += sheet.warnings
     all_rows = len(sheet.rows) + sheet.footer_lines
-    sheet = without_empty_rows(sheet, warnings)
+    sheet = _without_empty_rows(sheet, warnings)
     columns = name_columns(sheet, options, warnings)
     time_parts = find_time(columns, options)
     time = read_times(time_parts, options.date_order) if time_parts else None
@@ -68,7 +71,7 @@ def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
         table, rows = _with_whole_bars(table, prices, warnings)
     elif columns.names_prices and not time_parts and not options.time:
         warnings.append("No column is the time, so this is a table. For bars, pass time=NAME.")
-    order = time_order(table, rows, warnings)
+    order = _time_order(table, rows, warnings)
     set_aside = (*(part.name for part in time_parts), *text)
     table, rows = table.take(order), rows[order]
     return Reading(table, warnings, columns.named, set_aside, rows, all_rows - len(rows))
@@ -78,31 +81,17 @@ def _sheet(body: bytes, options: ReadOptions, max_bytes: int, warnings: list[str
     if is_arrow(body):
         return arrow_sheet(body, max_bytes)
     # MetaTrader ends a body with a NUL, which old bytes may follow. DOS ends a file with 0x1A.
-    text, _, leftover = _as_utf8(body, options.encoding, warnings).partition(b"\0")
+    text, _, leftover = as_utf8(body, options.encoding, warnings).partition(b"\0")
     if is_json(text):
         return json_sheet(text)
     # Cut-off JSON fails to parse, but a cut-off CSV would lose its other rows.
     if leftover.strip(b"\0"):
         raise InvalidInputError(
             "bad_csv",
-            f"Row {len(text.splitlines())} has a NUL byte, with more after it. The file may be "
-            "damaged. From MetaTrader, send only the string's own bytes.",
+            f"Row {len(text.splitlines())} has a NUL byte, with more after it. The file is "
+            "damaged, or of no known kind. From MetaTrader, send only the string's own bytes.",
         )
     return csv_sheet(text.removesuffix(b"\x1a"), options)
-
-
-def _as_utf8(body: bytes, encoding: str | None, warnings: list[str]) -> bytes:
-    """Judged by the start alone, where the words are: digits read alike in every code page."""
-    likely = [encoding] if encoding else _ENCODINGS.split()
-    decoded = from_bytes(body, steps=1, chunk_size=128, threshold=1, cp_isolation=likely).best()
-    if decoded is None:
-        raise InvalidInputError(
-            "unsupported_format",
-            "This is not text, Parquet or Feather. If it is text, pass its encoding=.",
-        )
-    if not encoding and not decoded.encoding.startswith(("ascii", "utf")):
-        warnings.append(f"Read the text as {decoded.encoding}. If it looks wrong, pass encoding=.")
-    return body if decoded.encoding == "ascii" else str(decoded).encode(errors="replace")
 
 
 def _require_prices(column: Column, prices: Float64 | None) -> None:
@@ -161,3 +150,56 @@ def _with_whole_bars(
             f"Kept {counted(broken, 'bar')} whose high and low do not enclose the open and close."
         )
     return bars, rows
+
+
+def _without_empty_rows(sheet: Sheet, warnings: list[str]) -> Sheet:
+    empty = np.ones(len(sheet.rows), bool)
+    # Numbers are the quickest to check, and one full column settles it.
+    for cells in sorted(sheet.cells, key=lambda cells: cells.dtype == pl.String):
+        if not empty.any():
+            break
+        empty[empty] = _is_empty(cells if empty.all() else cells.filter(empty))
+    if empty.all():
+        raise no_rows()
+    if not empty.any():
+        return sheet
+    warnings.append(skipped(sheet.rows[empty], "empty row"))
+    return sheet.keep(~empty)
+
+
+def _is_empty(cells: pl.Series) -> Flags:
+    if cells.dtype.is_float():
+        empty: Flags = np.isnan(cells.to_numpy())
+        return empty
+    if cells.dtype != pl.String:
+        return cells.is_null().to_numpy()
+    words = cells.str.strip_chars().str.to_lowercase()
+    return words.is_in(EMPTY_WORDS).fill_null(True).to_numpy()
+
+
+def _time_order(table: Table, rows: Indices, warnings: list[str]) -> Indices | slice:
+    """Rows of one time keep their order in a table. In bars, the last of them wins."""
+    time = table.time
+    if time is None or (time[1:] > time[:-1]).all():
+        return slice(None)
+    order, replaced = order_and_repeats(time)
+    if (time[1:] < time[:-1]).any():
+        was = "newest first" if (time[1:] <= time[:-1]).all() else "out of order"
+        warnings.append(f"The rows were {was}, and have been sorted by time.")
+    if table.kind == "table" or not len(replaced):
+        return order
+    pair = order[replaced[0] :][:2]
+    example = f"rows {rows[pair[0]]} and {rows[pair[1]]} are both at {iso_times(time[pair])[0]}"
+    if _are_many(len(replaced), len(table)):
+        raise InvalidInputError(
+            "repeated_time",
+            f"{len(replaced):,} of {len(table):,} bars repeat a time: {example}. The file may mix "
+            "symbols, or lack the time of day. Send one symbol, or pass time=none for a table.",
+        )
+    warnings.append(f"Kept the last bar for {counted(len(replaced), 'repeated time')}: {example}.")
+    return np.delete(order, replaced)
+
+
+def _are_many(repeats: int, rows: int) -> bool:
+    """Joined exports and clock changes repeat a few. A second symbol repeats half."""
+    return repeats > max(5, rows / 20) or repeats > max(1, rows / 3)

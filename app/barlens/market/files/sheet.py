@@ -1,21 +1,95 @@
 """A file's cells in rows and columns, before anything is known of their meaning."""
 
 import math
+import re
 import statistics
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 
 from barlens.arrays import Flags, Indices
 from barlens.errors import InvalidInputError, LimitError
 from barlens.market.column_names import list_names
-from barlens.market.files.cells import EMPTY_WORDS
+from barlens.market.times import DateOrder, is_clock, is_date
+from barlens.schema import Schema
+
+ColumnName = Annotated[str, Field(min_length=1, max_length=200)]
+CellKind = Literal["empty", "number", "time", "text"]
 
 MOST_COLUMNS = 10_000
 _SAMPLE_CELLS = 24
+
+_EMPTY_WORDS = r"- -- — – . ? \n null none nil nat nan -nan nan(ind) -nan(ind) na n/a #n/a <na>"
+EMPTY_WORDS = frozenset(["", *_EMPTY_WORDS.split()])
+TRUTH_WORDS = {"true": "1", "false": "0"}
+CURRENCIES = "$€£¥₹₽₩₺"
+SPACERS = " '’\u00a0\u202f\u2009"
+MULTIPLIERS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "T": "e12", "万": "e4", "亿": "e8"}
+# In a plain number, a point that cannot be the thousands separator of 1.234.
+CLEAR_DECIMAL_POINT = r"\.([0-9]{0,2}|[0-9]{4,})$|([0-9]{4}|^-?0?)\."
+
+
+class ReadOptions(Schema):
+    """None is needed unless the reader asks for it."""
+
+    date_order: DateOrder | None = None
+    """Whether 01/02/2024 is day first or month first. `ymd` is for two-digit years."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark: whether 1,234 is over a thousand (`point`) or under two (`comma`)."""
+    header: bool | None = None
+    """Whether a CSV's first row is names, where they look like numbers."""
+    columns: str | None = Field(default=None, min_length=1, max_length=5000)
+    """Names for all columns, in order, separated by commas. They replace a header."""
+    time: ColumnName | None = None
+    """The column that holds the time, or `none` to read the file without one."""
+    open: ColumnName | None = None
+    """The column that holds the open."""
+    high: ColumnName | None = None
+    """The column that holds the high."""
+    low: ColumnName | None = None
+    """The column that holds the low."""
+    close: ColumnName | None = None
+    """The column that holds the close."""
+    encoding: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_-]{1,30}$")
+    """Such as `cp1251`, where names come out garbled."""
+
+
+def number_pattern(mark: str) -> str:
+    """Numbers with this decimal mark, such as -$1,234.5, (12.5), 1.43B and 0.39%.
+
+    It means the same to Python and to Polars.
+    """
+    group = f"[{',' if mark == '.' else '.'}{SPACERS}]"
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}})"
+    digits = f"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
+    power = f"(?:[eE][-+]?[0-9]+| ?[{''.join(MULTIPLIERS)}])?"
+    amount = f"(?:[{CURRENCIES}][{SPACERS}]?)?{digits}{power}(?:[{SPACERS}]?[%{CURRENCIES}])?"
+    return f"^(?:[{CURRENCIES}]?[-+−]?{amount}|\\({amount}\\))$"
+
+
+_NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
+_LONGEST_VALUE = 400  # MetaTrader writes EMPTY_VALUE out in all its 309 digits.
+
+
+def cell_kind(cell: str) -> CellKind:
+    """Of a cell without spaces around it."""
+    if len(cell) > _LONGEST_VALUE:
+        return "text"
+    word = cell.lower()
+    if word in EMPTY_WORDS:
+        return "empty"
+    if _NUMBER.match(cell) or word in TRUTH_WORDS or word.lstrip("+-") in ("inf", "infinity"):
+        return "number"
+    return "time" if is_date(cell) or is_clock(cell) else "text"
+
+
+def is_value(cell: str) -> bool:
+    return cell_kind(cell) in ("number", "time")
 
 
 @dataclass(frozen=True)
@@ -70,6 +144,10 @@ class Sheet:
     shows_decimal_point: bool = False
     """Whether columns that are already numbers were written with one."""
 
+    def keep(self, wanted: Flags) -> Self:
+        cells = [each.filter(wanted) for each in self.cells]
+        return replace(self, cells=cells, rows=self.rows[wanted])
+
 
 def _as_text(cell: str | float) -> str:
     return cell.strip() if isinstance(cell, str) else str(cell).removesuffix(".0")
@@ -109,3 +187,7 @@ def counted(count: int, noun: str) -> str:
 def listed(names: Iterable[str]) -> str:
     """Each is cut short, since a misread file can have a whole line for a name."""
     return list_names((name[:60] for name in names), most=12)
+
+
+def skipped(rows: Indices, noun: str) -> str:
+    return f"Skipped {counted(len(rows), noun)}, {'from' if len(rows) > 1 else 'at'} row {rows[0]}."

@@ -10,8 +10,7 @@ import orjson
 import polars as pl
 
 from barlens.errors import InvalidInputError
-from barlens.market.files.cells import cell_kind
-from barlens.market.files.sheet import Sheet, no_rows, require_shape, row_numbers
+from barlens.market.files.sheet import Sheet, cell_kind, no_rows, require_shape, row_numbers
 
 _ROW_KEYS = ("bars", "rows", "data", "candles", "values", "results")
 _START = re.compile(rb'\s*(?:\{|\[\s*[-\[\]{"\d])')
@@ -91,8 +90,8 @@ def _from_rows(rows: list[Any], size: int) -> _Columns:
     has_header = len(rows) > 1 and all(
         isinstance(cell, str) and cell_kind(cell) == "text" for cell in rows[0]
     )
-    columns = [[row[place] for row in rows[has_header:]] for place in range(max(widths, default=0))]
-    return rows[0] if has_header else None, list(columns)
+    columns = list(zip(*rows[has_header:], strict=True))
+    return rows[0] if has_header else None, [*columns]
 
 
 def _from_named_columns(document: dict[str, Any], size: int) -> _Columns:

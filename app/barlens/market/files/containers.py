@@ -1,31 +1,23 @@
-"""Takes gzip and zip off, counting the bytes as they come."""
+"""Takes gzip, zip and the text's encoding off a file."""
 
 import gzip
 import io
 import zlib
-from collections.abc import Callable
 from pathlib import PurePosixPath
+from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+from charset_normalizer import from_bytes
 
 from barlens.errors import InvalidInputError, LimitError
 
-_CHUNK_BYTES = 1 << 20
-# Real data packs less than this many times smaller.
-_USUAL_RATIO = 32
+_CHUNK_BYTES = 1 << 18
 _MOST_LAYERS = 2
 _MOST_ZIP_ENTRIES = 1000
 _DATA_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".feather", ".arrow", ".gz"}
 _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, OverflowError, zlib.error, BadZipFile)
-_UNSUPPORTED = {
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"7z\xbc\xaf": "a 7z archive",
-    b"Rar!": "a RAR archive",
-    b"\xfd7zXZ": "an xz archive",
-    b"BZh91AY": "a bzip2 archive",
-    b"\x28\xb5\x2f\xfd": "a zstd archive",
-    b"FEA1": "version 1 of Feather",
-    b"%PDF": "a PDF",
-}
+# A header is too few words to tell a hundred code pages apart by, so only the likely ones compete.
+_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932"
 
 
 def unpack(body: bytes, max_bytes: int) -> bytes:
@@ -33,11 +25,10 @@ def unpack(body: bytes, max_bytes: int) -> bytes:
     for _ in range(_MOST_LAYERS + 1):
         try:
             if body.startswith(b"\x1f\x8b"):
-                body = _gunzip(body, max_bytes)
+                body = _inflate(gzip.GzipFile(fileobj=io.BytesIO(body)), max_bytes)
             elif body.startswith((b"PK\x03\x04", b"PK\x05\x06")):
                 body = _unzip(body, max_bytes)
             else:
-                _require_supported(body)
                 return body
         except _DAMAGE as error:
             raise InvalidInputError(
@@ -61,9 +52,15 @@ def too_large(max_bytes: int) -> LimitError:
     )
 
 
-def _gunzip(body: bytes, max_bytes: int) -> bytes:
-    declared = int.from_bytes(body[-4:], "little")
-    return _inflate(lambda: gzip.open(io.BytesIO(body)).read, len(body), declared, max_bytes)
+def as_utf8(body: bytes, encoding: str | None, warnings: list[str]) -> bytes:
+    """Judged by the start alone, where the words are: digits read alike in every code page."""
+    likely = [encoding] if encoding else _ENCODINGS.split()
+    decoded = from_bytes(body, steps=1, chunk_size=128, threshold=1, cp_isolation=likely).best()
+    if decoded is None:
+        raise _unsupported("no file that is known here, or text that needs its encoding=")
+    if not encoding and not decoded.encoding.startswith(("ascii", "utf")):
+        warnings.append(f"Read the text as {decoded.encoding}. If it looks wrong, pass encoding=.")
+    return body if decoded.encoding == "ascii" else str(decoded).encode(errors="replace")
 
 
 def _unzip(body: bytes, max_bytes: int) -> bytes:
@@ -76,7 +73,7 @@ def _unzip(body: bytes, max_bytes: int) -> bytes:
     if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         # The standard library puts no bound on what one read of the other methods expands to.
         raise _unsupported("a zip that is not packed with deflate")
-    return _inflate(lambda: archive.open(member).read, len(body), member.file_size, max_bytes)
+    return _inflate(archive.open(member), max_bytes)
 
 
 def _data_member(archive: ZipFile) -> ZipInfo:
@@ -97,29 +94,11 @@ def _data_member(archive: ZipFile) -> ZipInfo:
     return files[paths[0]]
 
 
-def _inflate(
-    start: Callable[[], Callable[[int], bytes]], packed: int, declared: int, max_bytes: int
-) -> bytes:
-    """Output that grows as a bomb's does is only counted, and is read again if it fits."""
-    read = start()
-    chunks, size = [], 0
-    while chunk := read(_CHUNK_BYTES):
-        size += len(chunk)
-        require_size(size, max_bytes)
-        if size <= _USUAL_RATIO * packed:
-            chunks.append(chunk)
-        else:
-            # Not trusted sooner, because in a gzip that was cut short it is any four bytes.
-            require_size(declared, max_bytes)
-    return b"".join(chunks) if size <= _USUAL_RATIO * packed else start()(size)
-
-
-def _require_supported(body: bytes) -> None:
-    for signature, what in _UNSUPPORTED.items():
-        if body.startswith(signature):
-            raise _unsupported(what)
-    if body[257:262] == b"ustar":
-        raise _unsupported("a tar archive")
+def _inflate(stream: IO[bytes] | gzip.GzipFile, max_bytes: int) -> bytes:
+    unpacked = io.BytesIO()
+    while unpacked.write(stream.read(_CHUNK_BYTES)):
+        require_size(unpacked.tell(), max_bytes)
+    return unpacked.getvalue()
 
 
 def _unsupported(what: str) -> InvalidInputError:

@@ -8,16 +8,26 @@ import polars as pl
 
 from barlens.arrays import Flags, Float64
 from barlens.errors import InvalidInputError
-from barlens.market.files import cells
-from barlens.market.files.options import ReadOptions
-from barlens.market.files.sheet import Column, Sheet
+from barlens.market.files.sheet import (
+    CLEAR_DECIMAL_POINT,
+    CURRENCIES,
+    EMPTY_WORDS,
+    MULTIPLIERS,
+    SPACERS,
+    TRUTH_WORDS,
+    Column,
+    ReadOptions,
+    Sheet,
+    cell_kind,
+    number_pattern,
+)
 
 _MARKS = {"point": ".", "comma": ","}
 _OTHER_MARK = {".": ",", ",": "."}
 _SPELLINGS = {
-    **dict.fromkeys(cells.CURRENCIES + cells.SPACERS + "%)", ""),
+    **dict.fromkeys(CURRENCIES + SPACERS + "%)", ""),
     **dict.fromkeys("(−", "-"),
-    **cells.MULTIPLIERS,
+    **MULTIPLIERS,
 }
 _ADVICE = "Pass decimal=point if a point is the decimal mark, or decimal=comma if a comma is."
 
@@ -59,7 +69,7 @@ class _Written:
     def is_numeric(self) -> bool:
         if self.plain is not None:
             return True
-        kinds = set(map(cells.cell_kind, self.column.sample))
+        kinds = set(map(cell_kind, self.column.sample))
         if kinds and "number" not in kinds:
             return False
         numbers = np.count_nonzero(self.fits["."] | self.fits[","])
@@ -71,14 +81,14 @@ class _Written:
         if self.plain is not None:
             return self.column.cells
         text = self.column.cells.str.strip_chars()
-        words = {**dict.fromkeys(cells.EMPTY_WORDS), **cells.TRUTH_WORDS}
+        words = {**dict.fromkeys(EMPTY_WORDS), **TRUTH_WORDS}
         found = text.filter(~text.str.contains("[0-9]")).unique()
         known = {word: words[word.lower()] for word in found if word.lower() in words}
         return text.replace(known) if known else text
 
     @cached_property
     def fits(self) -> dict[str, Flags]:
-        return {mark: self.matches(cells.number_pattern(mark)) for mark in _OTHER_MARK}
+        return {mark: self.matches(number_pattern(mark)) for mark in _OTHER_MARK}
 
     @cached_property
     def unclear(self) -> Flags:
@@ -88,7 +98,7 @@ class _Written:
     @cached_property
     def own_mark(self) -> str | None:
         if self.plain is not None:
-            return "." if self.matches(cells.CLEAR_DECIMAL_POINT).any() else None
+            return "." if self.matches(CLEAR_DECIMAL_POINT).any() else None
         votes = {
             mark: np.count_nonzero(self.fits[mark] & ~self.fits[other])
             for mark, other in _OTHER_MARK.items()

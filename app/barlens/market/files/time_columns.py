@@ -1,6 +1,7 @@
-"""A column's cells as times."""
+"""Which column, or pair of columns, holds the time, and what times its cells are."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,15 +9,23 @@ import polars as pl
 
 from barlens.arrays import Times
 from barlens.errors import InvalidInputError
-from barlens.market.epochs import NOT_A_TIME, is_recent, times_from_numbers
-from barlens.market.files.cells import cell_kind
-from barlens.market.files.date_formats import date_format, is_clock, is_date, possible_orders
-from barlens.market.files.options import DateOrder
-from barlens.market.files.sheet import Column
-from barlens.market.times import in_microseconds, is_plausible
+from barlens.market.column_names import plain_name
+from barlens.market.files.columns import Columns
+from barlens.market.files.sheet import Column, ReadOptions, cell_kind, is_value
+from barlens.market.times import (
+    DateOrder,
+    in_microseconds,
+    is_clock,
+    is_date,
+    is_plausible,
+    is_recent,
+    possible_orders,
+    times_from_numbers,
+    times_from_text,
+    times_if_alike,
+)
 
-# A file may leave the clock off at midnight, or be joined from several exports.
-_MOST_FORMATS = 12
+_FEW_CELLS = 500
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
 _SPREADSHEET_DAYS = (20_000, 80_000)
 _SMALLEST_EPOCH = 1e7
@@ -24,36 +33,107 @@ _MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?$")
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
-def holds_dates(column: Column) -> bool:
+def find_time(columns: Columns, options: ReadOptions) -> list[Column]:
+    """No column, one, or a date and a time of day."""
+    if options.time is not None and options.time.lower() == "none":
+        return []
+    date = columns.called(options.time, "time") if options.time else next(_dates(columns), None)
+    if date is None:
+        return []
+    clock = next(_clocks(columns, date), None)
+    return [date] if clock is None else [date, clock]
+
+
+def _dates(columns: Columns) -> Iterator[Column]:
+    """Likeliest first. In a table, `t` or `day` may as well be a feature, so cells must agree."""
+    named = columns.with_role("time") + columns.with_role("date")
+    for column in named:
+        is_expected = columns.names_prices or plain_name(column.name) in ("date", "timestamp")
+        holds_numbers = _holds_epochs if is_expected else _holds_recent_epochs
+        if _holds_dates(column) or holds_numbers(column):
+            yield column
+    first = columns.all[0]
+    may_be_time = not columns.written[0] if columns.named else _prices_follow(columns.all[1:])
+    if may_be_time and _holds_recent_epochs(first) and _runs_one_way(first):
+        yield first
+    yield from filter(_holds_dates, columns.all)
+    for column in named if columns.names_prices else columns.with_role("date"):
+        if _holds_spreadsheet_days(column):
+            yield column
+    if columns.names_prices and (unknown := [each for each in named if _holds_words(each)]):
+        raise InvalidInputError(
+            "bad_time",
+            f"{unknown[0].quote(0)}, which is no date that is known here. Write it as "
+            "2024-01-02 03:00, or pass time=none to read the file without times.",
+        )
+
+
+def _runs_one_way(column: Column) -> bool:
+    steps = np.sign(np.diff(column.sample_numbers))
+    return bool(2 * abs(np.nansum(steps)) >= len(steps))
+
+
+def _prices_follow(columns: list[Column]) -> bool:
+    """Without a header, numbers are features unless four of one size follow them."""
+    for start in (0, 1):
+        sizes = [column.typical_number for column in columns[start : start + 4]]
+        if len(sizes) == 4 and all(max(sizes) / 1.5 < size for size in sizes):
+            return True
+    return False
+
+
+def _clocks(columns: Columns, date: Column) -> Iterator[Column]:
+    if not _holds_whole_days(date):
+        return
+    for column in columns.with_role("time"):
+        if column is not date and _holds_clocks(column, packed=columns.names_prices):
+            yield column
+    after = [column.name for column in columns.all].index(date.name) + 1
+    for column in columns.all[after : after + 1]:
+        if _holds_clocks(column, packed=not columns.named and _is_padded(column)):
+            yield column
+
+
+def _is_padded(column: Column) -> bool:
+    """Without a header, only its leading zeros tell 093000 from a price."""
+    cells = column.sample
+    return set(map(len, cells)) in ({4}, {6}) and any(cell.startswith("0") for cell in cells)
+
+
+def _holds_words(column: Column) -> bool:
+    return not all(map(is_value, column.sample))
+
+
+def _holds_dates(column: Column) -> bool:
     """Whether its cells say so by themselves, which bare numbers do not."""
     cells = column.sample
     return _mostly([cell_kind(cell) == "time" and is_date(cell) for cell in cells])
 
 
-def holds_epochs(column: Column) -> bool:
+def _holds_epochs(column: Column) -> bool:
     """Whether its numbers are large enough to be times, and not row numbers or hours."""
     return _mostly([abs(number) >= _SMALLEST_EPOCH for number in column.sample_numbers])
 
 
-def holds_recent_epochs(column: Column) -> bool:
+def _holds_recent_epochs(column: Column) -> bool:
     """A stricter test, for a column that may as well be a feature."""
-    if not holds_epochs(column):
+    if not _holds_epochs(column):
         return False
     return _mostly(is_recent(times_from_numbers(np.array(column.sample_numbers))).tolist())
 
 
-def holds_whole_days(column: Column) -> bool:
+def _holds_whole_days(column: Column) -> bool:
     """Dates to which a time of day can be added."""
     days = (_MIDNIGHT.sub("", cell) for cell in column.sample)
     return _mostly([is_date(day) and ":" not in day for day in days])
 
 
-def holds_spreadsheet_days(column: Column) -> bool:
+def _holds_spreadsheet_days(column: Column) -> bool:
     low, high = _SPREADSHEET_DAYS
     return _mostly([low <= number <= high for number in column.sample_numbers])
 
 
-def holds_clocks(column: Column, packed: bool) -> bool:
+def _holds_clocks(column: Column, packed: bool) -> bool:
     """Times of day. With `packed`, also bare digits: 930 or 093000."""
     cells = column.sample
     return _mostly(
@@ -65,7 +145,7 @@ def read_times(parts: list[Column], order: DateOrder | None) -> Times:
     """From one column, or a date and a clock. In UTC where the cells give a zone."""
     column = parts[0] if len(parts) == 1 else _joined(*parts)
     if column.cells.dtype == pl.Datetime:
-        times = _to_numpy(column.cells)
+        times = column.cells.to_numpy()
     elif _mostly([np.isfinite(number) for number in column.sample_numbers]):
         times = _from_numbers(column)
     else:
@@ -79,7 +159,7 @@ def _joined(date: Column, clock: Column) -> Column:
     days, clocks = _as_text(date.cells), _as_text(clock.cells)
     if any(":" in cell for cell in date.sample):
         days = days.str.replace(_MIDNIGHT.pattern, "")
-    if not holds_clocks(clock, packed=False):
+    if not _holds_clocks(clock, packed=False):
         clocks = clocks.str.zfill(6 if (clocks.str.len_bytes() > 4).any() else 4)
     return replace(date, name=f"{date.name} + {clock.name}", cells=days + " " + clocks)
 
@@ -92,7 +172,7 @@ def _from_numbers(column: Column) -> Times:
         column.refuse(rounded, "bad_time", "a spreadsheet has rounded it. Use the original export.")
         cells = cells.str.strip_chars().str.replace(",", ".", literal=True)
     numbers = cells.cast(pl.Float64, strict=False).to_numpy()
-    if not holds_spreadsheet_days(column):
+    if not _holds_spreadsheet_days(column):
         return times_from_numbers(numbers)
     low, high = _SPREADSHEET_DAYS
     seconds = np.where((numbers >= low) & (numbers <= high), numbers * 86_400, np.nan)
@@ -101,12 +181,14 @@ def _from_numbers(column: Column) -> Times:
 
 
 def _from_text(column: Column, order: DateOrder | None) -> Times:
-    # Stripping copies every cell, so unless the first shows a need it is left to `_parse`.
+    # Stripping copies every cell, so unless the first shows a need it is left for later.
     first_cell = column.cells[0]
     is_bare = isinstance(first_cell, str) and first_cell == first_cell.strip()
     text = column.cells if is_bare else _as_text(column.cells)
+    if len(text) <= _FEW_CELLS and (alike := times_if_alike(text.to_list())) is not None:
+        return alike
     shapes = max(map(possible_orders, column.sample), key=len, default=("ymd",))
-    readings = {each: _parse(text, each) for each in ((order,) if order else shapes)}
+    readings = {each: times_from_text(text, each) for each in ((order,) if order else shapes)}
     whole = {each: times for each, times in readings.items() if not np.isnat(times).any()}
     if not whole:
         return min(readings.values(), key=lambda times: int(np.isnat(times).sum()))
@@ -125,36 +207,10 @@ def _from_text(column: Column, order: DateOrder | None) -> Times:
     return first
 
 
-def _parse(text: pl.Series, order: DateOrder, formats_left: int = _MOST_FORMATS) -> Times:
-    """Takes a format from the first cell, reads all that it fits, and repeats on the rest."""
-    pattern = date_format(text[0] or "", order)
-    if pattern is None or not formats_left:
-        return np.full(len(text), NOT_A_TIME)
-    parsed = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-    times = _to_numpy(parsed)
-    if "%y" in pattern:
-        # Polars reads 68 as 2068, but no bar is from the future.
-        is_future = times > np.datetime64("now") + np.timedelta64(366, "D")
-        times = np.where(is_future, _to_numpy(parsed.dt.offset_by("-100y")), times)
-    unread = ~is_plausible(times)
-    if unread.any():
-        times = times.copy()
-        times[unread] = (
-            NOT_A_TIME
-            if unread[0]
-            else _parse(_as_text(text.filter(unread)), order, formats_left - 1)
-        )
-    return times
-
-
 def _as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.Float64:
         cells = cells.cast(pl.Int64, strict=False)
     return cells.cast(pl.String).str.strip_chars()
-
-
-def _to_numpy(cells: pl.Series) -> Times:
-    return cells.to_numpy().astype("datetime64[us]", copy=False)
 
 
 def _span(times: Times) -> float:
