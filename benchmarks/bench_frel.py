@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 
 from barlens.arrays import Float64, Indices
 from barlens.compute.backend import Compute
-from barlens.compute.neighbours.points import LabelledPoints
+from barlens.compute.neighbours import LabelledPoints
 from barlens.market.features.recipe import Recipe
 from barlens.market.features.window import bar_features
 from barlens.market.labels import FractalLabel, label_bars

@@ -4,9 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from barlens.compute.neighbours import search
-from barlens.compute.neighbours.points import NO_NEIGHBOUR, LabelledPoints
-from barlens.compute.neighbours.search import NeighbourSearch
+from barlens.compute.neighbours import NO_NEIGHBOUR, LabelledPoints, NeighbourSearch
 
 
 def random_points(rows, features, gap=0, classes=3, seed=0):
@@ -55,7 +53,7 @@ def test_matches_float64_at_awkward_sizes(every_compute, rows, features, gap):
 
 
 def test_rows_too_many_to_store_their_distances(every_compute, monkeypatch):
-    monkeypatch.setattr(search, "_MOST_STORED_ROWS", 100)
+    monkeypatch.setattr("barlens.compute.neighbours._MOST_STORED_ROWS", 100)
     points = random_points(501, 30, gap=5)
     finder = NeighbourSearch(points, every_compute)
     for weights in changing_weights(30):

@@ -5,9 +5,8 @@ import pytest
 from prometheus_client import REGISTRY
 
 from barlens.compute.backend import Compute, open_compute
-from barlens.compute.pool import Output, PoolStatus
-from barlens.compute.program import Program
-from barlens.compute.warm_up import warm_up
+from barlens.compute.pool import Output, PoolStatus, Program
+from barlens.compute.self_test import warm_up
 from barlens.errors import UnavailableError
 from barlens.resources import resource_folder
 

@@ -2,10 +2,8 @@
 
 import pyopencl as cl
 
-from barlens.compute.devices import DeviceAddress, DeviceChoice
-from barlens.compute.environment import prepare_environment
-from barlens.compute.pool import DevicePool, PoolStatus, device_errors
-from barlens.compute.program import Family
+from barlens.compute.devices import DeviceAddress, DeviceChoice, prepare_environment
+from barlens.compute.pool import DevicePool, Family, PoolStatus, device_errors
 from barlens.errors import UnavailableError
 from barlens.settings import Backend
 

@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from barlens.arrays import Flags, Float32, Float64, Indices, Int32, blocks
-from barlens.compute.distances import TILES, Points, pack_panels
-from barlens.compute.dot_products import squared_norms
-from barlens.compute.pool import Argument, DevicePool, Output
-from barlens.compute.program import Program
+from barlens.compute.distances import TILES, Points, pack_panels, squared_norms
+from barlens.compute.pool import Argument, DevicePool, Output, Program
 
 _ON_A_CPU = {"COLUMN_ITEMS": 1, "PIECE_ROWS": 320}
 CLUSTERS = Program(

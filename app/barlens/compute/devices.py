@@ -1,15 +1,18 @@
 """Finds the best OpenCL device that really works, without opening one in this process."""
 
+import atexit
 import json
+import math
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from typing import Self
 
 import pyopencl as cl
 
-from barlens.compute.environment import prepare_environment
 from barlens.errors import UnavailableError
 from barlens.schema import Schema
 from barlens.settings import Backend
@@ -19,6 +22,7 @@ LISTING_PREFIX = "devices: "
 _SELF_TEST = (sys.executable, "-P", "-m", "barlens.compute.self_test")
 _SELF_TEST_SECONDS = 60
 _FAULT_CHARACTERS = 300
+_CGROUP = Path("/sys/fs/cgroup")
 _ADVICE = (
     "Install your GPU's OpenCL driver or, for the CPU, PoCL and a linker "
     "(Debian and Ubuntu: apt install pocl-opencl-icd binutils libc6-dev)."
@@ -122,3 +126,43 @@ def _fault_of(child: subprocess.CompletedProcess[bytes]) -> str | None:
     if child.returncode < 0 or not lines:
         words.append(f"the process ended with status {child.returncode}")
     return "; ".join(words)
+
+
+def prepare_environment() -> None:
+    """Call before the process lists a device. Variables that an operator has set stay."""
+    # PoCL would start a thread for each of the host's cores. The name changed in version 4.
+    names = ("POCL_CPU_MAX_CU_COUNT", "POCL_MAX_PTHREAD_COUNT")
+    threads = next(filter(None, map(os.environ.get, names)), str(usable_cores()))
+    for name in names:
+        os.environ.setdefault(name, threads)
+    # It would otherwise compile a kernel again for each new size of grid or work-group.
+    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+    # It lists no device if it cannot write its cache.
+    if "POCL_CACHE_DIR" not in os.environ and not _can_write_cache():
+        folder = tempfile.mkdtemp(prefix="barlens-kernels-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        os.environ["POCL_CACHE_DIR"] = folder
+
+
+def usable_cores(cgroup: Path = _CGROUP) -> int:
+    """The cores that this process's affinity and its container's quota allow."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, " ".join((cgroup / f).read_text() for f in files).split())
+        except (OSError, ValueError):  # The other version of cgroups, or a quota of "max".
+            continue
+        if quota > 0:
+            cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def _can_write_cache() -> bool:
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pocl"
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except (OSError, RuntimeError):
+        return False
+    return True

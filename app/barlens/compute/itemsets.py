@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from barlens.arrays import Flags, Int32, blocks
 from barlens.compute.backend import Compute
-from barlens.compute.pool import Buffer, DevicePool, Output
-from barlens.compute.program import Program
+from barlens.compute.pool import Buffer, DevicePool, Output, Program
 
 Bitsets = NDArray[np.uint64]
 """(items, words): one bit a row, padded with zeros."""

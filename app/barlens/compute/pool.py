@@ -1,4 +1,4 @@
-"""One OpenCL context that many threads share."""
+"""One OpenCL context that many threads share, and the programs that it builds."""
 
 import threading
 import time
@@ -7,20 +7,42 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from queue import LifoQueue
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from barlens.compute.program import Family, Program
 from barlens.errors import UnavailableError
 from barlens.metrics import KERNEL_LAUNCHES, POOL_WAIT_SECONDS
+from barlens.resources import resource_folder
 from barlens.schema import Schema
 
 Buffer: TypeAlias = cl.Buffer
 
 _GPU_GROUP = 64
+
+Family = Literal["avx512", "simd", "gpu"]
+"""CPUs with 32 registers of 16 floats; other CPUs (AVX2, NEON); and everything else."""
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """`kernels/{name}.cl`. Make one as a module constant, and list it in `self_test`.
+
+    `tiles` become defines. Sizes of the data are kernel arguments, so that one build serves
+    every shape. `headers` are other files in `kernels/`, put in front of this one.
+    """
+
+    name: str
+    tiles: Mapping[Family, Mapping[str, int]] = field(default_factory=dict)
+    headers: tuple[str, ...] = ()
+
+    def source(self, family: Family) -> str:
+        folder = resource_folder("kernels")
+        defines = [f"#define {name} {size}" for name, size in self.tiles.get(family, {}).items()]
+        files = [(folder / f"{name}.cl").read_text("utf-8") for name in (*self.headers, self.name)]
+        return "\n".join(defines + files)
 
 
 @dataclass(frozen=True)

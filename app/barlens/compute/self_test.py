@@ -1,6 +1,7 @@
-"""`python -m barlens.compute.self_test RANK [NAME]`: run apart, as a bad driver may abort.
+"""Readies a device: compiles every kernel ahead of the first job, and tests the driver.
 
-Prints the devices whose names hold NAME, best first, as one line of JSON. Then runs a kernel on
+`python -m barlens.compute.self_test RANK [NAME]` runs apart, as a bad driver may abort.
+It prints the devices whose names hold NAME, best first, as one line of JSON. Then runs a kernel on
 the one at RANK, and exits with 0 only if its results are right.
 """
 
@@ -10,14 +11,26 @@ import sys
 import numpy as np
 import pyopencl as cl
 
+from barlens.compute.backend import Compute
+from barlens.compute.clusters import CLUSTERS
 from barlens.compute.devices import LISTING_PREFIX, DeviceAddress
-from barlens.compute.pool import DevicePool, Output
-from barlens.compute.program import Program
+from barlens.compute.distances import DISTANCES
+from barlens.compute.itemsets import ITEMSETS
+from barlens.compute.neighbours import NEIGHBOURS
+from barlens.compute.pool import DevicePool, Output, Program
 from barlens.errors import UnavailableError
 
+_PROGRAMS: tuple[Program, ...] = (DISTANCES, CLUSTERS, NEIGHBOURS, ITEMSETS)
 _PROGRAM = Program("self_test")
 # The only version in pocl-binary-distribution. Its compiler does not know recent CPUs.
 _PIP_POCL = "PoCL 3.0-rc"
+
+
+def warm_up(compute: Compute) -> None:
+    """Takes seconds once on a machine, and little after the driver has cached the results."""
+    if compute.pool:
+        for program in _PROGRAMS:
+            compute.pool.compile(program)
 
 
 def _devices() -> list[tuple[DeviceAddress, cl.Device]]:

@@ -10,8 +10,16 @@ import numpy as np
 
 from barlens.arrays import Float32, Float64, Floats, Indices, blocks
 from barlens.compute.backend import Compute
-from barlens.compute.distances import LARGEST_NORM, Panels, Ranks, numpy_seconds
-from barlens.compute.dot_products import SCORE_BLOCK_VALUES, DotProducts, squared_norms, two_least
+from barlens.compute.distances import (
+    LARGEST_NORM,
+    SCORE_BLOCK_VALUES,
+    DotProducts,
+    Panels,
+    Ranks,
+    numpy_seconds,
+    squared_norms,
+    two_least,
+)
 from barlens.compute.pool import DevicePool
 from barlens.errors import InvalidInputError
 

@@ -11,7 +11,7 @@ from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection
 
 from barlens.compute.backend import Compute, open_compute
-from barlens.compute.warm_up import warm_up
+from barlens.compute.self_test import warm_up
 from barlens.errors import BarlensError, LimitError
 from barlens.jobs import confinement
 from barlens.jobs.job import JobError, unexpected

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import approx_fprime, minimize
 from scipy.spatial.distance import pdist, squareform
 
-from barlens.compute.neighbours.points import LabelledPoints
+from barlens.compute.neighbours import LabelledPoints
 from barlens.models.stages.frel.objective import Energy
 from tests.support.frel import fit_weights, noise, standardised
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from barlens.arrays import Flags, Float64, Indices, Rows
 from barlens.compute.backend import Compute
-from barlens.compute.environment import usable_cores
-from barlens.compute.neighbours.points import LabelledPoints
+from barlens.compute.devices import usable_cores
+from barlens.compute.neighbours import LabelledPoints
 from barlens.errors import InvalidInputError
 from barlens.models.stages.fitting import Fitting, Progress
 from barlens.models.stages.frel.objective import (

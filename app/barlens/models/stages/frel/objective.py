@@ -13,8 +13,7 @@ from scipy.special import expit
 
 from barlens.arrays import Flags, Float64, blocks
 from barlens.compute.backend import Compute
-from barlens.compute.neighbours.points import NO_NEIGHBOUR, LabelledPoints
-from barlens.compute.neighbours.search import NeighbourSearch
+from barlens.compute.neighbours import NO_NEIGHBOUR, LabelledPoints, NeighbourSearch
 
 LOWEST_LOG_WEIGHT = -3.0
 HIGHEST_LOG_WEIGHT = 4.0

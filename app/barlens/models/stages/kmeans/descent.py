@@ -6,8 +6,7 @@ import numpy as np
 
 from barlens.arrays import Float32, Float64, Floats, Indices, Int32, blocks
 from barlens.compute.clusters import LISTED, Partition, Rivals
-from barlens.compute.distances import Points
-from barlens.compute.dot_products import squared_norms
+from barlens.compute.distances import Points, squared_norms
 from barlens.models.stages.kmeans.seeding import draw_seeds
 
 # A mean drifts one way for many iterations, so its centre runs ahead by this much of its last

@@ -1,1 +1,0 @@
-"""Each row's nearest hit (same class) and nearest miss (another class), by weighted L1 distance."""
