@@ -21,9 +21,6 @@
 #define EACH_SIDE UNROLL for (int side = 0; side < 2; side++)
 
 #define load_own(array) load_lanes((array) + first + vector * LANES)
-#define to_ints SIZED(convert_int, LANES)
-#define to_floats SIZED(convert_float, LANES)
-#define to_longs SIZED(convert_long, LANES)
 
 // Rows `first`, `first + step`... begin a work-item's panels, which meet peers `start` to `stop`.
 typedef struct { int slot, first, step, start, stop; } Share;

@@ -3,7 +3,7 @@
 // Rows are row-major. A panel is column-major: panel[column][centre]. Distances are sums of
 // direct differences, so nothing cancels, wherever the data lie. Ties go to the lower centre.
 //
-// The vector macros that come first also serve neighbours.cl.
+// The vector macros that come first also serve neighbours.cl and network.cl.
 
 #define PANEL (LANES * VECTORS)
 #define UNROLL _Pragma("unroll")
@@ -13,8 +13,35 @@
 
 #define floats SIZED(float, LANES)
 #define ints SIZED(int, LANES)
+
+// PyPI's PoCL calls a built-in function instead of inlining it, even one as small as a load, and
+// saves the registers around the call. So on a CPU, inner loops use the compiler's own forms.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define ON_A_CPU 1
+#define OVERLOADED INLINE __attribute__((overloadable))
+#define DEFINE_LOAD(type, space) \
+    OVERLOADED SIZED(type, LANES) load_lanes(space const type *address) \
+    { return *(space const unaligned_##type *)address; }
+#define DEFINE_STORE(type, space) \
+    OVERLOADED void store_lanes(SIZED(type, LANES) value, space type *address) \
+    { *(space unaligned_##type *)address = value; }
+#define DEFINE_ACCESS(type) \
+    typedef SIZED(type, LANES) unaligned_##type __attribute__((aligned(sizeof(type)))); \
+    DEFINE_LOAD(type, __global) DEFINE_LOAD(type, __private) DEFINE_LOAD(type, __constant) \
+    DEFINE_STORE(type, __global) DEFINE_STORE(type, __private)
+DEFINE_ACCESS(short)
+DEFINE_ACCESS(int)
+DEFINE_ACCESS(long)
+DEFINE_ACCESS(float)
+#define converted(value, type) __builtin_convertvector(value, SIZED(type, LANES))
+#else
 #define load_lanes(address) SIZED(vload, LANES)(0, address)
 #define store_lanes(value, address) SIZED(vstore, LANES)(value, 0, address)
+#define converted(value, type) SIZED(convert_##type, LANES)(value)
+#endif
+#define to_ints(value) converted(value, int)
+#define to_longs(value) converted(value, long)
+#define to_floats(value) converted(value, float)
 
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
@@ -72,13 +99,13 @@ INLINE __global const float *row_at(__global const float *rows, int row, int wid
 }
 
 // Asks a CPU for a row that will soon be read, a cache line at a time.
-INLINE void fetch_ahead(__global const float *row, int width)
-{
-#if defined(__x86_64__) || defined(__aarch64__)
-    for (int column = 0; column < width + 15; column += 16)
-        __builtin_prefetch((const void *)(size_t)(row + column));
+#ifdef ON_A_CPU
+#define fetch_ahead(row, width) \
+    for (size_t byte = 0; byte < (width) * sizeof(*(row)) + 60; byte += 64) \
+        __builtin_prefetch((const void *)((size_t)(row) + byte))
+#else
+#define fetch_ahead(row, width)
 #endif
-}
 
 INLINE void add_squares(__global const float *tile[ROWS], __global const floats *panel,
                         size_t start, size_t stop, floats squares[ROWS][VECTORS])

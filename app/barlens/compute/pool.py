@@ -3,11 +3,11 @@
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from queue import LifoQueue
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pyopencl as cl
@@ -19,6 +19,7 @@ from barlens.resources import resource_folder
 from barlens.schema import Schema
 
 Buffer: TypeAlias = cl.Buffer
+Value = TypeVar("Value", bound=np.generic)
 
 _GPU_GROUP = 64
 
@@ -55,6 +56,12 @@ class Output:
 Argument: TypeAlias = Buffer | Output | NDArray[Any] | np.generic | int | float
 
 
+class Launch(NamedTuple):
+    kernel: str
+    items: int
+    arguments: Sequence[Argument]
+
+
 class PoolStatus(Schema):
     slots: int
     busy: int
@@ -78,7 +85,8 @@ class DevicePool:
         self.family = family or _family_of(device)
         self.compute_units: int = device.max_compute_units
         self.max_buffer_bytes: int = device.max_mem_alloc_size
-        self._device = device
+        self.group: int = min(_GPU_GROUP, device.max_work_group_size) if self.family == "gpu" else 1
+        """The work-items in a work-group."""
         self._slots = slots
         self._programs: dict[Program, cl.Program] = {}
         self._building = threading.Lock()
@@ -107,35 +115,46 @@ class DevicePool:
         with device_errors():
             return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(1, size_bytes))
 
-    def launch(
-        self,
-        program: Program,
-        kernel_name: str,
-        items: int,
-        *arguments: Argument,
-        group: int | None = None,
-    ) -> None:
+    def copy(self, array: NDArray[Any]) -> Buffer:
+        """Memory that stays on the device, and starts with a contiguous array's values."""
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        with device_errors():
+            return cl.Buffer(self._context, flags, hostbuf=array)
+
+    def read(self, buffer: Buffer, array: NDArray[Value]) -> NDArray[Value]:
+        """Fills a contiguous array from the start of the buffer."""
+        with self._slot() as slot:
+            cl.enqueue_copy(slot.queue, array, buffer)
+        return array
+
+    def launch(self, program: Program, kernel: str, items: int, *arguments: Argument) -> None:
         """Runs a kernel on `items` work-items, rounded up to whole groups: it must check its id.
 
-        A group is 1 item on a CPU and 64 on a GPU, unless given. A bare array is a read-only
-        input, an int is an `int`, and a float is a `float`.
+        A bare array is a read-only input, an int is an `int`, and a float is a `float`.
         """
-        if items == 0:
-            return
-        values = [self._kernel_value(argument) for argument in arguments]
+        self.launch_each(program, [Launch(kernel, items, arguments)])
+
+    def launch_each(self, program: Program, launches: Iterable[Launch]) -> None:
+        """In order. The device works on one while the next is being prepared."""
         with device_errors():
             built = self._built(program)
+        # A buffer must outlive its launch, because it keeps its array alive.
+        held = []
         with self._slot() as slot:
-            if (program, kernel_name) not in slot.kernels:
-                slot.kernels[program, kernel_name] = cl.Kernel(built, kernel_name)
-            kernel = slot.kernels[program, kernel_name]
-            group = group or self._group_size(kernel)
-            done = kernel(slot.queue, (-(-items // group) * group,), (group,), *values)
-            KERNEL_LAUNCHES.labels(kernel_name).inc()
-            for argument, value in zip(arguments, values, strict=True):
-                if isinstance(argument, Output) and argument.array.size:
-                    cl.enqueue_copy(slot.queue, argument.array, value)
-            done.wait()
+            for name, items, arguments in launches:
+                if items == 0:
+                    continue
+                if (program, name) not in slot.kernels:
+                    slot.kernels[program, name] = cl.Kernel(built, name)
+                values = [self._kernel_value(argument) for argument in arguments]
+                grid = (items + -items % self.group,), (self.group,)
+                held.append((slot.kernels[program, name](slot.queue, *grid, *values), values))
+                KERNEL_LAUNCHES.labels(name).inc()
+                for argument, value in zip(arguments, values, strict=True):
+                    if isinstance(argument, Output) and argument.array.size:
+                        cl.enqueue_copy(slot.queue, argument.array, value)
+            if held:
+                cl.wait_for_events([done for done, _ in held])
 
     def compile(self, program: Program) -> None:
         """Does now the work that the first launch of each of the program's kernels would do."""
@@ -165,6 +184,10 @@ class DevicePool:
                     failed, slot = slot, _Slot(cl.CommandQueue(self._context))
                     failed.queue.finish()
                     raise
+                except BaseException:
+                    # Launches that are under way still use the caller's arrays.
+                    slot.queue.finish()
+                    raise
         finally:
             self._free.put(slot)
 
@@ -176,12 +199,6 @@ class DevicePool:
                     source = program.source(self.family)
                     self._programs[program] = cl.Program(self._context, source).build(["-w"])
         return self._programs[program]
-
-    def _group_size(self, kernel: cl.Kernel) -> int:
-        if self.family != "gpu":
-            return 1
-        most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
-        return min(_GPU_GROUP, most)
 
     def _kernel_value(self, argument: Argument) -> Any:
         if isinstance(argument, Output):

@@ -17,10 +17,11 @@ from barlens.compute.devices import LISTING_PREFIX, DeviceAddress
 from barlens.compute.distances import DISTANCES
 from barlens.compute.itemsets import ITEMSETS
 from barlens.compute.neighbours import NEIGHBOURS
+from barlens.compute.network import NETWORK
 from barlens.compute.pool import DevicePool, Output, Program
 from barlens.errors import UnavailableError
 
-_PROGRAMS: tuple[Program, ...] = (DISTANCES, CLUSTERS, NEIGHBOURS, ITEMSETS)
+_PROGRAMS: tuple[Program, ...] = (DISTANCES, CLUSTERS, NEIGHBOURS, ITEMSETS, NETWORK)
 _PROGRAM = Program("self_test")
 # The only version in pocl-binary-distribution. Its compiler does not know recent CPUs.
 _PIP_POCL = "PoCL 3.0-rc"
