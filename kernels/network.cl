@@ -36,26 +36,27 @@ typedef struct {
     float lowest;
 } Product;
 
+// The bounds are macros, because loops are unrolled before `count` is known.
+#define EACH_SUM \
+    UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int v = 0; v < VECTORS; v++) if (v < count)
+
 INLINE void multiply_tile(Product p, size_t row, size_t vector, const int count, const int ending)
 {
     __global const float *left = p.left + row * p.left_row;
     __global const floats *right = p.right + vector;
     floats sums[ROWS][VECTORS];
-    UNROLL for (int r = 0; r < ROWS; r++)
-        UNROLL for (int v = 0; v < count; v++)
-            sums[r][v] = ending == BIASED ? right[v - p.vectors] : (floats)0;
+    EACH_SUM
+        sums[r][v] = ending == BIASED ? right[v - p.vectors] : (floats)0;
     for (int k = 0; k < p.depth; k++, left += p.left_step, right += p.vectors)
-        UNROLL for (int r = 0; r < ROWS; r++)
-            UNROLL for (int v = 0; v < count; v++)
-                sums[r][v] += left[r * p.left_row] * right[v];
-    UNROLL for (int r = 0; r < ROWS; r++)
-        UNROLL for (int v = 0; v < count; v++) {
-            __global floats *out = p.out + (row + r) * p.vectors + vector + v;
-            if (ending == WHERE_ACTIVE)
-                *out = *out > 0 ? sums[r][v] : (floats)0;
-            else
-                *out = ending == BIASED ? LARGER(sums[r][v], (floats)p.lowest) : sums[r][v];
-        }
+        EACH_SUM
+            sums[r][v] += left[r * p.left_row] * right[v];
+    EACH_SUM {
+        __global floats *out = p.out + (row + r) * p.vectors + vector + v;
+        if (ending == WHERE_ACTIVE)
+            *out = *out > 0 ? sums[r][v] : (floats)0;
+        else
+            *out = ending == BIASED ? LARGER(sums[r][v], (floats)p.lowest) : sums[r][v];
+    }
 }
 
 INLINE void multiply(Product p, const int ending)
