@@ -36,7 +36,7 @@ __kernel void sum_offsets(__global const float *restrict rows, int width,
 
     int last = pieces[piece_count - 1].stop - 1;
     for (int place = piece.start; place < piece.stop; place++) {
-        fetch_ahead(row_at(rows, members[min(place + AHEAD, last)], width), width);
+        fetch_ahead(row_at(rows, members[SMALLER(place + AHEAD, last)], width), width);
         __global const float *row = row_at(rows, members[place], width);
         add_offset(sum, row, center, width, get_global_id(0) % COLUMN_ITEMS, COLUMN_ITEMS);
     }
@@ -61,8 +61,8 @@ __kernel void nearest_rivals(__global const float *rows, int width, __global con
         Ranking rankings[ROWS];
         float own[ROWS];
         UNROLL for (int r = 0; r < ROWS; r++) {
-            tile[r] = row_at(rows, members[min(first + r, piece.stop - 1)], width);
-            next[r] = row_at(rows, members[min(first + ROWS + r, piece.stop - 1)], width);
+            tile[r] = row_at(rows, members[SMALLER(first + r, piece.stop - 1)], width);
+            next[r] = row_at(rows, members[SMALLER(first + ROWS + r, piece.stop - 1)], width);
             rankings[r] = empty_ranking();
         }
         for (int start = 0; start < listed; start += PANEL) {
@@ -78,7 +78,7 @@ __kernel void nearest_rivals(__global const float *rows, int width, __global con
             }
         }
         UNROLL for (int r = 0; r < ROWS; r++) {
-            int row = members[min(first + r, piece.stop - 1)];
+            int row = members[SMALLER(first + r, piece.stop - 1)];
             float least = least_lane(rankings[r].least);
             own_distance[row] = own[r];
             rival[row] = lists[list + winner(&rankings[r], least)];
@@ -134,7 +134,7 @@ __kernel void split_clusters(__global const float *restrict rows, int width,
             sum[column] = 0;
         for (int place = piece.start; place < piece.stop; place++) {
             if (turn == 0)
-                fetch_ahead(row_at(rows, members[min(place + AHEAD, piece.stop - 1)], width), width);
+                fetch_ahead(row_at(rows, members[SMALLER(place + AHEAD, piece.stop - 1)], width), width);
             __global const float *row = row_at(rows, members[place], width);
             bool parts = project(row, center, offset, width) > cut;
             leaves[members[place]] = parts;

@@ -12,7 +12,7 @@ __kernel void pack_panels(__global const float *restrict centers, int width,
     float padding[PANEL];
     for (int place = 0; place < PANEL; place++) {
         int center = chosen[panel * PANEL + place];
-        sources[place] = row_at(centers, max(center, 0), width);
+        sources[place] = row_at(centers, LARGER(center, 0), width);
         padding[place] = center < 0 ? INFINITY : 0;
     }
     __global float *packed = panels + panel * PANEL * width;
@@ -29,8 +29,8 @@ INLINE void rank_tile(__global const float *rows, int first, int count, int widt
     __global const float *tile[ROWS], *next[ROWS];
     UNROLL for (int r = 0; r < ROWS; r++) {
         // A short last tile repeats its last row.
-        tile[r] = row_at(rows, min(first + r, count - 1), width);
-        next[r] = row_at(rows, min(first + ROWS + r, count - 1), width);
+        tile[r] = row_at(rows, SMALLER(first + r, count - 1), width);
+        next[r] = row_at(rows, SMALLER(first + ROWS + r, count - 1), width);
         rankings[r] = empty_ranking();
     }
 
@@ -43,7 +43,7 @@ INLINE void rank_tile(__global const float *rows, int first, int count, int widt
                 int place = start + v * LANES;
                 if (matrix)
                     store_some(squares[r][v], centers - place,
-                               matrix + (size_t)min(first + r, count - 1) * centers + place);
+                               matrix + (size_t)SMALLER(first + r, count - 1) * centers + place);
             }
     }
 }
@@ -98,7 +98,7 @@ INLINE void turn_into_softmax(__global float *values, int count)
         floats distances = load_some(values + place, count - place);
         largest = LARGER(distances, largest);
     }
-    float slope = -1 / max(greatest_lane(largest), FLT_MIN);
+    float slope = -1 / LARGER(greatest_lane(largest), FLT_MIN);
 
     floats total = 0;
     for (int place = 0; place < count; place += LANES) {

@@ -32,7 +32,7 @@ INLINE Share own_share(int rows, int slots)
     const Share share = {item, item * PANEL, slots * PANEL, 0, rows};
 #else
     const int slot = item / panels, length = (panels + slots - 1) / slots * PANEL;
-    const int stop = min(rows, (slot + 1) * length);
+    const int stop = SMALLER(rows, (slot + 1) * length);
     const Share share = {slot, item % panels * PANEL, rows, slot * length, stop};
 #endif
     return share;
@@ -78,7 +78,7 @@ INLINE void manhattan_tile(
         distances[peer][vector] = 0;
     for (int feature = 0; feature < features; feature++, own += PANEL, peers += PANEL)
         EACH_PEER EACH_VECTOR
-            distances[peer][vector] += max(load_lanes(own + vector * LANES), (ints)peers[peer]);
+            distances[peer][vector] += LARGER(load_lanes(own + vector * LANES), (ints)peers[peer]);
     EACH_PEER EACH_VECTOR
         distances[peer][vector] =
             2 * distances[peer][vector] - totals[start + peer] - load_own(totals);
@@ -104,13 +104,14 @@ INLINE void offer_to_peer(const ints distances[VECTORS], int first, __global lon
 {
     ints nearest = INT_MAX, row = INT_MAX;
     EACH_VECTOR
-        nearest = min(nearest, distances[vector]);
+        nearest = SMALLER(nearest, distances[vector]);
     const int least = least_int_lane(nearest);
     EACH_VECTOR {
         const ints own_rows = load_lanes(LANE_NUMBERS) + (first + vector * LANES);
-        row = min(row, distances[vector] == least ? own_rows : INT_MAX);
+        row = SMALLER(row, distances[vector] == least ? own_rows : INT_MAX);
     }
-    *key = min(*key, (long)least << 32 | least_int_lane(row));
+    const long offered = (long)least << 32 | least_int_lane(row);
+    *key = SMALLER(*key, offered);
 }
 
 // Adds `stored` times `stored_weight` to each distance, and does not read it if that is 0.
@@ -120,7 +121,7 @@ __kernel void nearest_hit_and_miss(
     __global const int *weighted, __global const int *totals, int rows, int features,
     int padded_rows, int slots, __global const float *stored, float stored_weight,
     __global const int *classes, __global const int *twins, __global const int *positions,
-    uint gap, __global long *restrict keys)
+    int gap, __global long *restrict keys)
 {
     const Share share = own_share(rows, slots);
     keys += (size_t)share.slot * 2 * padded_rows;
@@ -142,13 +143,14 @@ __kernel void nearest_hit_and_miss(
                 ints offered[VECTORS];
                 EACH_VECTOR {
                     const ints same_class = load_own(classes) == classes[row];
+                    const ints apart = load_own(positions) - positions[row];
                     const ints allowed = (side ? ~same_class : same_class)
                                        & (load_own(twins) != twins[row])
-                                       & (abs(load_own(positions) - positions[row]) >= gap);
+                                       & (LARGER(apart, -apart) >= gap);
                     offered[vector] = allowed ? distances[peer][vector] : INT_MAX;
                     const ints nearer = offered[vector] < least[side][vector];
                     found[side][vector] = nearer ? row : found[side][vector];
-                    least[side][vector] = min(least[side][vector], offered[vector]);
+                    least[side][vector] = SMALLER(least[side][vector], offered[vector]);
                 }
                 if (MIRROR)
                     offer_to_peer(offered, first, keys + side * padded_rows + row);
@@ -159,7 +161,7 @@ __kernel void nearest_hit_and_miss(
             __global long *own = keys + side * padded_rows + first + vector * LANES;
             const SIZED(long, LANES) key =
                 to_longs(least[side][vector]) << 32 | to_longs(found[side][vector]);
-            store_lanes(min(load_lanes(own), key), own);
+            store_lanes(SMALLER(load_lanes(own), key), own);
         }
     }
 }
