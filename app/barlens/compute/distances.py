@@ -14,7 +14,7 @@ from barlens.compute.pool import Buffer, DevicePool, Family, Output, Program
 
 TILES: Mapping[Family, Mapping[str, int]] = {
     "avx512": {"LANES": 16, "VECTORS": 2, "ROWS": 8},
-    "simd": {"LANES": 8, "VECTORS": 2, "ROWS": 5},
+    "simd": {"LANES": 8, "VECTORS": 2, "ROWS": 4},
     "gpu": {"LANES": 4, "VECTORS": 4, "ROWS": 4},
 }
 DISTANCES = Program("distances", TILES, headers=("tiles",))
