@@ -30,11 +30,10 @@ def test_an_opencl_error_affects_only_its_own_call(opencl):
     def fails_or_is_right(seed):
         if seed % 3:
             return is_right(opencl.pool, seed)
+        # The driver refuses a count of the wrong size.
         values = np.zeros(1, np.float32)
         with pytest.raises(UnavailableError) as raised:
-            opencl.pool.launch(
-                EXP_PLUS_INDEX, "self_test", 1, values, 1, Output(values), group=1 << 24
-            )
+            opencl.pool.launch(EXP_PLUS_INDEX, "self_test", 1, values, np.int64(1), Output(values))
         return raised.value.code == "device_error"
 
     with ThreadPoolExecutor(8) as threads:
