@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 from barlens.arrays import Float32
 from barlens.compute.backend import Compute, open_compute
 from barlens.compute.devices import DeviceChoice, choose_device
-from barlens.compute.warm_up import warm_up
+from barlens.compute.self_test import warm_up
 from barlens.market.table import Table
 from barlens.settings import Backend, Settings
 from tests.support.market_data import bars_file, real_bars, standardised_windows
