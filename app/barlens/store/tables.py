@@ -42,6 +42,8 @@ datasets = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("description", sa.JSON, nullable=False),
+    # Of every chunk but the last.
+    sa.Column("chunk_rows", sa.Integer, nullable=False, server_default="0"),
 )
 
 dataset_chunks = sa.Table(
