@@ -67,7 +67,7 @@ def test_concurrent_appends_lose_nothing(datasets, database_url):
 
     with ThreadPoolExecutor(5) as threads:
         list(threads.map(append_six, range(5)))
-    info, table = datasets.load("a")
+    info, table, _ = datasets.load("a")
     assert (info.rows, sorted(table.columns["x"])) == (30, list(range(30)))
 
 

@@ -65,8 +65,9 @@ def test_a_period_equals_a_slice_of_the_whole(datasets):
     edges = [0, 1, CHUNK - 1, CHUNK, 2 * CHUNK + 1, 3 * CHUNK - 1]
     for first, last in [(a, b) for a in edges for b in edges if a <= b]:
         for lookback in (0, 3, CHUNK + 2):
-            _, period = datasets.load("a", table.time[first].item(), table.time[last], lookback)
-            assert_same_table(period, table.take(slice(max(0, first - lookback), last + 1)))
+            part = datasets.load("a", table.time[first].item(), table.time[last], lookback)
+            assert part.first_row == max(0, first - lookback)
+            assert_same_table(part.table, table.take(slice(part.first_row, last + 1)))
     assert len(datasets.load("a", start=table.time[-5])[1]) == 5
     assert len(datasets.load("a", end=table.time[4])[1]) == 5
     for start, end in [(1, 59), (-120, -60), (10**8, 10**9), (60 * 2 * CHUNK, 0)]:
@@ -78,7 +79,7 @@ def test_a_period_finds_a_time_that_is_repeated_across_chunks(datasets):
     repeats = 2 * rows_per_chunk(1)
     reading = random_rows(repeats + 2, ["x"], [0, *[1] * repeats, 2])
     datasets.put("a", reading)
-    _, period = datasets.load("a", at_minutes(1), at_minutes(1))
+    _, period, _ = datasets.load("a", at_minutes(1), at_minutes(1))
     assert_same_table(period, reading.table.take(slice(1, -1)))
 
 

@@ -1,6 +1,6 @@
 """Named tables, kept as immutable chunks."""
 
-from barlens.datasets.info import DatasetInfo
 from barlens.datasets.service import Datasets
+from barlens.datasets.stored import DatasetInfo, Part
 
-__all__ = ["DatasetInfo", "Datasets"]
+__all__ = ["DatasetInfo", "Datasets", "Part"]

@@ -7,14 +7,13 @@ import hashlib
 import io
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 import polars as pl
 
 from barlens.market.table import Table
-from barlens.market.times import in_microseconds
 from barlens.store.chunks import Chunk
 
 # An append rewrites the last chunk, so chunks are small: 256 kB, unless the table is very wide.
+# A dataset keeps the size that it was uploaded with, since its `sha256` depends on the cuts.
 _CHUNK_VALUES = 1 << 15
 _FEWEST_CHUNK_ROWS = 512
 
@@ -27,21 +26,12 @@ def rows_per_chunk(columns: int) -> int:
     return max(_FEWEST_CHUNK_ROWS, _CHUNK_VALUES // columns)
 
 
-def encode(table: Table) -> list[Chunk]:
+def encode(table: Table, chunk_rows: int | None = None) -> list[Chunk]:
     series = [pl.Series(_VALUES_PREFIX + name, values) for name, values in table.columns.items()]
     if table.time is not None:
         series.append(pl.Series(_TIME, table.time))
-    parts = pl.DataFrame(series).iter_slices(rows_per_chunk(len(table.columns)))
+    parts = pl.DataFrame(series).iter_slices(chunk_rows or rows_per_chunk(len(table.columns)))
     return [Chunk.of(part.write_ipc_stream(None).getvalue()) for part in parts]
-
-
-def first_times(table: Table) -> Sequence[int | None]:
-    """Where each of `encode`'s chunks starts, in microseconds."""
-    starts = np.arange(0, len(table), rows_per_chunk(len(table.columns)))
-    if table.time is None:
-        return [None] * len(starts)
-    microseconds: list[int] = in_microseconds(table.time[starts]).tolist()
-    return microseconds
 
 
 def decode(chunks: Sequence[Chunk]) -> Table:

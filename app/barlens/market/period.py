@@ -6,10 +6,13 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
+from barlens.arrays import Times
 from barlens.errors import InvalidInputError
 from barlens.market.table import Table
 from barlens.market.times import parse_time
 from barlens.schema import Schema
+
+Moment = datetime | np.datetime64
 
 
 def _first_moment(value: object) -> object:
@@ -48,17 +51,26 @@ class Period(Schema):
 
     def rows_of(self, table: Table) -> range:
         """The numbers of the table's rows that lie in the period."""
-        if self.start is None and self.end is None:
-            return range(len(table))
-        if table.time is None:
-            raise InvalidInputError(
-                "no_time_column", "`from` and `to` need data with times. Leave them out."
-            )
-        start, end = self.start or datetime.min, self.end or datetime.max
-        first = int(table.time.searchsorted(np.datetime64(start, "us")))
-        stop = int(table.time.searchsorted(np.datetime64(end, "us"), side="right"))
-        if first == stop:
-            raise InvalidInputError(
-                "empty_period", "No row lies between `from` and `to`. Check the dataset's times."
-            )
-        return range(first, stop)
+        return rows_between(table, self.start, self.end)
+
+
+def rows_between(
+    table: Table, start: Moment | None, end: Moment | None, advice: str = "Check the data's times."
+) -> range:
+    """Both ends are inclusive. An empty period is refused with `advice`."""
+    if start is None and end is None:
+        return range(len(table))
+    if table.time is None:
+        raise InvalidInputError(
+            "no_time_column", "The data has no times. Leave out `from` and `to`."
+        )
+    earliest, latest = bounds(start, end)
+    first, stop = table.time.searchsorted(earliest), table.time.searchsorted(latest, side="right")
+    if first >= stop:
+        raise InvalidInputError("empty_period", f"No row lies between `from` and `to`. {advice}")
+    return range(first, stop)
+
+
+def bounds(start: Moment | None, end: Moment | None) -> Times:
+    ends = [datetime.min if start is None else start, datetime.max if end is None else end]
+    return np.array(ends, "datetime64[us]")

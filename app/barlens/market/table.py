@@ -33,9 +33,24 @@ class Table:
         has_prices = all(name in self.columns for name in PRICE_COLUMNS)
         return "bars" if has_prices and self.time is not None else "table"
 
+    @property
+    def times(self) -> Times:
+        """For code that has made sure that there are times."""
+        assert self.time is not None
+        return self.time
+
     def take(self, rows: slice | Indices | Flags) -> Self:
         columns = {name: values[rows] for name, values in self.columns.items()}
         return type(self)(columns, None if self.time is None else self.time[rows])
+
+    def join(self, later: "Table") -> Self:
+        columns = {
+            name: np.concatenate([values, later.columns[name]])
+            for name, values in self.columns.items()
+        }
+        if self.time is None or later.time is None:
+            return type(self)(columns)
+        return type(self)(columns, np.concatenate([self.time, later.time]))
 
     def count_broken_bars(self) -> int:
         """Bars whose high and low do not enclose their open and close."""

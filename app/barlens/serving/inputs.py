@@ -1,6 +1,5 @@
 """Each of a prediction's inputs, as feature rows in the model's order."""
 
-import sys
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from barlens.arrays import Float64, Indices, Rows
-from barlens.datasets import DatasetInfo, Datasets
+from barlens.datasets import Datasets, Part
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import list_names
 from barlens.market.features.recipe import Recipe
@@ -57,20 +56,16 @@ def read_input(
     return _file_rows(sent_file, model) if sent_file else None
 
 
-def load_part(
-    part: DatasetPart, recipe: Recipe | None, datasets: Datasets
-) -> tuple[DatasetInfo, Table, range]:
+def load_part(part: DatasetPart, recipe: Recipe | None, datasets: Datasets) -> tuple[Part, range]:
     """The dataset's wanted rows with the history that they need, and which rows those are."""
     assert part.dataset is not None
     history = history_rows(recipe)
     if part.latest and not (part.start or part.end):
-        info, table = datasets.tail(part.dataset, history + 1)
+        loaded = datasets.tail(part.dataset, history + 1)
     else:
-        # A table's rows are told apart by number, so all those before the period are counted.
-        lookback = history if recipe else sys.maxsize
-        info, table = datasets.load(part.dataset, part.start, part.end, lookback)
-    wanted = part.rows_of(table)
-    return info, table, wanted[-1:] if part.latest else wanted
+        loaded = datasets.load(part.dataset, part.start, part.end, history)
+    wanted = part.rows_of(loaded.table)
+    return loaded, wanted[-1:] if part.latest else wanted
 
 
 def _require_one_input(request: PredictionRequest, sent_file: Reading | None) -> None:
@@ -126,7 +121,7 @@ def _newest_bar(bars: Table, model: Model) -> Input:
 
 def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) -> Input:
     plan = model.info
-    info, table, wanted = load_part(request, plan.recipe, datasets)
+    (info, table, first_row), wanted = load_part(request, plan.recipe, datasets)
     plan.data.require_symbol(info.symbol)
     info.source.require_symbol(request.symbol)
     model.require_spacing(table)
@@ -136,7 +131,6 @@ def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) 
         which = "The newest row" if request.latest else "Every row"
         raise InvalidInputError("empty_cell", f"{which} of {info.name!r} has an empty feature.")
     about = _describe_rows(table, info.source, numbers)
-    first_row = 0 if request.start or request.end else info.rows - len(table)
     if plan.recipe is None:
         about["row"] = first_row + numbers
     about["in_sample"] = model.footprint.covers(table, plan, first_row)[numbers]

@@ -30,9 +30,9 @@ class RecentBars(Schema):
 
 def recent_bars(datasets: Datasets, name: str, query: BarsQuery) -> RecentBars:
     if query.start or query.end:
-        _, table = datasets.load(name, query.start, query.end)
+        table = datasets.load(name, query.start, query.end).table
     else:
-        _, table = datasets.tail(name, query.limit)
+        table = datasets.tail(name, query.limit).table
     bars = table.take(slice(-query.limit, None))
     time = require_bars(bars)
     prices = {price: bars.columns[price].tolist() for price in PRICE_COLUMNS}
@@ -44,7 +44,7 @@ def show_features(request: FeaturesRequest, datasets: Datasets, max_numbers: int
     if (request.bars is None) == (request.dataset is None):
         raise InvalidInputError("no_input", "Send either `dataset` or `bars`.")
     if request.bars is None:
-        _, bars, wanted = load_part(request, recipe, datasets)
+        (_, bars, _), wanted = load_part(request, recipe, datasets)
     else:
         bars = bars_from_json(request.bars)
         wanted = request.rows_of(bars)[-1 if request.latest else 0 :]

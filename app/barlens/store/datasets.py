@@ -13,7 +13,7 @@ from barlens.store.transactions import Transactions
 Description = dict[str, Any]
 
 _OF_DATASET = dataset_chunks.c.dataset == sa.bindparam("name")
-_DESCRIPTION = sa.select(datasets.c.description).where(datasets.c.name == sa.bindparam("name"))
+_DESCRIPTION = sa.select(datasets).where(datasets.c.name == sa.bindparam("name"))
 _CHUNKS = (
     sa.select(chunks)
     .join(dataset_chunks)
@@ -35,7 +35,9 @@ class DatasetView:
     def __init__(self, connection: sa.Connection, name: str) -> None:
         self._connection = connection
         self.name = name
-        self.description: Description | None = connection.scalar(_DESCRIPTION, {"name": name})
+        row = connection.execute(_DESCRIPTION, {"name": name}).first()
+        self.description: Description | None = row.description if row else None
+        self.chunk_rows: int = row.chunk_rows if row else 0
 
     def chunks(self, first: int, last: int) -> list[Chunk]:
         """Those at positions `first` to `last`, inclusive."""
@@ -50,14 +52,14 @@ class DatasetView:
 class DatasetEdit(DatasetView):
     """The same, with no other writer until the edit ends."""
 
-    def describe(self, description: Description) -> None:
+    def describe(self, description: Description, chunk_rows: int) -> None:
         """Creates the dataset if it is absent."""
         if self.description is None:
             statement: sa.Insert | sa.Update = sa.insert(datasets).values(name=self.name)
         else:
             statement = sa.update(datasets).where(datasets.c.name == self.name)
-        self._connection.execute(statement, {"description": description})
-        self.description = description
+        self._connection.execute(statement, {"description": description, "chunk_rows": chunk_rows})
+        self.description, self.chunk_rows = description, chunk_rows
 
     def replace_chunks(
         self, first: int, last: int, new: Sequence[Chunk], first_times: Sequence[int | None]

@@ -1,0 +1,114 @@
+"""A stored dataset: what is known of it, and reading and rewriting only the chunks concerned."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from barlens.datasets import chunks
+from barlens.errors import NotFoundError
+from barlens.market.period import Moment, bounds, rows_between
+from barlens.market.series import Source
+from barlens.market.table import Table, TableKind
+from barlens.market.times import in_microseconds, iso_times
+from barlens.schema import Schema
+from barlens.store.chunks import Chunk
+from barlens.store.datasets import DatasetEdit, DatasetView, Description
+
+
+class DatasetInfo(Schema):
+    name: str
+    kind: TableKind
+    rows: int
+    columns: list[str]
+    """The numeric columns. Time is not one of them."""
+    set_aside: list[str]
+    """The file's other columns: its time, and text."""
+    first_time: str | None
+    last_time: str | None
+    first_close: float | None
+    last_close: float | None
+    sha256: str
+    """The same for the same rows, whether they came in one upload or in many."""
+    symbol: str | None
+    spacing_seconds: int | None
+    """Null for a table, and for bars that keep to no grid."""
+    warnings: list[str]
+
+    @property
+    def source(self) -> Source:
+        return Source(
+            dataset=self.name,
+            sha256=self.sha256,
+            symbol=self.symbol,
+            spacing_seconds=self.spacing_seconds,
+            set_aside=self.set_aside,
+        )
+
+
+class Part(NamedTuple):
+    """Consecutive rows of a dataset, with its description as of the same moment."""
+
+    info: DatasetInfo
+    table: Table
+    first_row: int
+    """The number of the table's first row in the dataset, from 0."""
+
+
+def info_from(name: str, description: Description | None) -> DatasetInfo:
+    if description is None:
+        raise NotFoundError(
+            "dataset_not_found",
+            f"There is no dataset '{name}'. Upload one with PUT /datasets/{name}.",
+        )
+    return DatasetInfo.model_validate(description)
+
+
+def edge_fields(table: Table, edge: str) -> dict[str, Any]:
+    """The `first` or `last` row's time and close, as `DatasetInfo` names them."""
+    row = 0 if edge == "first" else -1
+    return {
+        f"{edge}_time": None if table.time is None else iso_times(table.time[[row]])[0],
+        f"{edge}_close": float(table.columns["close"][row]) if table.kind == "bars" else None,
+    }
+
+
+def write_chunks(
+    edit: DatasetEdit, first: int, last: int, table: Table, encoded: Sequence[Chunk]
+) -> None:
+    """Puts the table's chunks in place of those from position `first` to `last`."""
+    starts: list[int | None] = [None] * len(encoded)
+    if table.time is not None:
+        starts = in_microseconds(table.time[:: edit.chunk_rows]).tolist()
+    edit.replace_chunks(first, last, encoded, starts)
+
+
+class Stored:
+    """A dataset within a transaction."""
+
+    def __init__(self, view: DatasetView) -> None:
+        self.info = info_from(view.name, view.description)
+        self.last_position = (self.info.rows - 1) // view.chunk_rows
+        self._view = view
+
+    def positions_between(self, start: Moment | None, end: Moment | None) -> tuple[int, int]:
+        """The first and last chunk that can hold a time from `start` to `end`, inclusive."""
+        first, last = in_microseconds(bounds(start, end)).tolist()
+        return self._view.position_before(first), self._view.position_before(last + 1)
+
+    def period(self, start: Moment | None, end: Moment | None, lookback: int) -> Part:
+        info, size = self.info, self._view.chunk_rows
+        first, last = self.positions_between(start, end)
+        first = max(0, min(first, last) + -lookback // size)
+        table = chunks.decode(self._view.chunks(first, last))
+        span = f"Dataset '{info.name}' runs from {info.first_time} to {info.last_time}."
+        rows = rows_between(table, start, end, span)
+        begin = max(0, rows.start - lookback)
+        return Part(info, table.take(slice(begin, rows.stop)), first * size + begin)
+
+    def tail(self, rows: int) -> Part:
+        first_row = max(0, self.info.rows - rows)
+        first, skipped = divmod(first_row, self._view.chunk_rows)
+        table = chunks.decode(self._view.chunks(first, self.last_position))
+        # A copy, so that keeping it does not keep the chunks.
+        return Part(self.info, table.take(np.arange(skipped, len(table))), first_row)
