@@ -58,6 +58,11 @@ class Postgres:
         self.start()
         self._execute(f"DROP DATABASE {sa.make_url(url).database} WITH (FORCE)")
 
+    def dump(self, url):
+        """As plain SQL statements."""
+        command = [self._binaries / "pg_dump", "--inserts", "--no-owner", "--no-privileges", url]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
     def close(self):
         self.stop()
         shutil.rmtree(self._folder)
