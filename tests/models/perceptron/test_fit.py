@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 from scipy.special import expit, softmax
+from sklearn.decomposition import PCA
 from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
+from barlens.compute.backend import Compute
 from barlens.models.stages.perceptron.fit import fit_network
+from barlens.models.stages.perceptron.inputs import fit_inputs
 from barlens.models.stages.perceptron.stage import PerceptronParams
 from barlens.models.statistics import spread_split
 
@@ -22,9 +25,10 @@ def normal_rows(count, seed=0):
     return np.random.default_rng(seed).normal(size=(count, 12))
 
 
-def fit(rows, labels, seed=0, progress=lambda _: None, **params):
+def fit(rows, labels, seed=0, progress=lambda _: None, compute=None, **params):
     rng, params = np.random.default_rng(seed), PerceptronParams(**params)
-    network = fit_network(rows, cluster_softmax(rows), labels, 0, params, rng, progress)
+    softmax, compute = cluster_softmax(rows), compute or Compute()
+    network = fit_network(rows, softmax, labels, 0, params, rng, compute, progress)
     network.check(12, len(CENTERS))
     return network
 
@@ -47,9 +51,9 @@ def interaction(rows):
 
 
 @pytest.mark.parametrize("rule", [thresholds, interaction])
-def test_it_learns_a_clean_rule(rule):
+def test_it_learns_a_clean_rule(rule, compute):
     rows = normal_rows(1000)
-    assert accuracy(fit(rows, rule(rows)), rule) > 0.95
+    assert accuracy(fit(rows, rule(rows), compute=compute), rule) > 0.95
 
 
 def test_it_learns_from_the_softmax_alone_and_then_ignores_the_features():
@@ -60,10 +64,14 @@ def test_it_learns_from_the_softmax_alone_and_then_ignores_the_features():
     np.testing.assert_array_equal(blind, predict(network))
 
 
-def test_its_probabilities_are_near_the_true_ones():
-    rows = normal_rows(8000)
-    labels = np.random.default_rng(1).random((8000, 2)) < expit(rows[:, :2] - 0.5)
-    assert np.abs(predict(fit(rows, labels)) - expit(NEW_ROWS[:, :2] - 0.5)).mean() < 0.035
+@pytest.mark.parametrize("count", [8000, 20_000], ids=["one copy", "two copies"])
+def test_its_probabilities_are_near_the_true_ones(count, compute):
+    rows = normal_rows(count)
+    labels = np.random.default_rng(1).random((count, 2)) < expit(rows[:, :2] - 0.5)
+    assert (
+        np.abs(predict(fit(rows, labels, compute=compute)) - expit(NEW_ROWS[:, :2] - 0.5)).mean()
+        < 0.035
+    )
 
 
 @pytest.mark.parametrize("count", [150, 1000])
@@ -92,6 +100,15 @@ def test_a_side_that_never_holds_stays_near_zero():
     assert predict(network)[:, 1].max() < 0.005
 
 
+def test_the_softmax_components_are_its_principal_ones_standardised():
+    rows = normal_rows(2000)
+    softmax = cluster_softmax(rows)
+    inputs = fit_inputs(rows, softmax, PerceptronParams(), np.random.default_rng(0))
+    components = inputs.encode(rows, softmax)[:, 12:]
+    exact = PCA(10, whiten=True).fit_transform(softmax.astype(np.float64))
+    assert np.abs((components[:, :10] * exact).mean(axis=0)) == pytest.approx(1, abs=0.01)
+
+
 def test_an_outlier_does_not_hide_its_column():
     rows = normal_rows(1000)
     rows[7, 2] = 1e6
@@ -102,9 +119,9 @@ def test_an_outlier_does_not_hide_its_column():
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 7, 12])
-def test_a_handful_of_rows_give_the_base_rates(count):
+def test_a_handful_of_rows_give_the_base_rates(count, compute):
     labels = np.arange(2 * count).reshape(count, 2) % 3 == 0
-    probabilities = predict(fit(normal_rows(count), labels))
+    probabilities = predict(fit(normal_rows(count), labels, compute=compute))
     assert np.abs(probabilities - labels.mean(axis=0)).max() < 0.03
 
 
@@ -115,12 +132,14 @@ def test_identical_rows_give_the_base_rates(inputs):
     assert np.abs(probabilities - labels.mean(axis=0)).max() < 0.03
 
 
-def test_the_seed_alone_decides_the_network():
+def test_the_seed_alone_decides_the_network(compute):
     rows = normal_rows(5000)
     answers = []
     for seed, threads in [(0, 1), (0, 2), (1, 1)]:
         with threadpool_limits(threads):
-            network = fit(rows, thresholds(rows), seed, hidden=(300, 300, 8), epochs=2)
+            network = fit(
+                rows, thresholds(rows), seed, compute=compute, hidden=(300, 300, 8), epochs=2
+            )
         answers.append(predict(network))
     np.testing.assert_array_equal(answers[0], answers[1])
     assert not np.array_equal(answers[0], answers[2])

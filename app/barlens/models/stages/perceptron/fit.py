@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import sklearn
-from scipy.special import log_softmax
 from threadpoolctl import ThreadpoolController
 
 from barlens.arrays import Flags, Float64, Indices, Rows, blocks
+from barlens.compute.backend import Compute
+from barlens.compute.network import CODE_STEP, Codes
 from barlens.models.stages.fitting import Fitting, Progress
-from barlens.models.stages.perceptron.inputs import Encoded, encode_all, fit_inputs
+from barlens.models.stages.perceptron.inputs import encode_all, fit_inputs
 from barlens.models.stages.perceptron.learner import Learner
 from barlens.models.stages.perceptron.stage import (
     OUTCOME_SIDES,
@@ -31,16 +31,15 @@ _UNSEEN_ROWS = 0.01
 # Finding the loaded libraries takes longer than a small fit's epochs, so it is done once.
 _THREADS = ThreadpoolController()
 
-_BLOCK_VALUES = 1 << 18
+_BLOCK_VALUES = 1 << 16
 _MOST_STRETCHES = 20
 
 
 def fit_perceptron(fitting: Fitting, progress: Progress) -> Perceptron:
     scaled, softmax = fitting.view("standardised"), fitting.view("softmax")
     params = PerceptronParams(**fitting.params)
-    return Perceptron(
-        fit_network(scaled, softmax, fitting.labels, fitting.gap, params, fitting.rng, progress)
-    )
+    labels, gap, rng, compute = fitting.labels, fitting.gap, fitting.rng, fitting.compute
+    return Perceptron(fit_network(scaled, softmax, labels, gap, params, rng, compute, progress))
 
 
 def fit_network(
@@ -50,6 +49,7 @@ def fit_network(
     gap: int,
     params: PerceptronParams,
     rng: np.random.Generator,
+    compute: Compute,
     progress: Progress,
 ) -> Network:
     """From standardised features (n, width), softmax (n, clusters) and labels (n, 2)."""
@@ -58,14 +58,11 @@ def fit_network(
     prior_logits = np.log(counts / counts.sum())
     learning_rows, held_rows = _split(len(labels), gap)
     # BLAS sums in an order that depends on its thread count, and training magnifies the rounding.
-    with (
-        _THREADS.limit(limits=1, user_api="blas"),
-        sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
-    ):
+    with _THREADS.limit(limits=1, user_api="blas"):
         inputs = fit_inputs(scaled, softmax, params, rng)
-        encoded = encode_all(inputs, scaled, softmax)
-        learner = Learner(encoded, outcomes, learning_rows, prior_logits, params.hidden, rng)
-        validation = Validation(encoded, outcomes, held_rows, prior_logits)
+        codes = encode_all(inputs, scaled, softmax)
+        learner = Learner(codes, outcomes, learning_rows, prior_logits, params.hidden, rng, compute)
+        validation = Validation(codes, outcomes, held_rows, prior_logits)
         layers, loss_curve = _best_epoch(learner, validation, params.epochs, progress)
         first, second, third, output = validation.tempered(layers)
     return Network(inputs, first, second, third, output, loss_curve)
@@ -73,7 +70,7 @@ def fit_network(
 
 @dataclass(frozen=True)
 class Validation:
-    encoded: Encoded
+    codes: Codes
     outcomes: Indices
     rows: Indices
     """The numbers of the held-back rows, in time order."""
@@ -86,8 +83,13 @@ class Validation:
         widest = max(len(layer.weights) for layer in layers)
         for block in blocks(len(self.rows), widest, _BLOCK_VALUES):
             rows = self.rows[block]
-            scores = log_softmax(logits(layers, self.encoded[rows].astype(np.float32)), axis=1)
-            losses[block] = -scores[np.arange(len(rows)), self.outcomes[rows]]
+            inputs = self.codes.take(rows, axis=0).astype(np.float32)
+            inputs *= CODE_STEP
+            # NumPy is slow along short rows.
+            scores = np.ascontiguousarray(logits(layers, inputs).T)
+            scores -= scores.max(axis=0)
+            right = scores[self.outcomes[rows], np.arange(len(rows))]
+            losses[block] = np.log(np.exp(scores).sum(axis=0)) - right
         return losses
 
     def tempered(self, layers: Sequence[Layer]) -> list[Layer]:

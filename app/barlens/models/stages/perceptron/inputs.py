@@ -1,14 +1,12 @@
 """Learns how to standardise the network's inputs, and builds its training matrix."""
 
+from dataclasses import replace
+
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.utils.extmath import randomized_svd
 
 from barlens.arrays import Float64, Rows, blocks
+from barlens.compute.network import Codes, to_codes
 from barlens.models.stages.perceptron.stage import Inputs, PerceptronParams
-
-Encoded = NDArray[np.float16]
-"""(n, inputs). Half precision is ample for clipped, standardised values, and halves the memory."""
 
 _SAMPLE_VALUES = 1 << 22
 _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 256, 4096
@@ -18,6 +16,8 @@ _TAIL_SHARE = 0.001
 _MOST_COMPONENTS = {"both": 16, "softmax": 64}
 # Standardising a component much weaker than the first would magnify float32 rounding.
 _WEAKEST_COMPONENT = 0.01
+_SPARE_DIRECTIONS = 10
+_ITERATIONS = 2
 _BLOCK_VALUES = 1 << 20
 
 
@@ -32,12 +32,15 @@ def fit_inputs(
     return Inputs(*_standardisation(features), *components)
 
 
-def encode_all(inputs: Inputs, scaled: Rows, softmax: Rows) -> Encoded:
+def encode_all(inputs: Inputs, scaled: Rows, softmax: Rows) -> Codes:
     """Never holds all the features or all the softmax rows."""
-    encoded = np.empty((scaled.shape[0], inputs.count), dtype=np.float16)
-    for rows in blocks(len(encoded), scaled.shape[1] + softmax.shape[1], _BLOCK_VALUES):
-        encoded[rows] = inputs.encode(scaled[rows], softmax[rows])
-    return encoded
+    # The softmax is float32, and the codes are coarser than its rounding.
+    means, axes = inputs.softmax_means.astype(np.float32), inputs.softmax_axes.astype(np.float32)
+    quick = replace(inputs, softmax_means=means, softmax_axes=axes)
+    codes = np.empty((scaled.shape[0], inputs.count), np.int16)
+    for rows in blocks(len(codes), scaled.shape[1] + softmax.shape[1], _BLOCK_VALUES):
+        to_codes(quick.encode(scaled[rows], softmax[rows]), codes[rows])
+    return codes
 
 
 def _standardisation(columns: Float64) -> tuple[Float64, Float64]:
@@ -55,11 +58,15 @@ def _standardisation(columns: Float64) -> tuple[Float64, Float64]:
 def _principal_axes(
     softmax: Float64, most: int, rng: np.random.Generator
 ) -> tuple[Float64, Float64]:
+    """By subspace iteration from random directions (Halko, Martinsson and Tropp, 2011)."""
     means = softmax.mean(axis=0, dtype=np.float64)
-    _, strengths, axes = randomized_svd(
-        softmax - means, most, n_iter=2, random_state=int(rng.integers(1 << 32))
-    )
+    centred = softmax - means.astype(softmax.dtype)
+    basis = rng.standard_normal((len(means), min(most + _SPARE_DIRECTIONS, len(means))))
+    for _ in range(_ITERATIONS):
+        basis = np.linalg.qr(centred.T @ (centred @ basis.astype(centred.dtype))).Q
+    within = (centred @ basis).astype(np.float64)
+    variances, turns = np.linalg.eigh(within.T @ within / len(softmax))
+    deviations, axes = np.sqrt(variances[::-1][:most].clip(min=0)), basis @ turns[:, ::-1]
     # The first always stays, even if it is all zero, so that the network has an input.
-    kept = max(1, np.count_nonzero(strengths > strengths[0] * _WEAKEST_COMPONENT))
-    deviations = strengths[:kept] / np.sqrt(len(softmax))
-    return means, np.ascontiguousarray(axes[:kept].T / np.where(deviations > 0, deviations, 1))
+    kept = deviations[: max(1, np.count_nonzero(deviations > deviations[0] * _WEAKEST_COMPONENT))]
+    return means, axes[:, : len(kept)] / np.where(kept > 0, kept, 1)
