@@ -12,7 +12,7 @@ import yaml
 from barlens.cli import app
 from barlens.cli.serve import _SHUTDOWN_SECONDS
 from barlens.settings import Settings, is_loopback
-from barlens.store.urls import parse_url
+from barlens.store.database import parse_url
 
 CHECKOUT = Path(__file__).parents[2]
 DOCKERFILE = (CHECKOUT / "Dockerfile").read_text()

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -14,8 +15,8 @@ from barlens.errors import (
     NotFoundError,
     OverloadedError,
 )
-from barlens.jobs.service import Jobs
-from barlens.jobs.task import Task
+from barlens.jobs.kinds import Pinned, Task
+from barlens.jobs.submit import Jobs
 from barlens.settings import Settings
 from barlens.store.database import Store
 from tests.support.jobs import evaluation, labelled_table, training
@@ -56,12 +57,21 @@ def test_a_job_keeps_its_request_and_rows_until_it_ends(store, jobs):
     job = jobs.train(request)
     datasets.put("bars", hourly(0, 400, seed=1))
     datasets.delete("bars")
-    task = Task.from_chunks(store.jobs.chunks(job.id))
-    assert (task.request, task.source) == (request, info.source)
+    task = Task.from_chunks(type(request), store.jobs.chunks(job.id))
+    assert (task.request, task.data[0].source) == (request, info.source)
     assert task.request.model_fields_set == request.model_fields_set
-    assert_same_table(decode(task.data), hourly(0, 400).table)
+    assert_same_table(decode(task.data[0].chunks), hourly(0, 400).table)
     assert jobs.cancel(job.id).state == "cancelled"
     assert stored_chunks(store) == set()
+
+
+def test_a_task_keeps_several_datasets_apart_and_in_order(store):
+    datasets, data = Datasets(store), []
+    for number in range(12):
+        info = datasets.put(f"bars-{number}", hourly(0, 50, seed=number))
+        data.append(Pinned(info.source, datasets.snapshot(info.name)[1]))
+    task = Task(training(dataset="bars-0"), data)
+    assert Task.from_chunks(type(task.request), task.to_chunks()) == task
 
 
 def test_jobs_are_listed_counted_and_cancelled(store, jobs):
@@ -71,15 +81,15 @@ def test_jobs_are_listed_counted_and_cancelled(store, jobs):
     assert (first.state, first.model, first.version, first.progress) == ("queued", "model", None, 0)
     assert (jobs.list(), jobs.list(1)) == ([second, first], [second])
     with pytest.raises(ConflictError, match="is queued"):
-        jobs.signals(second.id)
+        jobs.output(second.id, "signals")
     assert jobs.cancel(second.id) == jobs.cancel(second.id)
     counts = {"queued": 1, "running": 0, "succeeded": 0, "failed": 0, "cancelled": 1}
     assert (jobs.counts(), jobs.live_workers()) == (counts, 0)
     for job in (first, second):
         with pytest.raises(NotFoundError, match="has no signals"):
-            jobs.signals(job.id)
+            jobs.output(job.id, "signals")
     for unknown in ("0" * 32, "nul\0"):
-        for call in (jobs.get, jobs.cancel, jobs.signals):
+        for call in (jobs.get, jobs.cancel, partial(jobs.output, name="signals")):
             with pytest.raises(NotFoundError, match="no job"):
                 call(unknown)
 

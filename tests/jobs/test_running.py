@@ -9,8 +9,9 @@ import pytest
 from barlens.compute.backend import Compute
 from barlens.datasets import Datasets
 from barlens.errors import ConflictError, InvalidInputError
-from barlens.jobs.queue import Producer
-from barlens.jobs.task import Task
+from barlens.jobs.kinds import Pinned, Task
+from barlens.jobs.queue import RUN_JOB, Producer
+from barlens.market.series import Series
 from barlens.models.file import load_model
 from barlens.research.evaluations import evaluate
 from barlens.store.chunks import Chunk
@@ -104,14 +105,14 @@ def test_an_evaluation_scores_the_version_that_it_was_sent_for(store, jobs, work
         job = jobs.evaluate(request)
         store.models.delete("scored")
     job = finish(jobs, job)
-    report = evaluate(model, request, later.table, info.source, Compute())
+    report = evaluate(model, request, [Series(later.table, info.source)], Compute())
     assert (job.model, job.version, job.result) == ("scored", 1, report.model_dump(mode="json"))
 
 
 def test_a_walk_forward_keeps_its_signals_and_saves_no_model(store, jobs):
     request = evaluation(train={"name": "walked", "kind": "kmeans"} | FORECAST, folds=2)
     job = finish(jobs, jobs.evaluate(request))
-    signals = list(csv.DictReader(io.StringIO(jobs.signals(job.id).decode())))
+    signals = list(csv.DictReader(io.StringIO(jobs.output(job.id, "signals").decode())))
     assert (len(job.result["folds"]), len(signals)) == (2, job.result["rows"])
     assert "walked" not in store.models.catalogue().versions
 
@@ -119,7 +120,7 @@ def test_a_walk_forward_keeps_its_signals_and_saves_no_model(store, jobs):
 def submit_unchecked(store, job_id, inputs):
     job = NewJob(job_id, "training", "broken", None, inputs, None)
     with closing(Producer(store)) as queue:
-        store.jobs.add(job, 100, lambda connection: queue.enqueue(connection, job_id))
+        store.jobs.add(job, 100, lambda connection: queue.enqueue(RUN_JOB, job_id, connection))
     return job
 
 
@@ -127,7 +128,7 @@ def test_an_error_fails_its_job_with_a_reason_and_spares_the_process(store, jobs
     info, rows = Datasets(store).snapshot("table")
     trainer = worker.trainer()
 
-    refused = Task(training(dataset="table", columns=["absent"]), info.source, rows)
+    refused = Task(training(dataset="table", columns=["absent"]), [Pinned(info.source, rows)])
     job = wait_for_state(jobs, submit_unchecked(store, "a" * 32, refused.to_chunks()), "failed")
     assert job.error.type == "InvalidInputError"
     assert "absent" in job.error.detail

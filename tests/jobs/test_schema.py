@@ -1,7 +1,7 @@
 import sys
 from contextlib import ExitStack, closing
 
-from barlens.jobs.service import Jobs
+from barlens.jobs.submit import Jobs
 from barlens.settings import Settings
 from barlens.store.database import Store
 from tests.support.jobs import training
@@ -10,8 +10,8 @@ from tests.support.processes import Process
 # Each replica waits for the file, so that all three migrate at the same moment.
 REPLICA = """
 import os, sys, time
-import barlens.store.migration
-from barlens.jobs.schema import migrate
+import alembic.command
+from barlens.jobs.queue import migrate
 from barlens.store.database import Store
 
 print("waiting", flush=True)

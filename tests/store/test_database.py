@@ -9,8 +9,7 @@ from alembic.runtime.migration import MigrationContext
 
 from barlens.errors import InvalidInputError, UnavailableError
 from barlens.store.database import Store
-from barlens.store.migration import VERSION_TABLE
-from barlens.store.tables import metadata
+from barlens.store.tables import VERSION_TABLE, metadata
 from tests.support.databases import fill_disk
 
 

@@ -4,9 +4,8 @@ import pytest
 
 from barlens.errors import UnavailableError
 from barlens.store.chunks import Chunk
-from barlens.store.jobs import NewJob
+from barlens.store.jobs import NewJob, Success
 from barlens.store.models import NewModel
-from barlens.store.runs import Success
 from barlens.store.workers import WorkerIdentity
 from tests.support.databases import fill_disk
 from tests.support.tables import stored_chunks
@@ -30,11 +29,11 @@ def test_a_job_that_runs_twice_is_saved_once(store):
     add_job(store)
     runs = store.runs
     assert [runs.claim("job", worker) for worker in ("old", "old", "new")] == [True, True, False]
-    assert runs.retry({"old"}, 3, ERROR) == {"job": "queued"}
+    assert runs.crash("job", "old", 3, ERROR)
     assert runs.claim("job", "new")
     runs.report("job", "old", "stale", 0.5)
     assert store.jobs.get("job")["stage"] is None
-    assert not runs.fail("job", "old", ERROR)
+    assert not runs.crash("job", "old", 1, ERROR)
     saves = [runs.succeed("job", worker, TRAINED) for worker in ("old", "new", "new")]
     assert saves == [False, True, False]
     job = store.jobs.get("job")
@@ -49,7 +48,8 @@ def test_nothing_is_saved_after_a_cancel(store):
     store.jobs.cancel("job")
     assert not store.runs.succeed("job", "worker", TRAINED)
     assert not store.runs.claim("job", "worker")
-    assert store.runs.retry({"worker"}, 3, ERROR) == {}
+    assert not store.runs.crash("job", "worker", 3, ERROR)
+    assert not store.runs.fail("job", ERROR)
     assert (store.jobs.get("job")["state"], store.models.list()) == ("cancelled", [])
 
 
@@ -68,10 +68,11 @@ def test_deaths_use_up_attempts_and_hand_backs_do_not(store):
     add_job(store)
     for _ in range(5):
         assert store.runs.claim("job", "worker")
-        store.runs.hand_back("worker")
+        store.runs.hand_back("job", "worker")
     for state in ("queued", "queued", "failed"):
         assert store.runs.claim("job", "worker")
-        assert store.runs.retry({"worker"}, 3, ERROR) == {"job": state}
+        assert store.runs.crash("job", "worker", 3, ERROR) == (state == "queued")
+        assert store.jobs.get("job")["state"] == state
     assert store.jobs.get("job")["error"] == ERROR
 
 
@@ -89,9 +90,9 @@ def test_pruning_keeps_open_jobs_and_those_that_ended_last(store):
 def test_a_worker_is_live_until_its_heartbeat_expires(store):
     worker = WorkerIdentity("worker", None, 1)
     store.workers.beat(worker, timeout_seconds=-1)
-    assert store.workers.live() == []
+    assert store.workers.live() == set()
     store.workers.beat(worker, timeout_seconds=600)
     store.workers.forget_expired()
-    assert store.workers.live() == [worker]
+    assert store.workers.live() == {"worker"}
     store.workers.forget("worker")
-    assert store.workers.live() == []
+    assert store.workers.live() == set()

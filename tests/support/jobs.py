@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 
-from barlens.jobs.schema import migrate
-from barlens.jobs.service import Jobs
+from barlens.jobs.queue import migrate
+from barlens.jobs.submit import Jobs
 from barlens.market.files import Reading
 from barlens.market.table import Table
 from barlens.models.request import TrainingRequest

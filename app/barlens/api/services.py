@@ -11,7 +11,7 @@ from fastapi import Depends, Request
 from barlens.compute.backend import Compute, open_compute
 from barlens.compute.devices import DeviceChoice
 from barlens.datasets import Datasets
-from barlens.jobs.service import Jobs
+from barlens.jobs.submit import Jobs
 from barlens.serving.cache import ModelCache
 from barlens.settings import Settings
 from barlens.store.database import Store

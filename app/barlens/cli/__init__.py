@@ -3,8 +3,9 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from pydantic import ValidationError
@@ -12,6 +13,9 @@ from pydantic import ValidationError
 from barlens.errors import BarlensError
 from barlens.logs import configure_logging
 from barlens.settings import Settings
+
+if TYPE_CHECKING:
+    from barlens.compute.devices import DeviceChoice
 
 app = typer.Typer(
     help="Train, store and serve models of price bars. Settings are BARLENS_… variables.",
@@ -42,7 +46,6 @@ def serve(
 def worker() -> None:
     """Run queued jobs, one at a time. Start as many as you like, on any machine."""
     with _command() as settings:
-        from barlens.cli.startup import prepare
         from barlens.jobs.worker import run_worker
 
         run_worker(settings, prepare(settings))
@@ -52,11 +55,11 @@ def worker() -> None:
 def migrate() -> None:
     """Bring the database up to date. `serve` and `worker` do this themselves."""
     with _command() as settings:
-        from barlens.jobs import schema
+        from barlens.jobs import queue
         from barlens.store.database import Store
 
         with closing(Store(settings.database_url)) as store:
-            schema.migrate(store)
+            queue.migrate(store)
             typer.echo(f"{store.display_url} is up to date.")
 
 
@@ -70,6 +73,22 @@ def devices() -> None:
             typer.echo(f"{test.device}: {f'failed: {test.fault}' if test.fault else 'passed'}")
         choice = choose_device(settings.backend, settings.device)
         typer.echo(f"Using {choice.device}." if choice.device else f"Using NumPy. {choice.reason}")
+
+
+def prepare(settings: Settings) -> "DeviceChoice":
+    """Migrates the database while a child process tests the device, and prints both."""
+    from barlens.compute.devices import choose_device
+    from barlens.jobs import queue
+    from barlens.store.database import Store
+
+    with ThreadPoolExecutor(1) as background, closing(Store(settings.database_url)) as store:
+        choosing = background.submit(choose_device, settings.backend, settings.device)
+        queue.migrate(store)
+        choice = choosing.result()
+    typer.echo(f"Database: {store.display_url}")
+    compute = f"OpenCL on {choice.device}" if choice.device else f"NumPy. {choice.reason}"
+    typer.echo(f"Compute:  {compute}")
+    return choice
 
 
 @contextmanager

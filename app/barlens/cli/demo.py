@@ -6,7 +6,7 @@ from contextlib import closing
 import typer
 
 from barlens.datasets import Datasets
-from barlens.jobs.service import Jobs
+from barlens.jobs.submit import Jobs
 from barlens.market.files import Reading
 from barlens.market.synthetic import random_walk
 from barlens.models.kinds import KINDS

@@ -2,75 +2,78 @@
 
 import gc
 import logging
-import multiprocessing
-import os
 import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+import time
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from multiprocessing.connection import Connection
 from types import FrameType
 from typing import TYPE_CHECKING
 
 import typer
 import uvicorn
 from prometheus_client.multiprocess import mark_process_dead
-from uvicorn.supervisors import Multiprocess
 
-from barlens.cli.startup import prepare
+from barlens.cli import prepare
 from barlens.compute.devices import DeviceChoice
 from barlens.errors import BarlensError
 from barlens.logs import configure_logging
+from barlens.processes import SPAWNING, STOP_SIGNALS, after_parent, cause_of_end
 from barlens.settings import Settings, is_loopback
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SHUTDOWN_SECONDS = 10
-_WORKER_CHECK_SECONDS = 1
+_CHECK_SECONDS = 1
 
 log = logging.getLogger(__name__)
+
+# Set as soon as this process's API is told to stop, which can take it some seconds.
+_stopping = threading.Event()
 
 
 def run_service(
     settings: Settings, host: str, port: int, workers: int, trainer: bool, demo: bool
 ) -> None:
     _require_safe_keys(settings, host)
-    # uvicorn raises a signal again once it has stopped, which by default would skip all cleanup.
-    for number in _STOP_SIGNALS:
-        signal.signal(number, lambda *_: sys.exit(0))
-    with _listen(host, port) as listener:
+    _exit_on_signals()
+    with _listen(host, port) as listener, closing(_Family(settings)) as family:
         choice = prepare(settings)
-        with _worker_running(settings, choice) if trainer else nullcontext():
-            if demo:
-                from barlens.cli.demo import load_demo
+        if trainer:
+            family.keep("Worker process", partial(_run_worker, settings, choice))
+        if demo:
+            from barlens.cli.demo import load_demo
 
-                load_demo(settings, wait=trainer)
-            config = uvicorn.Config(
-                _ApiProcess(settings, choice, trainer),
-                factory=True,
-                workers=workers,
-                lifespan="on",
-                ws="none",
-                log_config=None,
-                access_log=False,
-                proxy_headers=False,
-                server_header=False,
-                # Longer than a one-minute bar, so that a bot keeps its connection.
-                timeout_keep_alive=75,
-                timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-                # Parsing the largest body can keep a process from answering for some seconds.
-                timeout_worker_healthcheck=60,
-            )
-            address = f"[{host}]" if ":" in host else host
-            typer.echo(f"Serving:  http://{address}:{listener.getsockname()[1]}")
-            if workers > 1:
-                _ApiProcesses(config, [listener]).run()
-            else:
-                uvicorn.Server(config).run([listener])
+            load_demo(settings, wait=trainer)
+        config = uvicorn.Config(
+            _ApiProcess(settings, choice, trainer),
+            factory=True,
+            workers=workers,
+            lifespan="on",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            # Longer than a one-minute bar, so that a bot keeps its connection.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        )
+        address = f"[{host}]" if ":" in host else host
+        typer.echo(f"Serving:  http://{address}:{listener.getsockname()[1]}")
+        if workers == 1:
+            _run_api(config, listener)
+            return
+        for _ in range(workers):
+            family.keep("API process", partial(_run_api, config, listener))
+        while True:
+            time.sleep(_CHECK_SECONDS)
 
 
 def _require_safe_keys(settings: Settings, host: str) -> None:
@@ -92,16 +95,6 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-class _ApiProcesses(Multiprocess):
-    def keep_subprocess_alive(self) -> None:
-        """Also drops a dead process's gauges. Its counters stay, so that no total ever falls."""
-        before = {process.pid for process in self.processes}
-        super().keep_subprocess_alive()
-        for pid in before - {process.pid for process in self.processes}:
-            log.warning("API process %s ended. Started another.", pid)
-            mark_process_dead(pid)  # type: ignore[no-untyped-call]
-
-
 @dataclass(frozen=True)
 class _ApiProcess:
     """uvicorn calls this in each API process, after it has set its own signal handlers."""
@@ -113,57 +106,28 @@ class _ApiProcess:
     def __call__(self) -> "FastAPI":
         from barlens.api.app import create_app
 
-        _become_child(self.settings)
-        stopping = threading.Event()
         stop_uvicorn = signal.getsignal(signal.SIGTERM)
 
         def stop(number: int, frame: FrameType | None) -> None:
-            stopping.set()
+            _stopping.set()
             if callable(stop_uvicorn):
                 stop_uvicorn(number, frame)
 
-        for number in _STOP_SIGNALS:
+        for number in STOP_SIGNALS:
             signal.signal(number, stop)
-        app = create_app(self.settings, self.choice, self.has_trainer, stopping)
+        app = create_app(self.settings, self.choice, self.has_trainer, _stopping)
         # A full collection would otherwise walk every imported module, in mid-request.
         gc.freeze()
         return app
 
 
-@contextmanager
-def _worker_running(settings: Settings, choice: DeviceChoice) -> Iterator[None]:
-    """Starts a worker, and another whenever it dies."""
-    stopped = threading.Event()
-
-    def supervise() -> None:
-        while not stopped.is_set():
-            # Spawned, since a fork hangs once OpenCL has been opened.
-            process = multiprocessing.get_context("spawn").Process(
-                target=_run_worker, args=(settings, choice), name="barlens-worker"
-            )
-            process.start()
-            while not stopped.wait(_WORKER_CHECK_SECONDS) and process.is_alive():
-                pass
-            if not stopped.is_set():
-                log.warning("The worker ended with status %s. Starting another.", process.exitcode)
-            process.terminate()
-            process.join(_SHUTDOWN_SECONDS)
-            process.kill()
-            process.join()
-
-    supervisor = threading.Thread(target=supervise, name="supervisor")
-    supervisor.start()
-    try:
-        yield
-    finally:
-        stopped.set()
-        supervisor.join()
+def _run_api(config: uvicorn.Config, listener: socket.socket) -> None:
+    uvicorn.Server(config).run([listener])
 
 
 def _run_worker(settings: Settings, choice: DeviceChoice) -> None:
     from barlens.jobs.worker import run_worker
 
-    _become_child(settings)
     try:
         run_worker(settings, choice)
     except BarlensError as error:
@@ -171,15 +135,53 @@ def _run_worker(settings: Settings, choice: DeviceChoice) -> None:
         sys.exit(1)
 
 
-def _become_child(settings: Settings) -> None:
-    """Logs as the parent does, and stops when it is gone, even if it was killed."""
-    parent = multiprocessing.parent_process()
-    if parent is None:
-        return
+class _Family:
+    """Child processes that are replaced when they die, and all told to stop at the end."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._keepers: list[threading.Thread] = []
+        self._closed = threading.Event()
+
+    def keep(self, name: str, target: Callable[[], None]) -> None:
+        self._keepers.append(threading.Thread(target=self._keep, args=(name, target), name=name))
+        self._keepers[-1].start()
+
+    def close(self) -> None:
+        self._closed.set()
+        for keeper in self._keepers:
+            keeper.join()
+
+    def _is_ending(self) -> bool:
+        return self._closed.is_set() or _stopping.is_set()
+
+    def _keep(self, name: str, target: Callable[[], None]) -> None:
+        while not self._is_ending():
+            # Closing this asks the process to stop. Windows has no signal that only asks.
+            lifeline, child_end = SPAWNING.Pipe()
+            process = SPAWNING.Process(target=_run_child, args=(self._settings, child_end, target))
+            with lifeline, child_end:
+                process.start()
+                while not self._closed.wait(_CHECK_SECONDS) and process.is_alive():
+                    pass
+            process.join(_SHUTDOWN_SECONDS + 1)
+            process.kill()
+            process.join()
+            # Drops its gauges. Its counters stay, so that no total ever falls.
+            mark_process_dead(process.pid)  # type: ignore[no-untyped-call]
+            if not self._is_ending():
+                cause = cause_of_end(process.exitcode)
+                log.warning("%s %s ended: it %s. Starting another.", name, process.pid, cause)
+
+
+def _run_child(settings: Settings, lifeline: Connection, target: Callable[[], None]) -> None:
     configure_logging(settings.log_level)
+    _exit_on_signals()
+    after_parent(partial(signal.raise_signal, signal.SIGTERM), lifeline)
+    target()
 
-    def stop_after_parent() -> None:
-        parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
 
-    threading.Thread(target=stop_after_parent, name="parent-watch", daemon=True).start()
+def _exit_on_signals() -> None:
+    # uvicorn raises a signal again once it has stopped, which by default would skip all cleanup.
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: sys.exit(0))

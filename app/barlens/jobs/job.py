@@ -1,10 +1,13 @@
 """A job as the API shows it."""
 
+import logging
 from datetime import datetime
 from typing import Any, Literal, Self
 
 from barlens import errors
 from barlens.schema import Schema
+
+log = logging.getLogger(__name__)
 
 JobKind = Literal["training", "evaluation", "walk_forward"]
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -17,7 +20,16 @@ class JobError(Schema):
     detail: str
 
     @classmethod
-    def of(cls, error: errors.BarlensError) -> Self:
+    def of(cls, error: Exception) -> Self:
+        """Anything but a BarlensError is a fault of ours, whose traceback goes to the log."""
+        if not isinstance(error, errors.BarlensError):
+            log.error("A job raised an unexpected error", exc_info=error)
+            reason = str(error).partition("\n")[0][:300]
+            error = errors.UnavailableError(
+                "job_failed",
+                f"The job stopped on an unexpected {type(error).__name__}: {reason}. "
+                "The worker's log has the traceback.",
+            )
         public = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
         return cls(type=public.__name__, code=error.code, detail=error.detail)
 
@@ -44,15 +56,3 @@ class Job(Schema):
     @property
     def is_finished(self) -> bool:
         return self.state not in ("queued", "running")
-
-
-def unexpected(error: Exception) -> JobError:
-    """For a fault of ours. The caller logs the traceback."""
-    reason = str(error).partition("\n")[0][:300]
-    return JobError.of(
-        errors.UnavailableError(
-            "job_failed",
-            f"The job stopped on an unexpected {type(error).__name__}: {reason}. "
-            "The worker's log has the traceback.",
-        )
-    )

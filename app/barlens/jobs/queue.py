@@ -1,23 +1,19 @@
-"""DBOS, which hands each job's id to one worker, and to another if that one dies.
-
-The job's row is the only state that users see. A workflow lasts until its job has ended.
-"""
+"""DBOS, which hands each workflow to one worker, and to another if that one dies."""
 
 import logging
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Coroutine, Mapping
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
-from barlens.store.database import Store
-from barlens.store.engines import open_engine
+from barlens.store.database import Store, open_engine
+from barlens.store.transactions import explained_failures
 
 _APPLICATION = "barlens"
 # A workflow only ever runs under the version that it started with, so this never changes.
 _APPLICATION_VERSION = "1"
-_QUEUE = "jobs"
-_WORKFLOW = "run_job"
 
 # With a handler, DBOS adds none of its own and its records reach ours. Its info lines hold the URL.
 _dbos_log = logging.getLogger("dbos")
@@ -25,47 +21,71 @@ _dbos_log.addHandler(logging.NullHandler())
 _dbos_log.setLevel(logging.WARNING)
 
 
+class Workflow(NamedTuple):
+    """Both names are stored with queued work, so neither may change."""
+
+    name: str
+    queue: str
+    at_once: int = 1
+    """How many of the queue's workflows one worker runs at a time."""
+
+
+RUN_JOB = Workflow("run_job", "jobs")
+
+Body = Callable[[str], Coroutine[Any, Any, Any]]
+"""Takes the key that its workflow was enqueued with."""
+
+
+def migrate(store: Store) -> None:
+    """Brings our tables and the queue's up to date. Replicas may call it at the same moment."""
+    store.migrate()
+    with explained_failures():
+        DBOS.migrate(store.engine.url.render_as_string(hide_password=False))
+
+
 class Producer:
     def __init__(self, store: Store) -> None:
-        self._client = _open_client(store)
+        # Its calls fail in an outage. The same calls on `DBOS` would block, heartbeat and all.
+        self._client = DBOSClient(
+            system_database_engine=store.engine,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=_APPLICATION,
+            lazy=True,
+            retry_connection_errors=False,
+        )
 
-    def enqueue(self, connection: sa.Connection, job_id: str) -> None:
-        """Takes effect only if the connection's transaction commits."""
+    def enqueue(self, workflow: Workflow, key: str, connection: sa.Connection) -> None:
+        """Takes effect only if the connection's transaction commits, and once for each key.
+
+        The key of a workflow that serves a job begins with the job's id.
+        """
         self._client.enqueue_in_transaction(
             connection,
             {
-                "workflow_name": _WORKFLOW,
-                "queue_name": _QUEUE,
-                "workflow_id": job_id,
+                "workflow_name": workflow.name,
+                "queue_name": workflow.queue,
+                "workflow_id": key,
                 "app_version": _APPLICATION_VERSION,
             },
-            job_id,
+            key,
         )
 
     def close(self) -> None:
         self._client.destroy()
 
 
-class Consumer:
-    """Calls `run` on a thread, for one job at a time. There can be one in a process."""
+class Consumer(Producer):
+    """Runs workflows on an event loop of its own. There can be one in a process."""
 
-    def __init__(self, store: Store, worker_id: str, run: Callable[[str], None]) -> None:
+    def __init__(self, store: Store, worker_id: str, bodies: Mapping[Workflow, Body]) -> None:
         self._worker_id = worker_id
-        self._is_running = self._seemed_dropped = False
+        self._running: dict[str, Workflow] = {}
+        self._seemed_dropped: set[str] = set()
         self._closed = threading.Event()
         # If connecting failed, DBOS would back off for up to 90 s, and sleep past the outage's end.
         self._engine = open_engine(store.engine.url, patient_until=self._closed)
-
-        # The job's row counts attempts. DBOS would count a clean hand-back as one too, and at its
-        # limit would drop the workflow and leave the job waiting for ever.
-        @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=None)
-        def run_job(job_id: str) -> None:
-            self._is_running, self._seemed_dropped = True, False
-            try:
-                run(job_id)
-            finally:
-                self._is_running = False
-
+        for workflow, body in bodies.items():
+            self._register(workflow, body)
         DBOS(
             config={
                 "name": _APPLICATION,
@@ -81,58 +101,57 @@ class Consumer:
             }
         )
         DBOS.launch()
-        self._client = _open_client(store)
-        DBOS.register_queue(_QUEUE, worker_concurrency=1)
+        super().__init__(store)
+        for workflow in bodies:
+            DBOS.register_queue(workflow.queue, worker_concurrency=workflow.at_once)
 
-    def wake(self) -> None:
-        """Looks for a job now. Unprompted, DBOS looks once a second."""
-        DBOS.wake_queue(_QUEUE)
+    def _register(self, workflow: Workflow, body: Body) -> None:
+        # DBOS would count a clean stop as a death, and at its limit drop the workflow unheard.
+        @DBOS.workflow(name=workflow.name, max_recovery_attempts=None)
+        async def run(key: str) -> Any:
+            self._running[key] = workflow
+            self._seemed_dropped.discard(key)
+            try:
+                return await body(key)
+            finally:
+                self._running.pop(key, None)
 
-    def holders(self) -> set[str]:
-        """The workers that have taken a workflow and not ended it."""
+    def wake(self, workflow: Workflow) -> None:
+        """Looks in its queue now, unless it is running. Unprompted, DBOS looks once a second."""
+        if workflow not in self._running.copy().values():
+            DBOS.wake_queue(workflow.queue)
+
+    def holders(self) -> dict[str, str | None]:
+        """The worker of each workflow that has been taken and not ended."""
         taken = self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
-        return {workflow.executor_id for workflow in taken if workflow.executor_id}
+        return {workflow.workflow_id: workflow.executor_id for workflow in taken}
 
-    def recover(self, worker_ids: Collection[str]) -> None:
-        """Puts these workers' workflows back in the queue, in their old places."""
-        DBOS.recover_workflows(list(worker_ids))
+    def recover(self, holders: Mapping[str, str | None], live: Collection[str]) -> None:
+        """Puts the workflows that nobody is running back in their queues, in their old places."""
+        if dead := {worker for worker in holders.values() if worker and worker not in live}:
+            DBOS.recover_workflows(list(dead))
+        # DBOS forgets a workflow that it took if starting it fails, as it can on a full disk.
+        # One that is about to start looks the same, so it must be seen in two calls running.
+        mine = {key for key, worker in holders.items() if worker == self._worker_id}
+        idle = {key for key in mine if key not in self._running}
+        dropped, self._seemed_dropped = idle & self._seemed_dropped, idle - self._seemed_dropped
+        if dropped:
+            self._client.resume_workflows(list(dropped))
 
-    def recover_dropped(self, holders: Collection[str]) -> None:
-        """DBOS forgets a workflow that it took if starting it fails, as it can on a full disk.
-
-        A workflow that is about to start looks the same, so it must be seen in two calls running.
-        """
-        seems_dropped = self._worker_id in holders and not self._is_running
-        if seems_dropped and self._seemed_dropped:
-            self.recover([self._worker_id])
-            seems_dropped = False
-        self._seemed_dropped = seems_dropped
-
-    def prune(self) -> None:
-        done = self._client.list_workflows(
-            status="SUCCESS", limit=5000, load_input=False, load_output=False
+    def prune(self, open_jobs: Collection[str]) -> None:
+        """Forgets the workflows that have ended, but for those that serve an open job."""
+        ended = self._client.list_workflows(
+            status=["SUCCESS", "ERROR", "CANCELLED"], load_input=False, load_output=False
         )
-        if done:
-            self._client.delete_workflows([workflow.workflow_id for workflow in done])
+        keys, kept = (workflow.workflow_id for workflow in ended), tuple(open_jobs)
+        if spent := [key for key in keys if not key.startswith(kept)]:
+            self._client.delete_workflows(spent[:5000])
 
     def close(self) -> None:
+        """Cancels the running bodies, and leaves their workflows for another worker."""
+        # DBOS warns of each cancellation.
+        _dbos_log.setLevel(logging.ERROR)
         self._closed.set()
-        self._client.destroy()
+        super().close()
         DBOS.destroy(destroy_registry=True)
         self._engine.dispose()
-
-
-def create_tables(store: Store) -> None:
-    """DBOS takes its own lock, so several processes may call this at once."""
-    DBOS.migrate(store.engine.url.render_as_string(hide_password=False))
-
-
-def _open_client(store: Store) -> DBOSClient:
-    """Its calls fail in an outage. The same calls on `DBOS` would block, heartbeat and all."""
-    return DBOSClient(
-        system_database_engine=store.engine,
-        serializer=DBOSPortableJSONSerializer(),
-        application_name=_APPLICATION,
-        lazy=True,
-        retry_connection_errors=False,
-    )

@@ -1,146 +1,177 @@
-"""Takes one job from its claim to its end."""
+"""The workflow that takes a job from its claim to its end, in a training process."""
 
+import asyncio
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
-from barlens.errors import BarlensError, UnavailableError
-from barlens.jobs.job import JobError, unexpected
-from barlens.jobs.messages import ChildSetup, Progressed
-from barlens.jobs.trainer import Crash, Outcome, Trainer
+from dbos import DBOS, StepOptions
+
+from barlens.compute.devices import DeviceChoice
+from barlens.errors import UnavailableError
+from barlens.jobs.child import Child, CrashError, Progressed
+from barlens.jobs.job import JobError
+from barlens.settings import Settings
 from barlens.store.database import Store
-from barlens.store.failures import DISK_FULL
-from barlens.store.runs import Success
+from barlens.store.jobs import Success
+from barlens.store.transactions import DISK_FULL
 
 log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 3
 _RETRY_SECONDS = 0.5
+_ATTEMPT: StepOptions = {
+    "name": "attempt",
+    "retries_allowed": True,
+    "max_attempts": MAX_ATTEMPTS,
+    "interval_seconds": 0,
+    "should_retry": lambda error: isinstance(error, CrashError),
+}
 
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True, eq=False)
-class Attempt:
-    job_id: str
-    trainer: Trainer
+class _LostError(Exception):
+    """The job was cancelled or taken over."""
+
+
+class _AbandonedError(Exception):
+    """Nobody waits for this thread any longer."""
 
 
 class Runner:
-    """`run` is called on the queue's thread, and the other methods on the worker's own."""
+    """Keeps one training process warm, and lends it to the workflows."""
 
-    def __init__(self, store: Store, worker_id: str, setup: ChildSetup) -> None:
+    def __init__(
+        self, store: Store, worker_id: str, settings: Settings, choice: DeviceChoice
+    ) -> None:
         self._store = store
         self._worker_id = worker_id
-        self._setup = setup
-        self._stopping = threading.Event()
-        self._lock = threading.RLock()
-        self._trainer = Trainer(setup)
-        self.attempt: Attempt | None = None
-        """Set while the training process is at work."""
+        self._new_child = partial(Child, settings, choice)
+        self._lock = threading.Lock()
+        self._idle: list[Child] = []
+        self._lent: set[Child] = set()
+        self._is_closed = False
+        self.keep_warm()
 
-    def run(self, job_id: str) -> None:
-        """Returns only once the job has ended, here or elsewhere: nothing else would retry it."""
-        runs = self._store.runs
-        while job_id in self._persist(runs.open_jobs):
-            if self._persist(partial(runs.claim, job_id, self._worker_id)):
-                log.info("Job %s started", job_id)
-                self._run_claimed(job_id)
-            else:
-                self._stopping.wait(_RETRY_SECONDS)
+    async def run_job(self, job_id: str) -> None:
+        """Lasts until the job has ended, here or elsewhere: nothing else would retry it."""
+        try:
+            await DBOS.run_step_async(_ATTEMPT, _on_thread, self._attempt, job_id)
+        except Exception as error:
+            await _on_thread(partial(self._fail, JobError.of(error)), job_id)
 
-    def abandon(self, attempt: Attempt) -> None:
-        with self._lock:
-            if self.attempt is attempt and not attempt.trainer.was_killed:
-                log.info("Job %s was cancelled or taken over", attempt.job_id)
-                attempt.trainer.kill()
-
-    def warm_trainer(self) -> Trainer:
+    def keep_warm(self) -> None:
         """Replaces the training process if it is gone."""
         with self._lock:
-            self._leave_if_stopping()
-            if self._trainer.was_killed or self._trainer.has_ended:
-                self._trainer = Trainer(self._setup)
-            return self._trainer
+            self._idle = [child for child in self._idle if child.is_usable]
+            if not self._idle and not self._lent:
+                self._idle.append(self._new_child())
 
-    def stop(self) -> None:
+    def close(self) -> None:
         with self._lock:
-            self._stopping.set()
-            self._trainer.kill()
-        self._trainer.join()
+            self._is_closed = True
+            children = [*self._idle, *self._lent]
+        for child in children:
+            child.kill()
 
-    def _run_claimed(self, job_id: str) -> None:
-        try:
-            self._record(job_id, self._compute(job_id))
-        except BarlensError as error:
-            self._fail(job_id, JobError.of(error))
-        except Exception as error:
-            log.exception("Job %s raised an unexpected error", job_id)
-            self._fail(job_id, unexpected(error))
+    def _attempt(self, job_id: str, abandoned: threading.Event) -> None:
+        runs = self._store.runs
+        while job_id in _persist(runs.open_jobs, abandoned):
+            if not _persist(partial(runs.claim, job_id, self._worker_id), abandoned):
+                abandoned.wait(_RETRY_SECONDS)
+                continue
+            log.info("Job %s started", job_id)
+            try:
+                self._record(self._compute(job_id, abandoned), job_id, abandoned)
+            except _LostError:
+                log.info("Job %s was cancelled or taken over", job_id)
+            except CrashError as crash:
+                note = partial(note_crash, self._store, job_id, self._worker_id, str(crash))
+                if _persist(note, abandoned):
+                    raise
 
-    def _compute(self, job_id: str) -> Outcome:
+    def _compute(self, job_id: str, abandoned: threading.Event) -> Success | JobError:
+        def tick(progress: Progressed | None) -> None:
+            if abandoned.is_set():
+                raise _AbandonedError
+            with suppress(UnavailableError):
+                if progress:
+                    self._store.runs.report(job_id, self._worker_id, progress.stage, progress.share)
+                if self._store.runs.open_jobs().get(job_id) != self._worker_id:
+                    raise _LostError
+
+        job = _persist(partial(self._store.jobs.get, job_id), abandoned)
+        if job is None:
+            raise _LostError
+        pinned = partial(self._store.jobs.chunks, job_id)
+        with self._borrowed_child() as child:
+            return child.perform(job["kind"], _persist(pinned, abandoned), tick)
+
+    @contextmanager
+    def _borrowed_child(self) -> Iterator[Child]:
         with self._lock:
-            trainer = self.warm_trainer()
-            self.attempt = Attempt(job_id, trainer)
+            if self._is_closed:
+                raise _AbandonedError
+            self._idle = [child for child in self._idle if child.is_usable]
+            child = self._idle.pop() if self._idle else self._new_child()
+            self._lent.add(child)
         try:
-            pinned = partial(self._store.jobs.chunks, job_id)
-            return trainer.run(self._persist(pinned), partial(self._report, job_id))
+            yield child
         except Exception:
             # Its answer to this job must not be taken for its answer to the next.
-            trainer.kill()
+            child.kill()
             raise
         finally:
             with self._lock:
-                self.attempt = None
+                self._lent.remove(child)
+                self._idle.append(child)
 
-    def _report(self, job_id: str, progress: Progressed) -> None:
-        with suppress(UnavailableError):
-            self._store.runs.report(job_id, self._worker_id, progress.stage, progress.share)
+    def _record(self, outcome: Success | JobError, job_id: str, abandoned: threading.Event) -> None:
+        if isinstance(outcome, JobError):
+            self._fail(outcome, job_id, abandoned)
+            return
+        save = partial(self._store.runs.succeed, job_id, self._worker_id, outcome)
+        if _persist(save, abandoned, give_up_on=DISK_FULL):
+            log.info("Job %s succeeded", job_id)
 
-    def _record(self, job_id: str, outcome: Outcome) -> None:
-        match outcome:
-            case Success():
-                save = partial(self._store.runs.succeed, job_id, self._worker_id, outcome)
-                if self._persist(save, give_up_on=DISK_FULL):
-                    log.info("Job %s succeeded", job_id)
-            case JobError():
-                self._fail(job_id, outcome)
-            case Crash(cause):
-                self._persist(partial(retry_jobs, self._store, {self._worker_id}, cause))
-
-    def _fail(self, job_id: str, error: JobError) -> None:
-        fail = partial(self._store.runs.fail, job_id, self._worker_id, error.model_dump())
-        if self._persist(fail):
+    def _fail(self, error: JobError, job_id: str, abandoned: threading.Event) -> None:
+        if _persist(partial(self._store.runs.fail, job_id, error.model_dump()), abandoned):
             log.warning("Job %s failed: %s", job_id, error.detail)
 
-    def _persist(self, action: Callable[[], Result], give_up_on: str | None = None) -> Result:
-        """Waits out a database outage."""
-        while True:
-            self._leave_if_stopping()
-            try:
-                return action()
-            except UnavailableError as error:
-                if error.code == give_up_on:
-                    raise
-                self._stopping.wait(_RETRY_SECONDS)
 
-    def _leave_if_stopping(self) -> None:
-        if self._stopping.is_set():
-            # DBOS records no outcome for this, so the workflow is left for another worker.
-            raise SystemExit
-
-
-def retry_jobs(store: Store, worker_ids: set[str], cause: str) -> None:
-    """After a death, queues these workers' jobs again, unless they keep causing it."""
+def note_crash(store: Store, job_id: str, worker_id: str, cause: str) -> bool:
+    """True if the job is to run again. It fails if it keeps causing deaths."""
     error = UnavailableError(
         "job_crashed",
         f"The job was tried {MAX_ATTEMPTS} times, and each time its process died. The last one "
         f"{cause}. Try fewer rows or features, or a worker with more memory.",
     )
-    states = store.runs.retry(worker_ids, MAX_ATTEMPTS, JobError.of(error).model_dump())
-    for job_id, state in states.items():
-        log.warning("Job %s is now %s: its process %s", job_id, state, cause)
+    log.warning("The process of job %s %s", job_id, cause)
+    return store.runs.crash(job_id, worker_id, MAX_ATTEMPTS, JobError.of(error).model_dump())
+
+
+async def _on_thread(work: Callable[[str, threading.Event], Result], job_id: str) -> Result:
+    """A thread cannot be cancelled, so `work` gets an event that tells it when to give up."""
+    abandoned = threading.Event()
+    try:
+        return await asyncio.to_thread(work, job_id, abandoned)
+    finally:
+        abandoned.set()
+
+
+def _persist(
+    action: Callable[[], Result], abandoned: threading.Event, give_up_on: str | None = None
+) -> Result:
+    """Waits out a database outage."""
+    while not abandoned.is_set():
+        try:
+            return action()
+        except UnavailableError as error:
+            if error.code == give_up_on:
+                raise
+            abandoned.wait(_RETRY_SECONDS)
+    raise _AbandonedError

@@ -1,4 +1,4 @@
-"""A worker: runs queued jobs one at a time, and takes over those of workers that die."""
+"""A worker: runs the queue's workflows, says that it is alive, and takes over from the dead."""
 
 import logging
 import signal
@@ -8,64 +8,94 @@ from contextlib import ExitStack, closing
 
 from barlens.compute.devices import DeviceChoice
 from barlens.errors import UnavailableError
-from barlens.jobs.liveness import new_identity
-from barlens.jobs.messages import ChildSetup
-from barlens.jobs.queue import Consumer
-from barlens.jobs.runner import Runner
-from barlens.jobs.upkeep import Upkeep
+from barlens.jobs.queue import RUN_JOB, Consumer
+from barlens.jobs.runner import Runner, note_crash
+from barlens.processes import STOP_SIGNALS
 from barlens.settings import Settings
 from barlens.store.database import Store
-from barlens.store.failures import explained_failures
+from barlens.store.transactions import explained_failures
+from barlens.store.workers import WorkerIdentity
 
 log = logging.getLogger(__name__)
 
-# How soon a new or cancelled job is noticed. One small query, where DBOS's own poll is several.
+# How soon a new job is noticed. One small query, where DBOS's own poll is several.
 _POLL_SECONDS = 0.04
 _OUTAGE_POLL_SECONDS = 0.5
+_LONGEST_BEAT_SECONDS = 2
+_PRUNE_SECONDS = 60
 
 
 def run_worker(settings: Settings, choice: DeviceChoice) -> None:
     """Blocks until SIGTERM or SIGINT, then hands back the job in hand.
 
-    Call it on the main thread of a process that may have children, after `schema.migrate`.
+    Call it on the main thread of a process that may have children, after `queue.migrate`.
     """
-    is_told_to_stop = _catch_stop_signals()
-    identity = new_identity()
-    setup = ChildSetup(
-        choice, settings.backend, settings.log_level.upper(), settings.training_priority == "low"
-    )
+    # Not an Event: a handler that takes a lock can deadlock with the code that it interrupts.
+    signals: list[int] = []
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda number, _frame: signals.append(number))
+    me = WorkerIdentity.of_this_process()
     with ExitStack() as cleanup:
         store = cleanup.enter_context(closing(Store(settings.database_url)))
         # Before taking a job, or other workers would think it a dead worker's.
-        store.workers.beat(identity, settings.worker_timeout_seconds)
-        cleanup.callback(_sign_off, store, identity.id)
-        runner = Runner(store, identity.id, setup)
-        try:
-            with explained_failures():
-                queue = cleanup.enter_context(closing(Consumer(store, identity.id, runner.run)))
-            log.info("Worker %s started", identity.id)
-            upkeep = Upkeep(store, settings, identity, queue)
-
-            def poll() -> None:
-                if upkeep.is_due:
-                    upkeep.run()
-                    runner.warm_trainer()
-                _follow_jobs(store, identity.id, runner, queue)
-
-            _repeat(poll, is_told_to_stop)
-        finally:
-            runner.stop()
+        store.workers.beat(me, settings.worker_timeout_seconds)
+        cleanup.callback(_sign_off, store, me.id)
+        runner = cleanup.enter_context(closing(Runner(store, me.id, settings, choice)))
+        with explained_failures():
+            queue = cleanup.enter_context(
+                closing(Consumer(store, me.id, {RUN_JOB: runner.run_job}))
+            )
+        log.info("Worker %s started", me.id)
+        _repeat(_Rounds(store, settings, me, queue, runner).poll, lambda: bool(signals))
 
 
-def _follow_jobs(store: Store, worker_id: str, runner: Runner, queue: Consumer) -> None:
-    # Read before the rows, or a job that is claimed in between would seem lost.
-    attempt = runner.attempt
-    open_jobs = store.runs.open_jobs()
-    if attempt is None:
-        if None in open_jobs.values():
-            queue.wake()
-    elif open_jobs.get(attempt.job_id) != worker_id:
-        runner.abandon(attempt)
+class _Rounds:
+    """A worker's periodic duties."""
+
+    def __init__(
+        self, store: Store, settings: Settings, me: WorkerIdentity, queue: Consumer, runner: Runner
+    ) -> None:
+        self._store = store
+        self._settings = settings
+        self._me = me
+        self._queue = queue
+        self._runner = runner
+        self._last_beat = self._beat_due = self._prune_due = self._judge_from = time.monotonic()
+
+    def poll(self) -> None:
+        if time.monotonic() >= self._beat_due:
+            self._beat()
+            self._runner.keep_warm()
+            if time.monotonic() >= self._judge_from:
+                self._take_over()
+        if time.monotonic() >= self._prune_due:
+            self._prune()
+        if None in self._store.runs.open_jobs().values():
+            self._queue.wake(RUN_JOB)
+
+    def _beat(self) -> None:
+        timeout = self._settings.worker_timeout_seconds
+        self._store.workers.beat(self._me, timeout)
+        now = time.monotonic()
+        if now - self._last_beat > timeout / 2:
+            # Whatever silenced us may have silenced the others: give them time to report.
+            self._judge_from = now + timeout
+        self._last_beat, self._beat_due = now, now + min(_LONGEST_BEAT_SECONDS, timeout / 5)
+
+    def _take_over(self) -> None:
+        # Read before the heartbeats, or a worker that starts in between would seem dead.
+        open_jobs, holders = self._store.runs.open_jobs(), self._queue.holders()
+        live = self._store.workers.live() | {self._me.id}
+        for job_id, worker in open_jobs.items():
+            if worker and worker not in live:
+                note_crash(self._store, job_id, worker, "went down with its worker")
+        self._queue.recover(holders, live)
+
+    def _prune(self) -> None:
+        self._prune_due = time.monotonic() + _PRUNE_SECONDS
+        self._store.jobs.prune(self._settings.kept_jobs)
+        self._store.workers.forget_expired()
+        self._queue.prune(self._store.runs.open_jobs())
 
 
 def _repeat(poll: Callable[[], None], is_told_to_stop: Callable[[], bool]) -> None:
@@ -85,17 +115,11 @@ def _repeat(poll: Callable[[], None], is_told_to_stop: Callable[[], bool]) -> No
         time.sleep(_OUTAGE_POLL_SECONDS if is_cut_off else _POLL_SECONDS)
 
 
-def _catch_stop_signals() -> Callable[[], bool]:
-    # Not an Event: a handler that takes a lock can deadlock with the code that it interrupts.
-    received: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda number, _frame: received.append(number))
-    return lambda: bool(received)
-
-
 def _sign_off(store: Store, worker_id: str) -> None:
     try:
-        store.runs.hand_back(worker_id)
+        for job_id, worker in store.runs.open_jobs().items():
+            if worker == worker_id:
+                store.runs.hand_back(job_id, worker_id)
         store.workers.forget(worker_id)
     except UnavailableError as error:
         log.warning("Any job in hand will be taken over once the heartbeat expires. %s", error)

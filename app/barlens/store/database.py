@@ -1,13 +1,25 @@
-"""The database, as one repository for each kind of thing in it."""
+"""Opens the database that `BARLENS_DATABASE_URL` names, and brings its tables up to date."""
 
+import sqlite3
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from barlens.errors import InvalidInputError, UnavailableError
+from barlens.resources import resource_folder
 from barlens.store.datasets import DatasetRepository
-from barlens.store.engines import open_engine
-from barlens.store.jobs import JobRepository
+from barlens.store.jobs import JobRepository, RunRepository
 from barlens.store.models import ModelRepository
-from barlens.store.runs import RunRepository
-from barlens.store.transactions import Transactions
-from barlens.store.urls import display_url, parse_url
+from barlens.store.tables import VERSION_TABLE
+from barlens.store.transactions import LOCK_TIMEOUT_SECONDS, Transactions
 from barlens.store.workers import WorkerRepository
+
+# Alembic keeps the running migration in module globals.
+_ALEMBIC_IN_USE = threading.Lock()
 
 
 class Store:
@@ -15,7 +27,7 @@ class Store:
 
     def __init__(self, database_url: str) -> None:
         url = parse_url(database_url)
-        self.display_url = display_url(url)
+        self.display_url = _display_url(url)
         self.engine = open_engine(url)
         self._transactions = Transactions(self.engine)
         self.models = ModelRepository(self._transactions)
@@ -25,12 +37,116 @@ class Store:
         self.workers = WorkerRepository(self._transactions)
 
     def migrate(self) -> None:
-        """Safe when several processes call it at once."""
-        # Alembic is slow to import, and a process that only serves never needs it.
-        from barlens.store.migration import upgrade
-
-        with self._transactions.write() as connection:
-            upgrade(connection)
+        """All or nothing, and safe when several processes call it at once."""
+        with self._transactions.write() as connection, _ALEMBIC_IN_USE:
+            _upgrade(connection)
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+def parse_url(text: str) -> sa.URL:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        # The parser's own message may quote the password.
+        raise _bad_url("is not a URL") from None
+    scheme = url.drivername.partition("+")[0]
+    if scheme == "sqlite":
+        if url.host or not url.database or url.database == ":memory:":
+            raise _bad_url("must name a SQLite file, which the API and the worker share")
+        return url.set(drivername="sqlite", database=str(Path(url.database).expanduser().resolve()))
+    if scheme not in ("postgres", "postgresql"):
+        raise _bad_url("names neither SQLite nor Postgres")
+    if "@" in (url.host or "") + (url.database or ""):
+        raise _bad_url("has an @ in its password, which must be written as %40")
+    return url.set(drivername="postgresql+psycopg")
+
+
+def _display_url(url: sa.URL) -> str:
+    """Without the query too, which can hold a password."""
+    return url.set(drivername=url.get_backend_name(), query={}).render_as_string(hide_password=True)
+
+
+def _bad_url(fault: str) -> InvalidInputError:
+    return InvalidInputError(
+        "bad_database_url",
+        f"BARLENS_DATABASE_URL {fault}. "
+        "Use sqlite:////path/to/barlens.db or postgresql://user:password@host/database.",
+    )
+
+
+def open_engine(url: sa.URL, patient_until: threading.Event | None = None) -> sa.Engine:
+    """Makes no connection yet. `postgres.Connector` explains `patient_until`."""
+    options: dict[str, Any] = {
+        "pool_size": 5,
+        "max_overflow": 10,
+        "pool_timeout": 10,
+        "hide_parameters": True,
+        "json_serializer": lambda value: orjson.dumps(value).decode(),
+        "json_deserializer": orjson.loads,
+    }
+    if url.get_backend_name() == "sqlite":
+        _create_folder(Path(str(url.database)).parent)
+        engine = sa.create_engine(url, connect_args={"timeout": LOCK_TIMEOUT_SECONDS}, **options)
+        sa.event.listen(engine, "connect", _set_up_sqlite)
+        return engine
+    # psycopg is slow to import, and SQLite has no use for it.
+    from barlens.store.postgres import Connector
+
+    engine = sa.create_engine(url, pool_pre_ping=True, **options)
+    sa.event.listen(engine, "do_connect", Connector(patient_until))
+    return engine
+
+
+def _create_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UnavailableError(
+            "database_unavailable",
+            f"The database's folder {folder} cannot be created: {error.strerror}. "
+            "Set BARLENS_DATABASE_URL to a place that can be written.",
+        ) from error
+
+
+def _set_up_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = "IMMEDIATE"
+    connection.execute("PRAGMA page_size = 16384")
+    connection.execute("PRAGMA foreign_keys = ON")
+    # Some builds overwrite every deleted page, which doubles the cost of replacing a dataset.
+    connection.execute("PRAGMA secure_delete = OFF")
+    connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+    _use_write_ahead_log(connection)
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """When two processes switch a new file at once, SQLite fails one without waiting."""
+    deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL").fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _upgrade(connection: sa.Connection) -> None:
+    # Alembic is slow to import, and a process that only serves never needs it.
+    from alembic import command, config, script
+    from alembic.runtime.migration import MigrationContext
+
+    setup = config.Config(attributes={"connection": connection})
+    setup.set_main_option("script_location", str(resource_folder("migrations")).replace("%", "%%"))
+    scripts = script.ScriptDirectory.from_config(setup)
+    context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+    found = context.get_current_revision()
+    if found is not None and all(found != known.revision for known in scripts.walk_revisions()):
+        raise UnavailableError(
+            "database_too_new",
+            f"The database has schema {found}, from a newer barlens; this release knows "
+            f"schemas up to {scripts.get_current_head()}. Upgrade barlens.",
+        )
+    command.upgrade(setup, "head")

@@ -1,14 +1,15 @@
-"""Jobs as their users see them: adding, reading, cancelling and pruning."""
+"""The public row of each job, and the chunks that it reads and makes."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
 
 from barlens.errors import ConflictError, OverloadedError
 from barlens.store.chunks import Chunk, collect_chunks, store_chunks, unlink_chunks
+from barlens.store.models import NewModel, add_version
 from barlens.store.tables import chunks, job_chunks, jobs
 from barlens.store.transactions import Transactions
 
@@ -16,12 +17,14 @@ JobRow = Mapping[Any, Any]
 JobChunks = Mapping[str, Sequence[Chunk]]
 """By role, which only the caller gives a meaning."""
 
-IS_OPEN = jobs.c.state.in_(["queued", "running"])
+_IS_OPEN = jobs.c.state.in_(["queued", "running"])
 
 _PUBLIC = sa.select(
     *(column for column in jobs.c if column.name not in ("worker", "key_sha256", "body_sha256"))
 )
 _BY_ID = _PUBLIC.where(jobs.c.id == sa.bindparam("id"))
+_OPEN_JOBS = sa.select(*jobs.c["id", "worker"]).where(_IS_OPEN)
+_REQUEUE = sa.update(jobs).values(state="queued", worker=None, stage=None, progress=0)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,16 @@ class NewJob:
     idempotency: Idempotency | None
 
 
+@dataclass(frozen=True)
+class Success:
+    result: dict[str, Any] | None = None
+    model: NewModel | None = None
+    outputs: JobChunks = field(default_factory=dict)
+
+
 class JobRepository:
+    """Jobs as their users see them."""
+
     def __init__(self, transactions: Transactions) -> None:
         self._transactions = transactions
 
@@ -67,7 +79,7 @@ class JobRepository:
                     **(vars(job.idempotency) if job.idempotency else {}),
                 )
             )
-            pin_chunks(connection, job.id, job.inputs)
+            _pin_chunks(connection, job.id, job.inputs)
             enqueue(connection)
             return connection.execute(_BY_ID, {"id": job.id}).mappings().one()
 
@@ -83,12 +95,12 @@ class JobRepository:
         by_state = sa.select(jobs.c.state, sa.func.count().label("jobs")).group_by(jobs.c.state)
         return {row.state: row.jobs for row in self._transactions.query(by_state)}
 
-    def chunks(self, job_id: str) -> JobChunks:
-        """An open job's inputs, or a finished job's outputs."""
+    def chunks(self, job_id: str, only: str | None = None) -> JobChunks:
+        """An open job's inputs, or a finished job's outputs: all, or those of one role."""
         rows = self._transactions.query(
             sa.select(job_chunks.c.role, chunks)
             .join_from(job_chunks, chunks)
-            .where(job_chunks.c.job == job_id)
+            .where(job_chunks.c.job == job_id, job_chunks.c.role == only if only else sa.true())
             .order_by(job_chunks.c.role, job_chunks.c.position)
         )
         by_role: dict[str, list[Chunk]] = {}
@@ -99,12 +111,12 @@ class JobRepository:
     def cancel(self, job_id: str) -> None:
         """Leaves a job that has ended as it is."""
         with self._transactions.write() as connection:
-            end_jobs(connection, jobs.c.id == job_id, state="cancelled")
+            _end_jobs(connection, jobs.c.id == job_id, state="cancelled")
 
     def prune(self, keep: int) -> None:
         """Deletes all but the `keep` jobs that ended last."""
         surplus = (
-            sa.select(jobs.c.id).where(~IS_OPEN).order_by(jobs.c.finished_at.desc()).offset(keep)
+            sa.select(jobs.c.id).where(~_IS_OPEN).order_by(jobs.c.finished_at.desc()).offset(keep)
         )
         with self._transactions.write() as connection:
             for job_id in connection.scalars(surplus).all():
@@ -112,13 +124,83 @@ class JobRepository:
                 connection.execute(sa.delete(jobs).where(jobs.c.id == job_id))
 
 
-def end_jobs(
+class RunRepository:
+    """Jobs as a worker sees them.
+
+    A running job's row names its worker, and saving requires that name. So a worker whose job was
+    cancelled or taken over changes nothing, and a job that runs twice is saved once.
+    """
+
+    def __init__(self, transactions: Transactions) -> None:
+        self._transactions = transactions
+
+    def open_jobs(self) -> dict[str, str | None]:
+        """Each unfinished job's worker, which is None while the job is queued."""
+        return {row.id: row.worker for row in self._transactions.query(_OPEN_JOBS)}
+
+    def claim(self, job_id: str, worker: str) -> bool:
+        """Starts a queued job. True if the job is now this worker's, so it can be repeated."""
+        with self._transactions.write() as connection:
+            connection.execute(
+                sa.update(jobs)
+                .where(jobs.c.id == job_id, jobs.c.state == "queued")
+                .values(
+                    state="running",
+                    worker=worker,
+                    attempts=jobs.c.attempts + 1,
+                    started_at=time.time(),
+                )
+            )
+            return connection.scalar(sa.select(jobs.c.id).where(_held(job_id, worker))) is not None
+
+    def report(self, job_id: str, worker: str, stage: str, progress: float) -> None:
+        update = sa.update(jobs).where(_held(job_id, worker))
+        self._transactions.touch(update.values(stage=stage, progress=progress))
+
+    def succeed(self, job_id: str, worker: str, success: Success) -> bool:
+        """Ends the job and saves what it made, all or nothing. False if it is not the worker's."""
+        values = {"state": "succeeded", "stage": None, "progress": 1, "result": success.result}
+        with self._transactions.write() as connection:
+            if not _end_jobs(connection, _held(job_id, worker), **values):
+                return False
+            _pin_chunks(connection, job_id, success.outputs)
+            if success.model:
+                version = add_version(connection, success.model)
+                of_job = sa.update(jobs).where(jobs.c.id == job_id)
+                connection.execute(of_job.values(version=version))
+            return True
+
+    def fail(self, job_id: str, error: Mapping[str, str]) -> bool:
+        """False if the job has already ended."""
+        with self._transactions.write() as connection:
+            return bool(_end_jobs(connection, jobs.c.id == job_id, state="failed", error=error))
+
+    def crash(self, job_id: str, worker: str, max_attempts: int, error: Mapping[str, str]) -> bool:
+        """True if the job is queued again. It fails with `error` if it is out of attempts."""
+        held = _held(job_id, worker)
+        with self._transactions.write() as connection:
+            spent = held & (jobs.c.attempts >= max_attempts)
+            _end_jobs(connection, spent, state="failed", error=error)
+            return bool(connection.execute(_REQUEUE.where(held)).rowcount)
+
+    def hand_back(self, job_id: str, worker: str) -> None:
+        """Queues the job again, and does not count the attempt against it."""
+        requeue = _REQUEUE.where(_held(job_id, worker))
+        with self._transactions.write() as connection:
+            connection.execute(requeue.values(attempts=jobs.c.attempts - 1))
+
+
+def _held(job_id: str, worker: str) -> sa.ColumnElement[bool]:
+    return (jobs.c.id == job_id) & (jobs.c.worker == worker)
+
+
+def _end_jobs(
     connection: sa.Connection, chosen: sa.ColumnElement[bool], **values: object
 ) -> Sequence[str]:
     """Ends those of the chosen jobs that are open, and frees their inputs and returns their ids."""
     ended = connection.scalars(
         sa.update(jobs)
-        .where(chosen, IS_OPEN)
+        .where(chosen, _IS_OPEN)
         .values(finished_at=time.time(), worker=None, **values)
         .returning(jobs.c.id)
     ).all()
@@ -127,7 +209,7 @@ def end_jobs(
     return ended
 
 
-def pin_chunks(connection: sa.Connection, job_id: str, by_role: JobChunks) -> None:
+def _pin_chunks(connection: sa.Connection, job_id: str, by_role: JobChunks) -> None:
     links = [
         {"job": job_id, "role": role, "position": position, "sha256": chunk.sha256}
         for role, listed in by_role.items()

@@ -13,7 +13,7 @@ import psycopg
 from psycopg.abc import PQGen
 from psycopg.errors import ConnectionTimeout
 
-from barlens.store.failures import unreachable
+from barlens.store.transactions import unreachable
 
 _SUSPICIOUS_SILENCE_SECONDS = 2
 _RECONNECT_SECONDS = 0.5

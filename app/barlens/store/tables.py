@@ -2,6 +2,9 @@
 
 import sqlalchemy as sa
 
+# Not Alembic's default, which another application in the same database may hold.
+VERSION_TABLE = "barlens_version"
+
 metadata = sa.MetaData()
 
 catalogue = sa.Table(

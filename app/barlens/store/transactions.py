@@ -1,5 +1,9 @@
-"""One concurrency rule for both databases: writers take turns, and readers see a snapshot."""
+"""One concurrency rule for both databases: writers take turns, and readers see a snapshot.
 
+What the drivers raise becomes an error that a user can act on.
+"""
+
+import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -9,10 +13,12 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from barlens.store.engines import LOCK_TIMEOUT_SECONDS
-from barlens.store.failures import busy, explained_failures
+from barlens.errors import LimitError, UnavailableError
 
 AnyRow = sa.Row[*tuple[Any, ...]]
+
+LOCK_TIMEOUT_SECONDS = 30
+DISK_FULL = "disk_full"
 
 _WRITERS_LOCK = int.from_bytes(b"barlens")
 
@@ -22,6 +28,11 @@ SELECT set_config('lock_timeout', '{LOCK_TIMEOUT_SECONDS}s', true),
        set_config('idle_in_transaction_session_timeout', '{LOCK_TIMEOUT_SECONDS}s', true),
        pg_advisory_xact_lock({_WRITERS_LOCK})
 """
+
+# A quota or a file size limit reaches SQLite as a failed write, not as SQLITE_FULL.
+_NO_SPACE = {"53100", "SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
+_LOCKED = {"55P03", "SQLITE_BUSY", "SQLITE_BUSY_RECOVERY"}
+_TOO_BIG = {"54000", "SQLITE_TOOBIG"}
 
 
 class Transactions:
@@ -83,8 +94,51 @@ class Transactions:
             yield
             return
         if not self._sqlite_turn.acquire(timeout=LOCK_TIMEOUT_SECONDS):
-            raise busy()
+            raise _busy()
         try:
             yield
         finally:
             self._sqlite_turn.release()
+
+
+@contextmanager
+def explained_failures() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.TimeoutError as error:
+        raise _busy() from error
+    except (sa.exc.IntegrityError, sa.exc.DataError) as error:
+        if _state(error.orig) in _TOO_BIG:
+            raise _explain(error.orig) from error
+        raise
+    except sa.exc.DBAPIError as error:
+        raise _explain(error.orig) from error
+
+
+def _busy() -> UnavailableError:
+    return UnavailableError("database_busy", "The database is busy with other work. Try again.")
+
+
+def unreachable(error: BaseException | None) -> UnavailableError:
+    reason = str(error).partition("\n")[0].rstrip(".")
+    return UnavailableError("database_unavailable", f"The database is unavailable: {reason}.")
+
+
+def _state(error: BaseException | None) -> str | None:
+    attribute = "sqlite_errorname" if isinstance(error, sqlite3.Error) else "sqlstate"
+    return getattr(error, attribute, None)
+
+
+def _explain(error: BaseException | None) -> LimitError | UnavailableError:
+    state = _state(error)
+    if state in _LOCKED:
+        return _busy()
+    if state in _NO_SPACE:
+        return UnavailableError(
+            DISK_FULL,
+            "The database's disk is full or refuses writes, so nothing was saved. "
+            "Free some space and try again.",
+        )
+    if state in _TOO_BIG:
+        return LimitError("too_large_to_store", "The database holds no single value over 1 GB.")
+    return unreachable(error)

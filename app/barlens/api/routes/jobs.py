@@ -78,7 +78,7 @@ def cancel_job(services: Injected, id: Name) -> Job:
 @router.get("/jobs/{id}/signals", response_class=Response, responses=CSV_REPLY)
 def get_signals(services: Injected, id: Name) -> Response:
     """A walk-forward's out-of-sample predictions."""
-    return Response(services.jobs.signals(id), media_type="text/csv")
+    return Response(services.jobs.output(id, "signals"), media_type="text/csv")
 
 
 async def wait_for(request: Request, job: Job, seconds: float) -> Job:

@@ -17,7 +17,7 @@ from barlens.api.routing import new_router
 from barlens.api.services import Injected
 from barlens.compute.pool import PoolStatus
 from barlens.errors import UnavailableError
-from barlens.jobs.service import Jobs
+from barlens.jobs.submit import Jobs
 from barlens.schema import Schema
 
 VERSION = version("barlens")

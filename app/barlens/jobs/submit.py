@@ -4,17 +4,15 @@ import builtins
 import hashlib
 import re
 import uuid
-from collections.abc import Callable
+from functools import partial
 from typing import get_args
 
 import orjson
 
 from barlens.errors import ConflictError, NotFoundError
-from barlens.jobs.acceptance import Acceptance, Accepted
-from barlens.jobs.job import Job, JobState
-from barlens.jobs.liveness import live_worker_ids
-from barlens.jobs.queue import Producer
-from barlens.jobs.task import SIGNALS
+from barlens.jobs.job import Job, JobKind, JobState
+from barlens.jobs.kinds import KINDS, Intake
+from barlens.jobs.queue import RUN_JOB, Producer
 from barlens.models.request import TrainingRequest
 from barlens.research.request import EvaluationRequest
 from barlens.schema import Schema
@@ -31,16 +29,15 @@ class Jobs:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
         self._max_queued = settings.max_queued_jobs
-        self._acceptance = Acceptance(store, settings.max_matrix_values)
+        self._intake = Intake(store, settings)
         self._queue = Producer(store)
 
     def train(self, request: TrainingRequest, idempotency_key: str | None = None) -> Job:
-        idempotency = _idempotency(idempotency_key, request)
-        return self._submit(lambda: self._acceptance.training(request), idempotency)
+        return self._submit("training", request, idempotency_key)
 
     def evaluate(self, request: EvaluationRequest, idempotency_key: str | None = None) -> Job:
-        idempotency = _idempotency(idempotency_key, request)
-        return self._submit(lambda: self._acceptance.evaluation(request), idempotency)
+        kind: JobKind = "evaluation" if request.train is None else "walk_forward"
+        return self._submit(kind, request, idempotency_key)
 
     def get(self, job_id: str) -> Job:
         row = self._store.jobs.get(job_id) if _JOB_ID.fullmatch(job_id) else None
@@ -64,43 +61,42 @@ class Jobs:
             )
         return job
 
-    def signals(self, job_id: str) -> bytes:
-        """A walk-forward's out-of-sample predictions, as CSV."""
+    def output(self, job_id: str, name: str) -> bytes:
+        """One of the CSV files that a job keeps once it has succeeded."""
         job = self.get(job_id)
-        if job.kind == "walk_forward" and not job.is_finished:
+        if name not in KINDS[job.kind].outputs:
+            makers = " or ".join(kind for kind in KINDS if name in KINDS[kind].outputs)
+            reason = f"Only a job of kind {makers} has them."
+        elif not job.is_finished:
             raise ConflictError(
                 "job_not_finished", f"Job {job_id} is {job.state}. Ask again when it has succeeded."
             )
-        if job.kind == "walk_forward" and (saved := self._store.jobs.chunks(job_id).get(SIGNALS)):
+        elif saved := self._store.jobs.chunks(job_id, name).get(name):
             return saved[0].verified()
-        reason = (
-            f"It failed: {job.error.detail}"
-            if job.error
-            else "Only a walk-forward that succeeded has them: POST /evaluations with `train`."
-        )
-        raise NotFoundError("no_signals", f"Job {job_id} has no signals. {reason}")
+        else:
+            reason = f"It failed: {job.error.detail}" if job.error else "It ended without any."
+        raise NotFoundError(f"no_{name}", f"Job {job_id} has no {name}. {reason}")
 
     def counts(self) -> dict[str, int]:
         """By state, zeros included."""
         return dict.fromkeys(get_args(JobState), 0) | self._store.jobs.counts()
 
     def live_workers(self) -> int:
-        return len(live_worker_ids(self._store))
+        return len(self._store.workers.live())
 
     def close(self) -> None:
         """Leaves the store open."""
         self._queue.close()
 
-    def _submit(self, accept: Callable[[], Accepted], idempotency: Idempotency | None) -> Job:
+    def _submit(self, kind: JobKind, request: Schema, idempotency_key: str | None) -> Job:
+        idempotency = _idempotency(idempotency_key, request)
         # Before the data is read: a repeat or a full queue costs little, and needs no dataset.
         if earlier := self._store.jobs.admit(idempotency, self._max_queued):
             return Job(**earlier)
-        kind, task, model, version = accept()
+        task, model, version = KINDS[kind].accept(request, self._intake)
         job = NewJob(uuid.uuid4().hex, kind, model, version, task.to_chunks(), idempotency)
-        row = self._store.jobs.add(
-            job, self._max_queued, lambda connection: self._queue.enqueue(connection, job.id)
-        )
-        return Job(**row)
+        enqueue = partial(self._queue.enqueue, RUN_JOB, job.id)
+        return Job(**self._store.jobs.add(job, self._max_queued, enqueue))
 
 
 def _idempotency(key: str | None, request: Schema) -> Idempotency | None:

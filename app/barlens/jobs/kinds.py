@@ -1,0 +1,185 @@
+"""Each kind of job: what the API checks and freezes, and what the training process computes.
+
+Only that process imports the fitting code, so the functions that need it import it themselves.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import orjson
+
+from barlens.compute.backend import Compute
+from barlens.datasets import Datasets, chunks
+from barlens.jobs.job import JobKind
+from barlens.market.series import Series, Source
+from barlens.market.spacing import table_spacing
+from barlens.models.checks import checked_plan
+from barlens.models.file import dump_model, load_model, load_stored_model
+from barlens.models.plan import Plan
+from barlens.models.request import Training, TrainingRequest
+from barlens.models.stages.fitting import StageProgress
+from barlens.research.request import EvaluationRequest, check_evaluation, plan_walk_forward
+from barlens.schema import Schema, split_ref
+from barlens.settings import Settings
+from barlens.store.chunks import Chunk
+from barlens.store.database import Store
+from barlens.store.jobs import JobChunks, Success
+from barlens.store.models import NewModel
+
+Request = TypeVar("Request", bound=Schema)
+
+
+class Pinned(NamedTuple):
+    """The very chunks that were checked, whatever happens to their dataset next."""
+
+    source: Source
+    chunks: Sequence[Chunk]
+
+
+def _series(data: Sequence[Pinned]) -> list[Series]:
+    return [Series(chunks.decode(pinned.chunks), pinned.source) for pinned in data]
+
+
+@dataclass(frozen=True)
+class Task(Generic[Request]):
+    """Everything that a job needs, frozen as chunks when it is accepted."""
+
+    request: Request
+    data: Sequence[Pinned]
+    model_file: bytes | None = None
+    plan: Plan | None = None
+    """None for a stored model's evaluation, and in a job queued under schema 0001."""
+
+    def to_chunks(self) -> JobChunks:
+        order = {
+            # Some defaults depend on which fields the user left out.
+            "request": orjson.Fragment(self.request.model_dump_json(exclude_unset=True)),
+            "sources": [pinned.source.model_dump(mode="json") for pinned in self.data],
+            "plan": self.plan and orjson.Fragment(self.plan.model_dump_json()),
+        }
+        return {
+            "order": [Chunk.of(orjson.dumps(order))],
+            "model": [] if self.model_file is None else [Chunk.of(self.model_file)],
+            **{_data_role(place): pinned.chunks for place, pinned in enumerate(self.data)},
+        }
+
+    @classmethod
+    def from_chunks(cls, schema: type[Request], stored: JobChunks) -> Self:
+        order = orjson.loads(stored["order"][0].verified())
+        request = schema.model_validate_json(orjson.dumps(order.get("request")))
+        # A job queued under schema 0001 has one `source`.
+        sources = map(Source.model_validate, order.get("sources") or [order["source"]])
+        data = [Pinned(source, stored[_data_role(place)]) for place, source in enumerate(sources)]
+        model_file = stored["model"][0].verified() if stored.get("model") else None
+        plan = Plan.model_validate_json(orjson.dumps(order["plan"])) if order.get("plan") else None
+        return cls(request, data, model_file, plan)
+
+
+def _data_role(place: int) -> str:
+    return f"data-{place}" if place else "data"
+
+
+class Accepted(NamedTuple):
+    task: Task[Any]
+    model: str | None
+    version: int | None = None
+
+
+class Intake:
+    """What a kind draws on while it accepts a request."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.models = store.models
+        self.max_values = settings.max_matrix_values
+        self._datasets = Datasets(store)
+
+    def stored(self, dataset: str) -> list[Pinned]:
+        info, encoded = self._datasets.snapshot(dataset)
+        return [Pinned(info.source, encoded)]
+
+    def training_data(self, request: Training) -> list[Pinned]:
+        if request.dataset is not None:
+            return self.stored(request.dataset)
+        table = request.inline_table()
+        encoded = chunks.encode(table)
+        source = Source(
+            dataset=None,
+            sha256=chunks.digest(encoded),
+            symbol=request.symbol,
+            spacing_seconds=table_spacing(table),
+            set_aside=[name for name in request.columns or () if name not in table.columns],
+        )
+        return [Pinned(source, encoded)]
+
+
+@dataclass(frozen=True)
+class Kind(Generic[Request]):
+    request: type[Request]
+    accept: Callable[[Request, Intake], Accepted]
+    """Refuses at once what could only fail later."""
+    perform: Callable[[Task[Request], Compute, StageProgress], Success]
+    outputs: tuple[str, ...] = ()
+    """The names of the CSV files that `perform` makes."""
+
+
+def _accept_training(request: TrainingRequest, intake: Intake) -> Accepted:
+    data = intake.training_data(request)
+    request = request.without_inline_data()
+    plan = checked_plan(request, _series(data), intake.max_values)
+    return Accepted(Task(request, data, plan=plan), request.name)
+
+
+def _train(task: Task[TrainingRequest], compute: Compute, progress: StageProgress) -> Success:
+    from barlens.models.training.train import should_activate, train
+
+    request, data = task.request, _series(task.data)
+    plan = task.plan or checked_plan(request, data, sys.maxsize)
+    model = train(request, plan, data, compute, progress)
+    info, activate = model.info.model_dump(mode="json"), should_activate(request, model)
+    return Success(model=NewModel(request.name, dump_model(model), info, activate))
+
+
+def _accept_evaluation(request: EvaluationRequest, intake: Intake) -> Accepted:
+    assert request.model is not None
+    assert request.dataset is not None
+    record = intake.models.get(*split_ref(request.model))
+    model_file = intake.models.blob(record.name, record.version)
+    model = load_stored_model(model_file, record.name, record.version)
+    data = intake.stored(request.dataset)
+    check_evaluation(request, model, _series(data), intake.max_values)
+    return Accepted(Task(request, data, model_file), record.name, record.version)
+
+
+def _evaluate(task: Task[EvaluationRequest], compute: Compute, progress: StageProgress) -> Success:
+    from barlens.research.evaluations import evaluate
+
+    assert task.model_file is not None
+    progress("score", 0)
+    report = evaluate(load_model(task.model_file), task.request, _series(task.data), compute)
+    return Success(result=report.model_dump(mode="json"))
+
+
+def _accept_walk(request: EvaluationRequest, intake: Intake) -> Accepted:
+    assert request.train is not None
+    data, training = intake.training_data(request.train), request.train.without_inline_data()
+    request = request.model_copy(update={"train": training})
+    plan = plan_walk_forward(request, _series(data), intake.max_values)
+    return Accepted(Task(request, data, plan=plan), training.name)
+
+
+def _walk(task: Task[EvaluationRequest], compute: Compute, progress: StageProgress) -> Success:
+    from barlens.research.evaluations import walk_forward
+
+    request, data = task.request, _series(task.data)
+    plan = task.plan or plan_walk_forward(request, data, sys.maxsize)
+    report, signals = walk_forward(request, plan, data, compute, progress)
+    return Success(result=report.model_dump(mode="json"), outputs={"signals": [Chunk.of(signals)]})
+
+
+KINDS: dict[JobKind, Kind[Any]] = {
+    "training": Kind(TrainingRequest, _accept_training, _train),
+    "evaluation": Kind(EvaluationRequest, _accept_evaluation, _evaluate),
+    "walk_forward": Kind(EvaluationRequest, _accept_walk, _walk, outputs=("signals",)),
+}

@@ -1,0 +1,70 @@
+"""Child processes that never outlive their parent."""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+
+# A fork hangs once any OpenCL device has been listed.
+SPAWNING = multiprocessing.get_context("spawn")
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+_PR_SET_PDEATHSIG = 1
+# About a tenth of a busy core. Any lower, and a loaded machine would hardly train at all.
+_NICENESS = 10
+_WINDOWS_BELOW_NORMAL = 0x4000
+
+
+def after_parent(action: Callable[[], object], *lifelines: Connection) -> None:
+    """Calls `action` on a thread once the parent is gone, or has closed one of these pipes."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+
+    def watch() -> None:
+        wait([parent.sentinel, *lifelines])
+        action()
+
+    threading.Thread(target=watch, name="parent-watch", daemon=True).start()
+
+
+def die_with_parent() -> None:
+    """For a process that has nothing to save. On Linux it dies with the thread that started it."""
+    # Ctrl-C and service managers signal the whole group, and the parent decides what follows.
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    if sys.platform == "linux":
+        # Unlike a thread, this works while native code holds the interpreter's lock.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    after_parent(lambda: os._exit(1))
+
+
+def volunteer_for_out_of_memory_kill() -> None:
+    """Losing one job is better than losing the API or the database."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def lower_priority() -> None:
+    """Covers the threads that BLAS and OpenCL have already started. Later ones inherit it."""
+    if sys.platform == "linux":
+        for thread in Path("/proc/self/task").iterdir():
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, int(thread.name), _NICENESS)
+    elif sys.platform == "win32":
+        this_process = ctypes.c_void_p(-1)
+        ctypes.windll.kernel32.SetPriorityClass(this_process, _WINDOWS_BELOW_NORMAL)
+    else:
+        os.nice(_NICENESS)
+
+
+def cause_of_end(exit_code: int | None) -> str:
+    if exit_code is None or exit_code >= 0:
+        return f"exited with status {exit_code}"
+    hint = ", as happens when memory runs out" if -exit_code == signal.SIGKILL else ""
+    return f"was ended by signal {-exit_code} ({signal.strsignal(-exit_code)}){hint}"
