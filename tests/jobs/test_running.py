@@ -144,6 +144,19 @@ def test_an_error_fails_its_job_with_a_reason_and_spares_the_process(store, jobs
     assert worker.trainer() == trainer
 
 
+def test_a_mistake_in_sql_fails_its_job_and_is_not_taken_for_an_outage(store, jobs):
+    def rename_column(old, new):
+        with store.engine.begin() as connection:
+            connection.exec_driver_sql(f"ALTER TABLE model_names RENAME {old} TO {new}")
+
+    rename_column("last_version", "misnamed")
+    job = wait_for_state(jobs, jobs.train(training()), "failed")
+    rename_column("misnamed", "last_version")
+    assert (job.error.code, job.attempts) == ("database_error", 1)
+    assert "last_version" in job.error.detail
+    finish(jobs, jobs.train(training()))
+
+
 def test_a_job_leaves_no_memory_behind(store, jobs, worker):
     megabyte = labelled_table(22_000)
     Datasets(store).put("large", megabyte)

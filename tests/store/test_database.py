@@ -4,6 +4,7 @@ import traceback
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
@@ -106,6 +107,14 @@ def test_a_server_that_never_answers_is_given_up_on():
         store = Store(f"postgresql://user@127.0.0.1:{silent.getsockname()[1]}/barlens")
         with pytest.raises(UnavailableError, match="timeout"):
             store.models.revision()
+
+
+def test_psycopg_still_resumes_an_exchange_while_the_server_is_silent(postgres):
+    """`store.postgres` needs this of `Connection.wait` to notice a frozen server."""
+    with closing(Store(postgres.create_database())) as store, store.engine.connect() as connection:
+        connection.connection.dbapi_connection.is_server_silent = lambda: True
+        with pytest.raises(sa.exc.OperationalError, match="does not answer"):
+            connection.exec_driver_sql("SELECT pg_sleep(60)")
 
 
 def test_a_full_disk_fails_only_the_write_that_meets_it(store):

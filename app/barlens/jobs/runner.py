@@ -17,7 +17,7 @@ from barlens.jobs.job import JobError
 from barlens.settings import Settings
 from barlens.store.database import Store
 from barlens.store.jobs import Success
-from barlens.store.transactions import DISK_FULL
+from barlens.store.transactions import DISK_FULL, STATEMENT_REFUSED
 
 log = logging.getLogger(__name__)
 
@@ -171,7 +171,7 @@ def _persist(
         try:
             return action()
         except UnavailableError as error:
-            if error.code == give_up_on:
+            if error.code in (STATEMENT_REFUSED, give_up_on):
                 raise
             abandoned.wait(_RETRY_SECONDS)
     raise _AbandonedError

@@ -19,6 +19,8 @@ AnyRow = sa.Row[*tuple[Any, ...]]
 
 LOCK_TIMEOUT_SECONDS = 30
 DISK_FULL = "disk_full"
+STATEMENT_REFUSED = "database_error"
+"""Unlike the other failures, this one does not pass by waiting."""
 
 _WRITERS_LOCK = int.from_bytes(b"barlens")
 
@@ -33,6 +35,11 @@ SELECT set_config('lock_timeout', '{LOCK_TIMEOUT_SECONDS}s', true),
 _NO_SPACE = {"53100", "SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
 _LOCKED = {"55P03", "SQLITE_BUSY", "SQLITE_BUSY_RECOVERY"}
 _TOO_BIG = {"54000", "SQLITE_TOOBIG"}
+# SQLite has one error class for most faults. No name means that Python's driver refused the call.
+_SQLITE_MISTAKES = {"SQLITE_ERROR", "SQLITE_MISUSE", "SQLITE_RANGE", "SQLITE_MISMATCH", None}
+# Postgres's classes for connections, logins, deadlocks, resources and shutdowns; then a missing
+# database, a standby that takes no writes, and a session ended for idling.
+_POSTGRES_OUTAGES = ("08", "28", "40", "53", "57", "58", "3D000", "25006", "25P03")
 
 
 class Transactions:
@@ -109,10 +116,10 @@ def explained_failures() -> Iterator[None]:
         raise _busy() from error
     except (sa.exc.IntegrityError, sa.exc.DataError) as error:
         if _state(error.orig) in _TOO_BIG:
-            raise _explain(error.orig) from error
+            raise _explain(error) from error
         raise
     except sa.exc.DBAPIError as error:
-        raise _explain(error.orig) from error
+        raise _explain(error) from error
 
 
 def _busy() -> UnavailableError:
@@ -120,8 +127,12 @@ def _busy() -> UnavailableError:
 
 
 def unreachable(error: BaseException | None) -> UnavailableError:
-    reason = str(error).partition("\n")[0].rstrip(".")
-    return UnavailableError("database_unavailable", f"The database is unavailable: {reason}.")
+    detail = f"The database is unavailable: {_reason(error)}."
+    return UnavailableError("database_unavailable", detail)
+
+
+def _reason(error: BaseException | None) -> str:
+    return str(error).partition("\n")[0].rstrip(".")
 
 
 def _state(error: BaseException | None) -> str | None:
@@ -129,8 +140,17 @@ def _state(error: BaseException | None) -> str | None:
     return getattr(error, attribute, None)
 
 
-def _explain(error: BaseException | None) -> LimitError | UnavailableError:
-    state = _state(error)
+def _is_mistake(error: sa.exc.DBAPIError) -> bool:
+    state = _state(error.orig)
+    if isinstance(error.orig, sqlite3.Error):
+        return state in _SQLITE_MISTAKES
+    if state is None:
+        return not isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
+    return not state.startswith(_POSTGRES_OUTAGES)
+
+
+def _explain(error: sa.exc.DBAPIError) -> LimitError | UnavailableError:
+    state = _state(error.orig)
     if state in _LOCKED:
         return _busy()
     if state in _NO_SPACE:
@@ -141,4 +161,7 @@ def _explain(error: BaseException | None) -> LimitError | UnavailableError:
         )
     if state in _TOO_BIG:
         return LimitError("too_large_to_store", "The database holds no single value over 1 GB.")
-    return unreachable(error)
+    if _is_mistake(error):
+        detail = f"The database refused a statement: {_reason(error.orig)}."
+        return UnavailableError(STATEMENT_REFUSED, detail)
+    return unreachable(error.orig)
