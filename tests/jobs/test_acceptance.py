@@ -1,5 +1,7 @@
 """With no worker, so jobs stay queued."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -72,6 +74,13 @@ def test_a_task_keeps_several_datasets_apart_and_in_order(store):
         data.append(Pinned(info.source, datasets.snapshot(info.name)[1]))
     task = Task(training(dataset="bars-0"), data)
     assert Task.from_chunks(type(task.request), task.to_chunks()) == task
+
+
+def test_the_registry_of_kinds_loads_no_fitting_code():
+    show = "import sys, barlens.jobs.kinds; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", show], text=True).split()
+    assert "barlens.models.checks" in loaded
+    assert "barlens.models.training" not in loaded
 
 
 def test_jobs_are_listed_counted_and_cancelled(store, jobs):
