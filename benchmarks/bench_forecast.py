@@ -97,7 +97,7 @@ def _lightgbm_report(bars: Table) -> Report:
     forecast = np.column_stack(sides), np.zeros(len(held), dtype=bool)
     forests = SimpleNamespace(forecast=lambda *_: forecast)
     scored = score(material, held, forests, baseline_of(earlier), None)
-    return build_report(scored, material.plan.horizon, threshold=0.5, cost_bps=0)
+    return build_report(scored, material.setting)[0]
 
 
 def _quality(report: Report) -> str:

@@ -47,7 +47,7 @@ def _examples(bench: Bench, **shape: int) -> tuple[Float64, Flags]:
 
 
 def _fit(values: Float64, labels: Flags, params: RuleParams, compute: Compute) -> RuleSet:
-    return fit_rules(values, labels, _GAP, params, compute, lambda _: None)
+    return fit_rules(values, labels, _GAP, params, compute, lambda _: None)[0]
 
 
 def _against_rusket(values: Float64, labels: Flags, compute: Compute) -> Iterator[Result]:

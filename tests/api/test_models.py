@@ -84,7 +84,8 @@ def test_a_walk_forward_gives_folds_and_signals(service):
     job = ok(service.http.post("/evaluations?wait=300", json=body), 200)
     lines = service.http.get(f"/jobs/{job['id']}/signals").text.splitlines()
     assert (len(job["result"]["folds"]), len(lines)) == (2, job["result"]["rows"] + 1)
-    assert lines[0] == "time,usable_from,close,buy,sell,signal,unfamiliar,fold,row"
+    released = "time,usable_from,close,buy,sell,signal,unfamiliar,fold,row"
+    assert lines[0] == (f"{released},proven,stop,target,exit_after")
 
 
 def test_the_holdout_sample_is_what_the_unrefitted_model_says(service):
@@ -120,6 +121,8 @@ def test_inline_rows_with_a_time_column_are_a_series(service, walk):
     rows = np.column_stack([epochs, *walk.columns.values()]).tolist()
     fields = {"columns": ["time", *walk.columns], "refit": False}
     inline = service.train("inline-bars", "kmeans", rows=rows, **fields)
-    assert inline["report"] == ok(service.http.get("/models/kmeans"))["report"]
+    stored = ok(service.http.get("/models/kmeans"))["report"]
+    inline["report"]["trades"]["by_symbol"][0]["symbol"] = "WALK"
+    assert inline["report"] == stored
     backwards = {"name": "x", "kind": "kmeans", "rows": rows[::-1], **fields}
     assert "oldest first" in refused(service.http.post("/models", json=backwards), 422, "bad_time")

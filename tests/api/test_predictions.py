@@ -108,7 +108,7 @@ def test_dataset_rows_say_when_they_are_usable_and_whether_they_were_learned(ser
     until = np.datetime64(ok(service.http.get("/models/fptree"))["trained_until"])
     assert len(time) == 1500 - 219
     assert set(usable - time) == {np.timedelta64(3600, "s")}
-    assert reply["in_sample"] == (time <= until).tolist()
+    assert reply["in_sample"] == (time < until).tolist()
 
 
 def test_the_signal_is_the_larger_side_at_the_threshold(service):

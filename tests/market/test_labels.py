@@ -80,10 +80,11 @@ def test_a_known_label_is_final(label, count):
     assert_array_equal(early[: -label.horizon], whole[: -label.horizon])
 
 
-def test_returns_keep_their_sign_at_negative_prices_and_are_unknown_at_zero():
+def test_returns_start_at_the_next_open_keep_their_sign_and_are_unknown_at_zero():
     close = [2, 3, 0, -4, -2]
     bars = bars_of(close, close, close)
-    assert_array_equal(forward_returns(bars, 1), [0.5, -1, np.nan, 0.5, np.nan])
+    bars.columns["open"] = np.array([9, 2.5, 3, 0, -4])
+    assert_array_equal(forward_returns(bars, 1), [0.2, -1, np.nan, 0.5, np.nan])
     assert np.isnan(forward_returns(bars, 9)).all()
 
 

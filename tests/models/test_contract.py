@@ -19,7 +19,11 @@ pytestmark = pytest.mark.parametrize("kind", KINDS)
 
 def arrays(model):
     stored = safetensors.numpy.load(dump_model(model))
-    return {k: v.tobytes() for k, v in stored.items() if k not in ("manifest", "checksum")}
+    return {
+        k: v.tobytes()
+        for k, v in stored.items()
+        if not k.startswith(("manifest", "checksum", "trades"))
+    }
 
 
 def assert_learned_x0(model, compute):

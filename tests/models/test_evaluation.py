@@ -8,7 +8,7 @@ from barlens.errors import InvalidInputError
 from barlens.market.features.window import bar_features
 from barlens.market.series import Series
 from barlens.market.synthetic import random_walk
-from barlens.market.table import Table
+from barlens.market.table import PRICE_COLUMNS, Table
 from barlens.research.evaluations import evaluate, walk_forward
 from barlens.research.request import EvaluationRequest, check_evaluation, plan_walk_forward
 from tests.support.models import SOURCE, fit, no_progress, planted
@@ -19,15 +19,15 @@ HOUR = np.timedelta64(1, "h")
 def score(model, table, compute, **fields):
     request = EvaluationRequest(model="model", dataset="data", **fields)
     check_evaluation(request, model, [Series(table, SOURCE)], 10**9)
-    return evaluate(model, request, [Series(table, SOURCE)], compute)
+    return evaluate(model, request, [Series(table, SOURCE)], compute)[0]
 
 
 def walk_over(table, compute, train, **fields):
     request = EvaluationRequest(train=train, **fields)
     data = [Series(table, SOURCE)]
     plan = plan_walk_forward(request, data, 10**9)
-    report, signals = walk_forward(request, plan, data, compute, no_progress)
-    return report, pl.read_csv(io.BytesIO(signals))
+    report, files = walk_forward(request, plan, data, compute, no_progress)
+    return report, pl.read_csv(io.BytesIO(files["signals"]))
 
 
 def test_scoring_the_holdout_again_gives_the_models_report(walk, numpy_compute):
@@ -35,14 +35,43 @@ def test_scoring_the_holdout_again_gives_the_models_report(walk, numpy_compute):
     assert score(model, walk, numpy_compute, start=model.info.report.start) == model.info.report
 
 
-def test_rows_that_the_model_saw_are_flagged_and_other_markets_are_not(walk, numpy_compute):
+def repriced(bars, change, hours=0):
+    prices = {name: change(bars.columns[name]) for name in PRICE_COLUMNS}
+    return Table(prices, bars.time + hours * HOUR)
+
+
+DIVIDENDS = np.repeat([0.97, 0.98, 0.99, 1], 375)
+OTHER_BROKER = np.random.default_rng(0).normal(0, 3e-5, 1500)
+
+
+@pytest.mark.parametrize(
+    ("change", "hours"),
+    [
+        (lambda price: price * 0.99, 0),
+        (lambda price: price / 4, 0),
+        (lambda price: price * DIVIDENDS, 0),
+        (lambda price: price - 0.3, 0),
+        (lambda price: price + OTHER_BROKER, 0),
+        (lambda price: price * 0.99 + OTHER_BROKER, 3),
+        (lambda price: price, -7),
+    ],
+)
+def test_training_bars_are_in_sample_at_any_price_and_clock(walk, numpy_compute, change, hours):
+    report = score(fit(walk, numpy_compute, "kmeans"), repriced(walk, change, hours), numpy_compute)
+    assert report.in_sample_rows == report.rows == 1280
+    assert "in_sample" in [doubt.code for doubt in report.doubts]
+
+
+def test_another_market_at_the_same_price_and_times_is_not_in_sample(walk, numpy_compute):
+    other = random_walk(len(walk), seed=2)
+    related = Table({k: (v + other.columns[k]) / 2 for k, v in walk.columns.items()}, walk.time)
     model = fit(walk, numpy_compute, "kmeans")
-    other_broker = Table(
-        {name: column * 1.0001 for name, column in walk.columns.items()}, walk.time
-    )
-    other_market = Table({name: column * 1.3 for name, column in walk.columns.items()}, walk.time)
-    assert score(model, other_broker, numpy_compute).in_sample_rows == 1280
-    assert score(model, other_market, numpy_compute).in_sample_rows == 0
+    assert [score(model, bars, numpy_compute).in_sample_rows for bars in (other, related)] == [0, 0]
+
+
+def test_the_newest_training_bar_is_not_in_sample(walk, numpy_compute):
+    model = fit(walk, numpy_compute, "kmeans", label={"type": "barrier", "horizon": 4})
+    assert model.footprint.covers(walk, model.info)[-3:].tolist() == [True, True, False]
 
 
 def test_a_table_without_times_is_recognised_by_its_rows(numpy_compute):
@@ -136,9 +165,12 @@ def test_forecasting_only_the_size_of_moves_is_called_that(numpy_compute):
 def test_drift_is_not_called_earning(numpy_compute):
     gains = np.random.default_rng(1).normal(0.001, 0.001, 3000)
     fields = {"side": np.sign(gains).tolist(), "returns": gains.tolist(), "columns": ["x0"]}
-    report = fit(planted(3000), numpy_compute, "kmeans", **fields).info.report
+    report = fit(
+        planted(3000), numpy_compute, "kmeans", threshold=0.5, cost_bps=0, **fields
+    ).info.report
     assert report.overall.mean_return_bps_interval[0] > 0
     assert "drift could explain" in report.verdict
+    assert not report.proven
 
 
 def test_the_rows_that_follow_training_are_not_taken_for_it(walk, numpy_compute):

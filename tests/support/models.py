@@ -9,6 +9,7 @@ from barlens.models.request import Training
 from barlens.models.training.train import train
 
 KINDS = ["kmeans", "frel", "fptree", "perceptron"]
+FORECASTERS = ["kmeans", "fptree", "perceptron"]
 SOURCE = Source(dataset="data", sha256="0", symbol=None, spacing_seconds=3600)
 
 

@@ -8,7 +8,7 @@ from barlens.models.stages.rules.stage import RuleParams
 def fit(values, buy, sell=None, gap=0, compute=None, **params):
     labels = np.column_stack([buy, np.zeros(len(buy)) if sell is None else sell]).astype(bool)
     values = np.asarray(values, np.float64)
-    rules = fit_rules(
+    rules, _ = fit_rules(
         values, labels, gap, RuleParams(**params), compute or Compute(), lambda _: None
     )
     rules.check(values.shape[1])

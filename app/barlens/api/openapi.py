@@ -73,6 +73,8 @@ _REPLIES: dict[str, Any] = {
         "unfamiliar": False,
         "buy_confidence": 0.64,
         "sell_confidence": None,
+        "proven": False,
+        **dict.fromkeys(("stop", "target", "exit_after", "doubt")),
     },
 }
 

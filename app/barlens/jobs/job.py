@@ -4,7 +4,10 @@ import logging
 from datetime import datetime
 from typing import Any, Literal, Self
 
+from pydantic import field_validator
+
 from barlens import errors
+from barlens.models.report.schema import current_report
 from barlens.schema import Schema
 
 log = logging.getLogger(__name__)
@@ -52,6 +55,11 @@ class Job(Schema):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+
+    @field_validator("result")
+    @classmethod
+    def _in_todays_form(cls, result: dict[str, Any] | None) -> dict[str, Any] | None:
+        return current_report(result) if result and "overall" in result else result
 
     @property
     def is_finished(self) -> bool:

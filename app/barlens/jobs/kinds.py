@@ -157,8 +157,9 @@ def _evaluate(task: Task[EvaluationRequest], compute: Compute, progress: StagePr
 
     assert task.model_file is not None
     progress("score", 0)
-    report = evaluate(load_model(task.model_file), task.request, _series(task.data), compute)
-    return Success(result=report.model_dump(mode="json"))
+    return _reported(
+        *evaluate(load_model(task.model_file), task.request, _series(task.data), compute)
+    )
 
 
 def _accept_walk(request: EvaluationRequest, intake: Intake) -> Accepted:
@@ -174,12 +175,16 @@ def _walk(task: Task[EvaluationRequest], compute: Compute, progress: StageProgre
 
     request, data = task.request, _series(task.data)
     plan = task.plan or plan_walk_forward(request, data, sys.maxsize)
-    report, signals = walk_forward(request, plan, data, compute, progress)
-    return Success(result=report.model_dump(mode="json"), outputs={"signals": [Chunk.of(signals)]})
+    return _reported(*walk_forward(request, plan, data, compute, progress))
+
+
+def _reported(result: Schema, files: dict[str, bytes]) -> Success:
+    outputs = {name: [Chunk.of(file)] for name, file in files.items()}
+    return Success(result=result.model_dump(mode="json"), outputs=outputs)
 
 
 KINDS: dict[JobKind, Kind[Any]] = {
     "training": Kind(TrainingRequest, _accept_training, _train),
-    "evaluation": Kind(EvaluationRequest, _accept_evaluation, _evaluate),
-    "walk_forward": Kind(EvaluationRequest, _accept_walk, _walk, outputs=("signals",)),
+    "evaluation": Kind(EvaluationRequest, _accept_evaluation, _evaluate, outputs=("trades",)),
+    "walk_forward": Kind(EvaluationRequest, _accept_walk, _walk, outputs=("signals", "trades")),
 }

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from barlens.arrays import Flags, Float64, Indices
 from barlens.market.features import indicators
+from barlens.market.spacing import hours_of
 from barlens.market.table import Table
 from barlens.schema import Schema
 
@@ -60,9 +61,10 @@ def label_bars(bars: Table, label: Label, atr_period: int) -> Float64:
 
 
 def forward_returns(bars: Table, horizon: int) -> Float64:
-    """(bars,): the move to close[t + horizon], as a fraction of |close[t]|. NaN where unknown."""
+    """(bars,): the move from open[t + 1] to close[t + horizon], as a fraction. NaN if unknown."""
     close = bars.columns["close"]
-    start, end = close[:-horizon], close[horizon:]
+    end = close[horizon:]
+    start = bars.columns["open"][1:][: len(end)]
     returns = np.full(len(close), np.nan)
     returns[:-horizon] = np.where(start == 0, np.nan, indicators.ratio(end - start, np.abs(start)))
     return returns
@@ -81,6 +83,16 @@ def fractal_cues(bars: Table, atr_period: int) -> Float64:
     cues[:, 0, 1] = indicators.ratio(close - low, atr)
     cues[:, 1, 1] = indicators.ratio(high - close, atr)
     return cues
+
+
+def move_cues(bars: Table, atr_period: int, long_period: int) -> Float64:
+    """(bars, 1, 2): the hour, and the long mean true range over the ATR. Neither has a side."""
+    assert bars.time is not None
+    true_ranges, count = _atr_by_bar(bars, 1).cumsum(), np.arange(len(bars))
+    true_ranges[long_period:] -= true_ranges[:-long_period].copy()
+    long_range = true_ranges / count.clip(1, long_period)
+    calm = indicators.ratio(long_range, _atr_by_bar(bars, atr_period))
+    return np.column_stack([hours_of(bars.time), calm])[:, None]
 
 
 def barrier_distance(bars: Table, label: Label, atr_period: int) -> Float64 | None:

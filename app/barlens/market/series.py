@@ -21,6 +21,11 @@ class Source(Schema):
     set_aside: list[str] = Field(default_factory=list)
     """The file's time and text columns."""
 
+    @property
+    def label(self) -> str | None:
+        """What its trades are listed under."""
+        return self.symbol or self.dataset
+
     def usable_from(self, table: Table) -> Times | None:
         """When each row's bar had closed. Nothing says when a plain table's row became known."""
         if table.time is None or table.kind != "bars":

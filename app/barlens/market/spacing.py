@@ -114,6 +114,11 @@ def closing_times(time: Times, spacing_seconds: int | None) -> Times:
     return np.where(stretched, following, closes)
 
 
+def hours_of(time: Times | Indices) -> Indices:
+    """The hour of the day of each time, which may be a count of microseconds."""
+    return time.view(np.int64) // (HOUR * MICROSECONDS) % 24
+
+
 def describe_spacing(seconds: int) -> str:
     """Such as "4 hours"."""
     name, size = next(unit for unit in _UNITS.items() if seconds % unit[1] == 0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from barlens.arrays import Float64
 from barlens.market.table import Table
 
 _STEPS_PER_BAR = 24
@@ -9,16 +10,17 @@ _FIRST_MONDAY = np.datetime64("2020-01-06", "us")
 _WEEKDAY_HOURS, _WEEK_HOURS = 120, 168
 
 
-def random_walk(bars: int, seed: int) -> Table:
-    """Hourly weekday bars near 1.1, with busy and quiet hours and no direction to forecast.
+def random_walk(bars: int, seed: int, drift: Float64 | float = 0) -> Table:
+    """Hourly weekday bars near 1.1, with busy and quiet hours, and random moves of about 0.001.
 
-    A longer walk starts with the bars of a shorter one of the same seed.
+    Each bar also moves by its `drift`. A longer walk starts with a shorter one of the same seed.
     """
     step_rng, volume_rng = np.random.default_rng(seed).spawn(2)
     weeks, hours = np.divmod(np.arange(bars), _WEEKDAY_HOURS)
     activity = 1 - 0.4 * np.cos(2 * np.pi * (hours - 2) / 24)
     steps = step_rng.standard_normal((bars, _STEPS_PER_BAR))
     steps *= (0.001 / np.sqrt(_STEPS_PER_BAR) * activity)[:, None]
+    steps += np.reshape(drift, (-1, 1)) / _STEPS_PER_BAR
     path = (1.1 * np.cumprod(1 + steps)).reshape(steps.shape).round(5)
     close = path[:, -1].copy()
     open_ = np.concatenate([[1.1], close])[:-1]

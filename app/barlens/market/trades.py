@@ -88,7 +88,7 @@ def simulate(
     if costs.spread is not None:
         net -= costs.spread[np.where(side > 0, row + 1, exit_row)] * bps_a_unit
     if costs.daily_cost_bps and len(row):
-        time = _times_for_daily_cost(bars.time)
+        time = times_for_daily_cost(bars.time)
         closed = closing_times(time, bar_spacing(time))[exit_row]
         net -= costs.daily_cost_bps * ((closed - time[1:][row]) / _DAY)
     return Trades(side, row, exit_row, entry, exit_, reason, gross, net)
@@ -109,7 +109,7 @@ def simulate_returns(
     gross = side * returns[row] * _BPS
     net = gross - costs.cost_bps
     if costs.daily_cost_bps and len(row):
-        time = _times_for_daily_cost(time)
+        time = times_for_daily_cost(time)
         days = (time - time[0]) / _DAY
         usual_gap = np.median(np.diff(days)) if len(days) > 1 else 0
         held = days[exit_row] - days[row] + (row + horizon - exit_row) * usual_gap
@@ -160,7 +160,7 @@ def _is_in_price_units(spread: Float64, close: Float64) -> bool:
     return bool(are_fractions and np.median(quoted) < 0.01 * np.median(np.abs(close)))
 
 
-def _times_for_daily_cost(time: Times | None) -> Times:
+def times_for_daily_cost(time: Times | None) -> Times:
     if time is None:
         raise InvalidInputError(
             "needs_time", "daily_cost_bps needs a time column, to tell how long a trade lasts."

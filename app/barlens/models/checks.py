@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from barlens.errors import InvalidInputError, LimitError
 from barlens.market.period import Period
 from barlens.market.series import Series
+from barlens.market.trades import times_for_daily_cost
 from barlens.models.inputs import column_of, emptiest_columns, require_bars
 from barlens.models.kinds import KINDS
 from barlens.models.plan import Plan, plan_training
@@ -15,11 +16,11 @@ from barlens.models.stages.fitting import Workload
 def checked_plan(request: Training, data: Sequence[Series], max_values: int) -> Plan:
     """For a training that ends in a stored model."""
     plan, rows = plan_and_rows(request, data, max_values)
-    if request.activate == "if_skill" and not (plan.forecasts and plan.holdout):
+    if isinstance(request.activate, str) and not (plan.forecasts and plan.holdout):
         raise InvalidInputError(
             "no_holdout",
-            '"activate": "if_skill" needs a report, so a model that answers /probability and a '
-            "`holdout` above 0.",
+            f'"activate": "{request.activate}" needs a report, so a model that answers '
+            "/probability and a `holdout` above 0.",
         )
     require_fit(plan, rows, "rows")
     if plan.holdout:
@@ -48,6 +49,8 @@ def checked_rows(
             require_bars(table)
         outcomes.labels_in(table)
         values_in(table, "returns", outcomes.returns)
+        if plan.daily_cost_bps:
+            times_for_daily_cost(table.time)
     rows, features = plan.count_rows(data, period), len(plan.features)
     if not rows:
         raise no_examples(plan, data[0])

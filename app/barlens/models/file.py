@@ -15,6 +15,8 @@ from barlens.errors import InvalidInputError, UnavailableError
 from barlens.models.footprint import Footprint
 from barlens.models.model import HoldoutSample, Model, ModelInfo
 from barlens.models.report.baseline import Baseline
+from barlens.models.report.schema import current_report
+from barlens.models.report.trading import TradeList
 from barlens.models.stages.pipeline import Pipeline, routes_of
 from barlens.schema import Schema
 
@@ -47,7 +49,8 @@ def dump_model(model: Model) -> bytes:
     # safetensors' own metadata is not given back when a file is loaded from bytes.
     arrays: Arrays = {"manifest": np.frombuffer(manifest.encode(), np.uint8)}
     stages = {stage.name: stage for stage in model.pipeline.stages}
-    for name, part in (stages | {"footprint": model.footprint, "baseline": model.baseline}).items():
+    others = {"footprint": model.footprint, "baseline": model.baseline, "trades": model.trades}
+    for name, part in (stages | others).items():
         if part is not None:
             arrays.update(_flatten(name, part))
     return safetensors.numpy.save(arrays | {"checksum": _checksum(arrays)})
@@ -104,7 +107,8 @@ def current_info(info: dict[str, Any]) -> dict[str, Any]:
         "fptree": ["rules"],
         "perceptron": ["kmeans", "network"],
     }[info["kind"]]
-    return info | {"stages": ["scale", *(["frel"] if info["select"] else []), *own, "familiarity"]}
+    stages = ["scale", *(["frel"] if info["select"] else []), *own, "familiarity"]
+    return info | {"stages": stages, "report": info["report"] and current_report(info["report"])}
 
 
 def _from_format_1(manifest: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
@@ -119,7 +123,9 @@ def _assemble(manifest: _Manifest, arrays: Arrays) -> Model:
     info = manifest.model
     pipeline = Pipeline(tuple(_build(stage.name, stage, arrays) for stage in info.stage_types))
     baseline = _build("baseline", Baseline, arrays) if info.forecasts else None
-    return Model(info, pipeline, _build("footprint", Footprint, arrays), baseline, manifest.holdout)
+    trades = _build("trades", TradeList, arrays) if info.report and info.report.trades else None
+    footprint = _build("footprint", Footprint, arrays)
+    return Model(info, pipeline, footprint, baseline, manifest.holdout, trades)
 
 
 def _checked(model: Model) -> Model:
@@ -134,6 +140,8 @@ def _checked(model: Model) -> Model:
     model.footprint.check()
     if model.baseline:
         model.baseline.check()
+    if model.trades is not None:
+        model.trades.check(len(info.symbols))
     return model
 
 

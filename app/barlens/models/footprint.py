@@ -13,6 +13,9 @@ from barlens.market.times import MICROSECONDS, in_microseconds
 from barlens.models.plan import Plan
 
 _LANDMARKS = 512
+# Two brokers' quotes of one market move more alike than this, and two related markets less.
+_SAME_MOVES = 0.95
+_FEWEST_MOVES = 8
 _CLOCK_SHIFTS = [hours * HOUR * MICROSECONDS for hours in sorted(range(-14, 15), key=abs)]
 
 
@@ -29,8 +32,6 @@ class _Likeness(NamedTuple):
         return met >= self.fewest_landmarks and len(agreeing) >= self.least_share * met
 
 
-# Two brokers' quotes of one market differ by less than this.
-_SAME_MARKET = _Likeness(0.005, 0.5)
 # Values may have been rounded on their way through another program.
 _SAME_TABLE = _Likeness(1e-4, 0.5)
 # It may come back as one symbol of many.
@@ -53,22 +54,59 @@ class Footprint:
         is_timed = table.time is not None and self.times.size > 0
         landmarks = self.times if is_timed else self.rows
         keys = _times(table) if is_timed else first_row + np.arange(len(table))
-        if is_timed and keys[0] - max(_CLOCK_SHIFTS) > landmarks[-1]:
+        shift = None
+        if not is_timed or keys[0] - max(_CLOCK_SHIFTS) <= landmarks[-1]:
+            values = _values(table, plan)
+            if not plan.recipe:
+                shift = self._shift_by_values(landmarks, keys, values, is_timed)
+            if shift is None and is_timed:
+                shift = self._shift_by_moves(keys, values)
+        if shift is None:
             return np.zeros(len(table), np.bool_)
-        values = _values(table, plan)
-        in_place = _SAME_MARKET if plan.recipe else _SAME_TIMED_TABLE if is_timed else _SAME_TABLE
+        # Labels looked ahead to the last bar, but nothing of its own outcome was seen.
+        last = landmarks[-1] - (plan.label is not None)
+        inside: Flags = (keys >= landmarks[0] - shift) & (keys <= last - shift)
+        return inside
+
+    def _shift_by_values(
+        self, landmarks: Indices, keys: Indices, values: Float64, is_timed: bool
+    ) -> int | None:
+        """How far the same rows have moved in time, or down their file, if they are the same."""
+        in_place = _SAME_TIMED_TABLE if is_timed else _SAME_TABLE
         for shift in _CLOCK_SHIFTS if is_timed else self._row_shifts(keys, values):
             shifted = keys + shift
-            inside: Flags = (shifted >= landmarks[0]) & (shifted <= landmarks[-1])
-            if not inside.any():
-                continue
+            inside = (shifted >= landmarks[0]) & (shifted <= landmarks[-1])
             nearest = landmarks.searchsorted(shifted[inside])
             is_met = landmarks[nearest] == shifted[inside]
-            met = nearest[is_met]
-            test = _SAME_BUT_MOVED if shift else in_place
-            if test.passes(met, values[inside][is_met], self.values[met]):
-                return inside
-        return np.zeros(len(table), np.bool_)
+            met, test = nearest[is_met], _SAME_BUT_MOVED if shift else in_place
+            if inside.any() and test.passes(met, values[inside][is_met], self.values[met]):
+                return shift
+        return None
+
+    def _shift_by_moves(self, times: Indices, values: Float64) -> int | None:
+        """The same for a market at any price level. None only if it clearly moves otherwise."""
+        likeness, moves = self._likeness_of_moves(times, values)
+        best, unexplained = 0, (1 - likeness) / 2 if moves >= _FEWEST_MOVES else 1.0
+        for shift in _CLOCK_SHIFTS[1:] if unexplained > 1e-3 else ():
+            other, other_moves = self._likeness_of_moves(times + shift, values)
+            if other_moves >= _FEWEST_MOVES and 1 - other < min(unexplained, 1 - _SAME_MOVES):
+                best, unexplained = shift, 1 - other
+        if best or moves < _FEWEST_MOVES:
+            return best
+        # Two standard errors above the correlation found, by Fisher's transformation.
+        highest = np.tanh(np.arctanh(np.clip(likeness, -0.999, 0.999)) + 2 / np.sqrt(moves - 3))
+        return 0 if highest >= _SAME_MOVES else None
+
+    def _likeness_of_moves(self, times: Indices, values: Float64) -> tuple[float, int]:
+        """The rank correlation of the moves from landmark to landmark, and how many there are."""
+        rows = times.searchsorted(self.times).clip(max=len(times) - 1)
+        is_met = times[rows] == self.times
+        both = np.array([values[rows[is_met]], self.values[is_met]])
+        moves = np.diff(np.log(np.maximum(both, np.finfo(np.float64).tiny)))
+        if moves.shape[1] < 2:
+            return 0.0, 0
+        ranks = moves.argsort(kind="stable").argsort()
+        return float(np.corrcoef(ranks)[0, 1]), moves.shape[1]
 
     def _row_shifts(self, keys: Indices, values: Float64) -> Iterator[int]:
         """By how much rows without times may have moved up or down their file."""

@@ -4,11 +4,12 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Literal
 
+from barlens.models.stages.direction import Direction
 from barlens.models.stages.familiarity import Familiarity
 from barlens.models.stages.frel import stage as frel
 from barlens.models.stages.kmeans import stage as kmeans
 from barlens.models.stages.perceptron import stage as perceptron
-from barlens.models.stages.pipeline import Stage
+from barlens.models.stages.pipeline import Stage, routes_of
 from barlens.models.stages.rules import stage as rules
 from barlens.models.stages.scale import Scale
 
@@ -27,13 +28,17 @@ else:
 ANY_PARAMS = reduce(or_, (kind.params for kind in KINDS.values()))
 
 
-def stages_of(kind: str, selects: bool, has_labels: bool) -> list[type[Stage]]:
+def stages_of(kind: str, selects: bool, has_labels: bool, on_moves: bool) -> list[type[Stage]]:
     """What a model is trained with today. A stored one has its own list."""
     stages: list[type[Stage]] = [Scale, frel.Selection] if selects else [Scale]
     stages += KINDS[kind].stages + (KINDS[kind].stages_with_labels if has_labels else ())
+    if on_moves and "probability" in routes_of(stages):
+        stages.append(Direction)
     return [*stages, Familiarity]
 
 
 def stage_named(name: str) -> type[Stage]:
     """Raises KeyError for a name that no kind uses."""
-    return {stage.name: stage for kind in KINDS for stage in stages_of(kind, True, True)}[name]
+    return {stage.name: stage for kind in KINDS for stage in stages_of(kind, True, True, True)}[
+        name
+    ]

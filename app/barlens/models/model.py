@@ -1,6 +1,7 @@
 """A trained model: what is said of it, and its arrays."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from barlens.market.series import Source
 from barlens.market.spacing import require_spacing
@@ -10,7 +11,8 @@ from barlens.models.inputs import require_bars
 from barlens.models.plan import Plan
 from barlens.models.report.baseline import Baseline
 from barlens.models.report.schema import Report
-from barlens.models.report.signals import Signal
+from barlens.models.report.signals import Signal, SignalRule
+from barlens.models.report.trading import TradeList
 from barlens.models.stages.pipeline import Pipeline, Route
 from barlens.schema import Schema
 
@@ -28,6 +30,8 @@ class TrainingFacts(Schema):
     frel_loss: float | None = None
     selected: list[str] | None = None
     rules: int | None = None
+    direction_trust: float | None = None
+    """The share of the lead of buy over sell that validation rows supported, from 0 to 1."""
 
 
 class ModelInfo(Plan):
@@ -39,6 +43,11 @@ class ModelInfo(Plan):
     training: TrainingFacts
     report: Report | None
     warnings: list[str]
+
+    @property
+    def symbols(self) -> list[str | None]:
+        """What each series' trades are listed under."""
+        return [self.data.label]
 
 
 class HoldoutSample(Schema):
@@ -60,6 +69,18 @@ class Model:
     baseline: Baseline | None
     """What its forecasts are scored against."""
     holdout: HoldoutSample | None
+    trades: TradeList | None
+    """The holdout's."""
+
+    @cached_property
+    def signal_rule(self) -> SignalRule:
+        assert self.baseline is not None
+        return self.info.signal_rule(self.baseline.base_rates)
+
+    def is_proven(self, threshold: float | None) -> bool:
+        """Its report says nothing of another threshold than its own."""
+        report = self.info.report
+        return report is not None and report.proven and threshold in (None, self.info.threshold)
 
     def require_spacing(self, table: Table) -> None:
         """Refuses bars of another length than those that the features were built from."""

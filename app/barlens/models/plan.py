@@ -3,24 +3,26 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from barlens.arrays import Float64
 from barlens.errors import InvalidInputError
 from barlens.market.features.recipe import Recipe
-from barlens.market.labels import FractalLabel, Label
+from barlens.market.labels import FractalLabel, Label, barrier_distance
 from barlens.market.period import Period
 from barlens.market.series import Series
 from barlens.market.table import Table
 from barlens.models.inputs import complete_rows, require_bars
 from barlens.models.kinds import KINDS, KindName, stage_named, stages_of
-from barlens.models.request import Training
+from barlens.models.report.signals import SignalRule
+from barlens.models.request import Terms, Training
+from barlens.models.stages.direction import Direction
 from barlens.models.stages.frel.stage import Select
 from barlens.models.stages.pipeline import Stage, routes_of
-from barlens.schema import Schema
 
 _DEFAULT_HOLDOUT = 0.2
 _ROWS_FOR_HOLDOUT = 200
 
 
-class Plan(Schema):
+class Plan(Terms):
     kind: KindName
     stages: list[str]
     features: list[str]
@@ -31,6 +33,8 @@ class Plan(Schema):
     outcome_columns: dict[str, str]
     """The columns that held the user's own labels and returns."""
     has_labels: bool
+    is_judged: bool = True
+    """False where a kind that needs no label was given none, and has only the default."""
     horizon: int
     scale: Literal["standard", "none"]
     select: Select | None
@@ -51,6 +55,20 @@ class Plan(Schema):
     def gap(self) -> int:
         """How far apart two rows must be for their windows and labels not to overlap."""
         return (self.recipe.window if self.recipe else 0) + self.horizon
+
+    @property
+    def atr_period(self) -> int:
+        """Of the ATR that labels and their trades go by."""
+        return (self.recipe or Recipe()).atr
+
+    def signal_rule(self, base_rates: Float64) -> SignalRule:
+        if self.threshold is not None:
+            return SignalRule.at(self.threshold)
+        return SignalRule.default(base_rates, by_lead=Direction.name in self.stages)
+
+    def reach(self, bars: Table) -> Float64 | None:
+        """How far from each bar's close a signal's stop and target lie, if it has any."""
+        return barrier_distance(bars, self.label, self.atr_period) if self.label else None
 
     def count_rows(self, data: Sequence[Series], period: Period) -> int:
         """The most examples that the data can give, found without labelling any."""
@@ -88,15 +106,19 @@ def plan_training(request: Training, data: Sequence[Series]) -> Plan:
         )
     defaults = kind.params_on_bars if tuned_for_bars else {}
     defaults = kind.params_in_article if is_article else defaults
+    on_moves = label is not None and label.type != "fractal"
+    stages = stages_of(request.kind, select is not None, has_labels, on_moves)
     plan = Plan(
+        **request.given_terms(),
         kind=request.kind,
-        stages=[stage.name for stage in stages_of(request.kind, select is not None, has_labels)],
+        stages=[stage.name for stage in stages],
         features=features,
         recipe=recipe,
         bars_needed=recipe.bars_needed if recipe else None,
         label=label,
         outcome_columns=request.column_names(),
         has_labels=has_labels,
+        is_judged="probability" in own_routes or request.has_labels or request.label is not None,
         horizon=label.horizon if label else request.horizon or 1,
         scale=request.scale or ("none" if is_article else "standard"),
         select=select,

@@ -67,7 +67,25 @@ class Outcomes(Schema):
         return np.column_stack([buy, _label_values(table, "sell", self.sell, (0, 1))])
 
 
-class Training(Outcomes, Period):
+class Terms(Schema):
+    """How signals are made and what trading them costs. A model keeps these as its defaults."""
+
+    threshold: float | None = Field(None, ge=0, le=1)
+    """The probability that a side needs to become the signal. Without it, the default rule."""
+    cost_bps: float | None = Field(None, ge=0, le=10_000)
+    """The cost of a round trip, in basis points: hundredths of a percent."""
+    daily_cost_bps: float | None = Field(None, ge=0, le=10_000)
+    """Swap or funding, for each day in a position."""
+    spread: bool | None = None
+    """False leaves a dataset's `spread` column uncharged."""
+    point: float | None = Field(None, gt=0, le=1e9)
+    """The price of one point of that column. Default: the prices' last decimal."""
+
+    def given_terms(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Terms.model_fields), exclude_none=True)
+
+
+class Training(Terms, Outcomes, Period):
     """How to fit a model."""
 
     name: Name | None = None
@@ -92,7 +110,7 @@ class Training(Outcomes, Period):
     """The newest share of rows, kept out of a first fit and scored for the report."""
     refit: bool = True
     seed: int = Field(0, ge=0, lt=1 << 63)
-    activate: bool | Literal["if_skill"] = True
+    activate: bool | Literal["if_skill", "if_proven"] = True
     preset: Literal["article"] | None = None
     params: dict[str, Any] = Field(default_factory=dict)
 

@@ -1,6 +1,6 @@
 """Estimates and splits that several stages, or the report too, rest on."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,13 @@ def spread_split(rows: int, held_share: float, gap: int) -> tuple[Indices, Indic
     return np.flatnonzero(from_middle > reach + margin), np.flatnonzero(from_middle <= reach)
 
 
-def shrunk_rates(assignment: Indices, labels: Flags, groups: int) -> Float64:
+class Rates(NamedTuple):
+    by_group: Float64
+    left_out: Float64
+    """Each row's rate, as it comes out of the other runs of rows."""
+
+
+def shrunk_rates(assignment: Indices, labels: Flags, groups: int) -> Rates:
     """Each group gets some extra rows at the base rate: as many as best forecast left-out rows.
 
     Rows are left out in runs. Neighbours share a group and often a label, so leaving out one
@@ -35,15 +41,18 @@ def shrunk_rates(assignment: Indices, labels: Flags, groups: int) -> Float64:
     cells = np.arange(len(labels)) * _BLOCKS // len(labels) * groups + assignment
     rows = np.bincount(cells, minlength=_BLOCKS * groups).reshape(_BLOCKS, groups)
     hits = np.bincount(cells, labels, _BLOCKS * groups).reshape(_BLOCKS, groups)
+    all_hits, all_rows, base_rate = hits.sum(axis=0), rows.sum(axis=0), float(labels.mean())
 
     def shrink(hits: Float64, rows: Float64, prior_rows: float) -> Float64:
-        return (hits + prior_rows * float(labels.mean())) / (rows + prior_rows)
+        return (hits + prior_rows * base_rate) / (rows + prior_rows)
 
     def left_out_error(prior_rows: float) -> float:
-        rates = shrink(hits.sum(axis=0) - hits, rows.sum(axis=0) - rows, prior_rows)
+        rates = shrink(all_hits - hits, all_rows - rows, prior_rows)
         return float((rows * rates**2 - 2 * hits * rates).sum())
 
-    return shrink(hits.sum(axis=0), rows.sum(axis=0), min(_PRIOR_ROWS, key=left_out_error))
+    best = min(_PRIOR_ROWS, key=left_out_error)
+    left_out = shrink(all_hits - hits, all_rows - rows, best).ravel()[cells]
+    return Rates(shrink(all_hits, all_rows, best), left_out)
 
 
 def even_steps(steps: Indices, rows: int, bins: int) -> Indices:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from barlens.compute.backend import Compute
 from barlens.market.series import Series
 from barlens.market.times import iso_times
@@ -10,25 +12,28 @@ from barlens.models.model import Model
 from barlens.models.plan import Plan
 from barlens.models.report.build import Scored, build_report
 from barlens.models.report.schema import Report
-from barlens.models.report.signals import signal_names
+from barlens.models.report.signals import exits, signal_names
+from barlens.models.report.trading import TradeList
 from barlens.models.stages.fitting import StageProgress, part_of_job
-from barlens.models.training.examples import gather
+from barlens.models.training.examples import Material, gather
 from barlens.models.training.train import baseline_of, fit, score
 from barlens.research.request import EvaluationRequest
-from barlens.writers import csv_rows, write_csv
+from barlens.writers import write_csv
+
+Outputs = dict[str, bytes]
+"""The CSV files that a job keeps, by name."""
 
 
 def evaluate(
     model: Model, request: EvaluationRequest, data: Sequence[Series], compute: Compute
-) -> Report:
-    table = data[0].table
-    material = gather(model.info, data, request, request.outcomes_for(model.info, table))
-    examples = material.examples
+) -> tuple[Report, Outputs]:
+    plan, table = request.on_its_terms(model.info), data[0].table
+    material = gather(plan, data, request, request.outcomes_for(plan, table))
     assert model.baseline is not None
-    scored = score(material, examples, model.pipeline, model.baseline, compute)
-    scored = replace(scored, in_sample=model.footprint.covers(table, model.info)[examples.numbers])
-    horizon = model.info.horizon * examples.rows_per_time
-    return build_report(scored, horizon, request.threshold, request.cost_bps)
+    scored = score(material, material.examples, model.pipeline, model.baseline, compute)
+    scored = replace(scored, in_sample=model.footprint.covers(table, plan)[scored.numbers])
+    report, trades = build_report(scored, material.setting)
+    return report, _trades_file(material, trades)
 
 
 def walk_forward(
@@ -37,34 +42,46 @@ def walk_forward(
     data: Sequence[Series],
     compute: Compute,
     progress: StageProgress,
-) -> tuple[Report, bytes]:
-    """The report over all the folds, and their out-of-sample signals as CSV."""
+) -> tuple[Report, Outputs]:
+    """The report over all the folds, with their out-of-sample signals and trades."""
     assert request.train is not None
     material = gather(plan, data, request.train, request.train, request.train.target)
-    table, source = data[0]
-    edges, usable_from = request.fold_edges(len(material.examples)), source.usable_from(table)
-    folds, signals = [], []
+    edges, folds = request.fold_edges(len(material.examples)), []
     for number, (start, stop) in enumerate(edges):
         part = part_of_job(progress, f"fold {number + 1} of {len(edges)}: ", number, len(edges))
         earlier, later = material.examples.split(start, stop)
         fitting = fit(material, earlier, f"rows before fold {number + 1}", compute, part)
-        scored = score(material, later, fitting.pipeline, baseline_of(earlier), compute)
-        folds.append(scored)
-        columns = {
-            "time": None if later.time is None else iso_times(later.time),
-            "usable_from": None if usable_from is None else iso_times(usable_from[later.numbers]),
-            "close": table.columns["close"][later.numbers] if table.kind == "bars" else None,
-            "buy": scored.probabilities[:, 0],
-            "sell": scored.probabilities[:, 1],
-            "signal": signal_names(scored.probabilities, request.threshold),
-            "unfamiliar": scored.unfamiliar,
-            "fold": number + 1,
-            "row": later.numbers,
-        }
-        signals.append(csv_rows(columns.values()) if number else write_csv(columns))
-    horizon = plan.horizon * material.examples.rows_per_time
-    total, *each = (
-        build_report(scored, horizon, request.threshold, request.cost_bps)
-        for scored in (Scored.join(folds), *folds)
-    )
-    return total.model_copy(update={"folds": each}), b"".join(signals)
+        folds.append(score(material, later, fitting.pipeline, baseline_of(earlier), compute))
+    setting = material.setting
+    report, trades = build_report(Scored.join(folds), setting)
+    report = report.model_copy(update={"folds": [build_report(f, setting)[0] for f in folds]})
+    signals = _signals_file(material, folds, report.proven)
+    return report, {"signals": signals, **_trades_file(material, trades)}
+
+
+def _trades_file(material: Material, trades: TradeList | None) -> Outputs:
+    symbols = [market.symbol for market in material.markets]
+    return {} if trades is None else {"trades": trades.as_csv(symbols)}
+
+
+def _signals_file(material: Material, folds: Sequence[Scored], proven: bool) -> bytes:
+    scored, (table, source), reach = Scored.join(folds), material.data[0], material.markets[0].reach
+    usable_from = source.usable_from(table)
+    close = table.columns["close"][scored.numbers] if table.kind == "bars" else None
+    columns = {
+        "time": None if scored.time is None else iso_times(scored.time),
+        "usable_from": None if usable_from is None else iso_times(usable_from[scored.numbers]),
+        "close": close,
+        "buy": scored.probabilities[:, 0],
+        "sell": scored.probabilities[:, 1],
+        "signal": signal_names(scored.sides),
+        "unfamiliar": scored.unfamiliar,
+        "fold": np.repeat(np.arange(1, len(folds) + 1), list(map(len, folds))),
+        "row": scored.numbers,
+        "proven": proven,
+        **dict.fromkeys(("stop", "target", "exit_after")),
+    }
+    if close is not None:
+        distances = np.nan if reach is None else reach[scored.numbers]
+        columns |= exits(scored.sides, close, distances, material.plan.horizon)
+    return write_csv(columns)

@@ -13,15 +13,14 @@ from barlens.market.table import Table
 from barlens.models.checks import checked_rows, plan_and_rows, require_fit
 from barlens.models.model import Model
 from barlens.models.plan import Plan
-from barlens.models.report.signals import DEFAULT_THRESHOLD
-from barlens.models.request import Outcomes, Training
+from barlens.models.request import Outcomes, Terms, Training
 from barlens.schema import ModelRef, Name
 
 MAX_FOLDS = 100
 _DEFAULT_FOLDS = 5
 
 
-class EvaluationRequest(Outcomes, Period):
+class EvaluationRequest(Terms, Outcomes, Period):
     """Scores a stored `model` on a `dataset`, or walks a `train` request forward over folds."""
 
     model: ModelRef | None = None
@@ -31,9 +30,6 @@ class EvaluationRequest(Outcomes, Period):
     """Cuts the rows into one part more than this, and scores each part but the first."""
     step: int | None = Field(None, ge=1)
     """Scores the newer half of the rows, refitting after every so many."""
-    threshold: float = Field(DEFAULT_THRESHOLD, ge=0, le=1)
-    cost_bps: float = Field(0.0, ge=0, le=10_000)
-    """The cost of a round trip, in basis points."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -65,6 +61,9 @@ class EvaluationRequest(Outcomes, Period):
             raise InvalidInputError("too_few_rows", f"{rows} rows are too few for so many `folds`.")
         return list(pairwise(edges))
 
+    def on_its_terms(self, plan: Plan) -> Plan:
+        return plan.model_copy(update=self.given_terms())
+
     def outcomes_for(self, plan: Plan, table: Table) -> Outcomes:
         """Those named here, or else the columns that the model was trained with."""
         given = self.model_dump(include=set(Outcomes.model_fields), exclude_none=True)
@@ -91,12 +90,13 @@ def check_evaluation(
         model.info.data.require_symbol(source.symbol)
         model.require_spacing(table)
     outcomes = request.outcomes_for(model.info, data[0].table)
-    checked_rows(model.info, data, request, outcomes, max_values)
+    checked_rows(request.on_its_terms(model.info), data, request, outcomes, max_values)
 
 
 def plan_walk_forward(request: EvaluationRequest, data: Sequence[Series], max_values: int) -> Plan:
     assert request.train is not None
     plan, rows = plan_and_rows(request.train, data, max_values)
+    plan = request.on_its_terms(plan)
     _require_forecasts(plan)
     edges = request.fold_edges(rows)
     require_fit(plan, edges[0][0] - plan.gap, "rows before the first fold")

@@ -1,12 +1,12 @@
 """What /softmax, /weights and /probability say about a model's input."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from barlens.compute.backend import Compute
 from barlens.errors import InvalidInputError
 from barlens.models.model import Model
-from barlens.models.report.signals import signal_names
+from barlens.models.report.signals import SignalRule, exits, signal_names
 from barlens.models.stages.frel.stage import Selection
 from barlens.models.stages.kmeans.stage import Clusters
 from barlens.models.stages.pipeline import Flow, Route
@@ -22,7 +22,12 @@ _CSV_FIELDS: dict[Route, tuple[str, ...]] = {
     "probability": (
         *_ROW_FIELDS,
         *("buy", "sell", "signal", "unfamiliar", "buy_confidence", "sell_confidence"),
+        *("proven", "stop", "target", "exit_after", "doubt"),
     ),
+}
+_FLOW_FIELDS = {
+    "softmax": ("cluster", "distance", "softmax", "unfamiliar"),
+    "weights": ("weighted",),
 }
 _RANKING_CSV_FIELDS = ("model", "version", "name", "index", "weight", "spread", "p_value")
 _NUMBERS_IN_AN_EXPLANATION = 30
@@ -61,11 +66,13 @@ def answer(
     if route == "weights":
         fixed |= _ranking(model)
         list_length, csv_names = len(model.info.features), model.info.features
-    elif route == "softmax":
+    elif route == "probability":
+        fixed["proven"] = model.is_proven(options.threshold)
+    else:
         list_length = model.pipeline.get(Clusters).width
         csv_names = map("softmax_{}".format, range(list_length))
     if options.format == "json":
-        per_row = (list_length or 2) + options.explain * _NUMBERS_IN_AN_EXPLANATION
+        per_row = (list_length or 4) + options.explain * _NUMBERS_IN_AN_EXPLANATION
         require_reply_size(given.rows.shape[0] * per_row, max_numbers)
     batches = _batches(route, model, given, options, compute)
     return Reply(fixed, batches, given.is_single, _CSV_FIELDS[route], csv_names)
@@ -77,42 +84,34 @@ def _batches(
     for batch in (slice(1),) if given.is_single else model.pipeline.batches(given.rows):
         flow = model.pipeline.run(route, given.rows[batch], compute)
         columns = {name: values[batch] for name, values in given.about.items()}
-        columns |= _COLUMNS[route](model, flow, options)
+        if route == "probability":
+            columns |= _probability(model, flow, options, given, batch)
+        else:
+            columns |= {name: getattr(flow, name) for name in _FLOW_FIELDS[route]}
         if options.explain and route != "weights":
             columns["explanation"] = model.pipeline.explain(flow, model.info.features)
         yield columns
 
 
-def _softmax(model: Model, flow: Flow, options: PredictionOptions) -> Columns:
-    return {
-        "cluster": flow.cluster,
-        "distance": flow.distance,
-        "softmax": flow.softmax,
-        "unfamiliar": flow.unfamiliar,
-    }
-
-
-def _weighted(model: Model, flow: Flow, options: PredictionOptions) -> Columns:
-    return {"weighted": flow.weighted}
-
-
-def _probability(model: Model, flow: Flow, options: PredictionOptions) -> Columns:
+def _probability(
+    model: Model, flow: Flow, options: PredictionOptions, given: Input, batch: slice
+) -> Columns:
+    rule = model.signal_rule if options.threshold is None else SignalRule.at(options.threshold)
+    sides = rule.sides(flow.probabilities)
+    nothing = [None] * len(sides)
     columns = {
         "buy": flow.probabilities[:, 0],
         "sell": flow.probabilities[:, 1],
-        "signal": signal_names(flow.probabilities, options.threshold),
+        "signal": signal_names(sides),
         "unfamiliar": flow.unfamiliar,
+        **dict.fromkeys(("stop", "target", "exit_after", "doubt"), nothing),
     }
     if flow.confidences is not None:
         columns["buy_confidence"], columns["sell_confidence"] = flow.confidences.T
+    if given.reach is not None:
+        close = given.about["close"][batch]
+        columns |= exits(sides, close, given.reach[batch], model.info.horizon)
     return columns
-
-
-_COLUMNS: dict[Route, Callable[[Model, Flow, PredictionOptions], Columns]] = {
-    "softmax": _softmax,
-    "weights": _weighted,
-    "probability": _probability,
-}
 
 
 def _ranking(model: Model) -> Columns:

@@ -35,6 +35,8 @@ class Input(NamedTuple):
     """Whether the reply is one flat object."""
     about: Mapping[str, Any] = MappingProxyType({})
     """Reply fields that tell the rows apart, each with a value a row."""
+    reach: Float64 | None = None
+    """For bars, how far a signal's stop and target lie from the close. NaN if it has none."""
 
 
 def read_input(
@@ -116,7 +118,9 @@ def _newest_bar(bars: Table, model: Model) -> Input:
         )
     row = bar_features(bars, model.info.recipe)[-1:]
     model.require_spacing(bars)
-    return Input(row, True, _describe_rows(bars, model.info.data, np.array([-1])))
+    newest = np.array([len(bars) - 1])
+    about = _describe_rows(bars, model.info.data, newest)
+    return Input(row, True, about, _reach(model, bars, newest))
 
 
 def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) -> Input:
@@ -134,7 +138,7 @@ def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) 
     if plan.recipe is None:
         about["row"] = first_row + numbers
     about["in_sample"] = model.footprint.covers(table, plan, first_row)[numbers]
-    return Input(features.at(numbers), request.latest, about)
+    return Input(features.at(numbers), request.latest, about, _reach(model, table, numbers))
 
 
 def _file_rows(sent: Reading, model: Model) -> Input:
@@ -165,6 +169,14 @@ def _named_rows(table: Table, model: Model) -> Input:
         row, column = empty[0]
         raise InvalidInputError("empty_cell", f"Row {row + 1} has no {names[column]!r}.")
     return Input(rows, False, {} if table.time is None else {"time": iso_times(table.time)})
+
+
+def _reach(model: Model, table: Table, numbers: Indices) -> Float64 | None:
+    if table.kind != "bars":
+        return None
+    first = max(0, numbers[0] - model.info.atr_period)
+    reach = model.info.reach(table.take(slice(first, None)))
+    return np.full(len(numbers), np.nan) if reach is None else reach[numbers - first]
 
 
 def _describe_rows(table: Table, source: Source, numbers: Indices) -> dict[str, Any]:

@@ -84,6 +84,12 @@ def holdout_sample(model: Model) -> HoldoutSample:
     return model.holdout or _lacks(model, "scored holdout")
 
 
+def holdout_trades(model: Model) -> bytes:
+    if model.trades is None:
+        _lacks(model, "trades, which need a scored holdout with prices or `returns`")
+    return model.trades.as_csv(model.info.symbols)
+
+
 def _selected_names(model: Model) -> list[str]:
     selection, names = model.pipeline.find(Selection), model.info.features
     return [names[feature] for feature in selection.kept] if selection else names

@@ -6,7 +6,6 @@ from pydantic import Field
 
 from barlens.market.features.recipe import Recipe
 from barlens.market.period import Period
-from barlens.models.report.signals import DEFAULT_THRESHOLD
 from barlens.models.request import ColumnNames
 from barlens.schema import ModelRef, Name, Symbol, ValueRows, Values
 
@@ -34,8 +33,8 @@ class PredictionOptions(DatasetPart):
     model: ModelRef | None = None
     symbol: Symbol | None = None
     """Refused unless it is the model's, if the model has one."""
-    threshold: float = Field(DEFAULT_THRESHOLD, ge=0, le=1)
-    """The probability that a side needs to become the `signal`."""
+    threshold: float | None = Field(None, ge=0, le=1)
+    """The probability that a side needs to become the `signal`. Default: the model's own rule."""
     explain: bool = False
     format: Format = "json"
 

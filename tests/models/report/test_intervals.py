@@ -37,7 +37,7 @@ def test_equal_blocks_give_students_interval_on_their_means():
 def test_a_mean_return_is_covered_despite_overlap_and_slow_signals(rows, horizon):
     def mean_return(rng):
         moves, positions = overlapping_moves(rng, rows, horizon), np.sign(slow_wave(rng, rows))
-        return figures.mean_return_bps(moves, positions, 0, Blocks(rows, horizon))
+        return Blocks(rows, horizon).ratio(moves * positions, positions != 0)
 
     assert LEAST_COVERAGE <= coverage(mean_return, 0) < 0.99
 
@@ -45,7 +45,7 @@ def test_a_mean_return_is_covered_despite_overlap_and_slow_signals(rows, horizon
 def test_the_simulation_catches_an_interval_that_ignores_overlap():
     def mean_return(rng):
         moves = rng.permutation(overlapping_moves(rng, 3000, 12))
-        return figures.mean_return_bps(moves, np.ones(3000), 0, Blocks(3000, 1))
+        return Blocks(3000, 1).ratio(moves, np.ones(3000))
 
     assert coverage(mean_return, 0) < 0.6
 

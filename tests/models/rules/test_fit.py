@@ -134,8 +134,8 @@ def test_a_few_rows_earn_no_confidence(prune, rows, gap):
 def test_every_back_end_gives_the_same_arrays_and_steady_progress(opencl, numpy_compute):
     values, *labels, _ = graded(2000)
     params, shares = RuleParams(sections=4, min_support=0.005), []
-    first = fit_rules(values, np.column_stack(labels), 3, params, opencl, shares.append)
-    second = fit_rules(values, np.column_stack(labels), 3, params, numpy_compute, lambda _: None)
+    first, _ = fit_rules(values, np.column_stack(labels), 3, params, opencl, shares.append)
+    second, _ = fit_rules(values, np.column_stack(labels), 3, params, numpy_compute, lambda _: None)
     np.testing.assert_equal(astuple(first), astuple(second))
     assert shares == sorted(shares)
     assert (shares[0], shares[-1]) == (0, 1)

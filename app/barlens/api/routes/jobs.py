@@ -81,6 +81,12 @@ def get_signals(services: Injected, id: Name) -> Response:
     return Response(services.jobs.output(id, "signals"), media_type="text/csv")
 
 
+@router.get("/jobs/{id}/trades", response_class=Response, responses=CSV_REPLY)
+def get_job_trades(services: Injected, id: Name) -> Response:
+    """The trades that the job's report adds up."""
+    return Response(services.jobs.output(id, "trades"), media_type="text/csv")
+
+
 async def wait_for(request: Request, job: Job, seconds: float) -> Job:
     services, started = services_of(request), time.monotonic()
     while not job.is_finished and not services.stopping.is_set():

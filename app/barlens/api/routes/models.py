@@ -9,7 +9,7 @@ from pydantic import Field
 
 from barlens.api.bodies import read_file
 from barlens.api.routes.jobs import ACCEPTED, IdempotencyKey, StartQuery, wait_for, without_result
-from barlens.api.routing import FILE_BODY, new_router
+from barlens.api.routing import CSV_REPLY, FILE_BODY, new_router
 from barlens.api.services import Injected, Services
 from barlens.models.file import current_info, load_model
 from barlens.models.model import HoldoutSample, ModelInfo
@@ -145,6 +145,12 @@ def get_loss_curve(services: Injected, ref: ModelRef) -> insides.LossCurve:
 def get_holdout(services: Injected, ref: ModelRef) -> HoldoutSample:
     """The newest holdout rows, as forecast by the fit that had not seen them."""
     return insides.holdout_sample(services.models.get(ref).model)
+
+
+@router.get("/models/{ref}/trades", response_class=Response, responses=CSV_REPLY)
+def get_trades(services: Injected, ref: ModelRef) -> Response:
+    """The holdout's trades, which its report adds up."""
+    return Response(insides.holdout_trades(services.models.get(ref).model), media_type="text/csv")
 
 
 def _once_served(services: Services, record: ModelRecord) -> ModelVersion:

@@ -14,6 +14,11 @@ class _Version(Schema):
     version: int
 
 
+class _Forecaster(_Version):
+    proven: bool
+    """Whether its held-out trades clearly made money. False at any threshold but its own."""
+
+
 class _Row(Schema):
     row: int | None = None
     """The dataset's row, counted from 0, for a model of a table's own columns."""
@@ -46,6 +51,13 @@ class _Probability(_Judged):
     buy_confidence: float | None = None
     """From an fptree: the deciding rule's plain confidence."""
     sell_confidence: float | None = None
+    stop: float | None
+    """For a signal on bars with a `barrier` label, the price at which its trade gives up."""
+    target: float | None
+    exit_after: int | None
+    """For a signal on bars, how many bars its trade lasts at most."""
+    doubt: str | None
+    """Why this row was denied a signal, whatever its probabilities."""
 
 
 class _Weighted(_Row):
@@ -83,5 +95,5 @@ def _one_or_many(name: str, fixed: type[Schema], row: type[Schema]) -> Any:
 REPLIES = {
     "softmax": _one_or_many("Softmax", _Version, _Softmax),
     "weights": _one_or_many("Weighted", Weights, _Weighted) | Weights,
-    "probability": _one_or_many("Probability", _Version, _Probability),
+    "probability": _one_or_many("Probability", _Forecaster, _Probability),
 }

@@ -2,25 +2,47 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from barlens.arrays import Flags, Float64, Times
+from barlens.arrays import Flags, Float64, Indices, Times
 from barlens.market.times import iso_times
-from barlens.models.report import figures
-from barlens.models.report.figures import Blocks, Estimate
-from barlens.models.report.schema import OverallReport, Report, SideReport
-from barlens.models.report.signals import signals
-from barlens.models.report.verdict import beats_naive, verdict
+from barlens.market.trades import Int8
+from barlens.models.report import doubts, figures
+from barlens.models.report.figures import Blocks, Estimate, is_positive
+from barlens.models.report.schema import Doubt, OverallReport, Report, SideReport
+from barlens.models.report.signals import SignalRule
+from barlens.models.report.trading import Market, Traded, TradeList, trade_report
+from barlens.models.report.verdict import UNLABELLED, verdict
+
+_THRESHOLDS = [twentieths / 20 for twentieths in range(4, 19)]
+
+
+class Setting(NamedTuple):
+    """What a report goes by, besides its rows."""
+
+    markets: Sequence[Market]
+    horizon: int
+    """How many scored rows ahead the labels look."""
+    threshold: float | None = None
+    has_costs: bool = True
+    is_judged: bool = True
+    doubts: Sequence[Doubt] = ()
+    """About the data."""
 
 
 @dataclass(frozen=True)
 class Scored:
     """Rows in time order. Each (n, 2) array holds buy, then sell."""
 
+    series: Indices
+    numbers: Indices
+    """(n,) each: the row's market, and its place there."""
     probabilities: Float64
     """(n, 2)"""
+    sides: Int8
+    """(n,): the signals."""
     unfamiliar: Flags
     """(n,)"""
     labels: Flags
@@ -29,8 +51,6 @@ class Scored:
     """(n, 2): those of the rows that trained the model which made each forecast."""
     naive: Float64
     """(n, 2)"""
-    returns: Float64 | None
-    """(n,): the price's move over the horizon as a fraction, NaN where unknown."""
     time: Times | None
     """(n,)"""
     in_sample: Flags
@@ -49,43 +69,83 @@ class Scored:
         return cls(**joined)
 
 
-def build_report(scored: Scored, horizon: int, threshold: float, cost_bps: float) -> Report:
-    """`horizon` is how many rows ahead the labels and returns look."""
-    rows, in_sample_rows = len(scored), int(scored.in_sample.sum())
-    blocks = Blocks(rows, horizon)
-    positions = signals(scored.probabilities, threshold).astype(np.float64)
-    overall = _overall(scored, positions, cost_bps, blocks)
+def build_report(scored: Scored, setting: Setting) -> tuple[Report, TradeList | None]:
+    markets, blocks = setting.markets, Blocks(len(scored), setting.horizon)
+    traded = Traded.of(markets, scored.series, scored.numbers, scored.sides)
+    overall = _overall(scored, traded, blocks)
+    few_hours = doubts.profitable_hours(traded, blocks, scored.time) if traded else None
+    standing = _doubts(scored, setting, traded is not None, few_hours)
+    # The naive table can itself be worse than the base rate, and then a constant would beat it.
+    skill = figures.skill_gain(
+        scored.probabilities, scored.base_rates, scored.base_rates, scored.labels, blocks
+    )
+    has_skill = is_positive(overall.gain_over_naive_interval) and is_positive(skill.interval)
+    gains = overall.mean_return_bps_interval, overall.excess_return_bps_interval
+    rows = len(scored)
     period = iso_times(scored.time[[0, -1]]) if scored.time is not None and rows else (None, None)
-    return Report(
-        verdict=verdict(overall, rows, in_sample_rows, cost_bps),
-        beats_naive=beats_naive(overall, in_sample_rows),
+    report = Report(
+        verdict="",
+        proven=all(map(is_positive, gains)) and not standing,
+        beats_naive=has_skill and not any(map(doubts.is_about_data, standing)),
+        doubts=standing,
+        trades=traded
+        and trade_report(traded, markets, blocks, scored.time, _by_threshold(scored, markets)),
         rows=rows,
         start=period[0],
         end=period[1],
-        horizon=horizon,
-        threshold=threshold,
-        cost_bps=cost_bps,
-        in_sample_rows=in_sample_rows,
-        buy=_side(scored, 0, positions.clip(min=0), cost_bps, blocks),
-        sell=_side(scored, 1, positions.clip(max=0), cost_bps, blocks),
+        horizon=setting.horizon,
+        threshold=setting.threshold,
+        cost_bps=markets[0].costs.cost_bps,
+        daily_cost_bps=markets[0].costs.daily_cost_bps,
+        in_sample_rows=int(scored.in_sample.sum()),
+        buy=_side(scored, 0, traded, blocks),
+        sell=_side(scored, 1, traded, blocks),
         overall=overall,
     )
+    is_judged = setting.is_judged or report.proven or any(map(doubts.is_about_data, standing))
+    words = verdict(report, scored.probabilities, few_hours) if is_judged else UNLABELLED
+    return report.model_copy(update={"verdict": words}), None if traded is None else traded.trades
 
 
-def _overall(scored: Scored, positions: Float64, cost_bps: float, blocks: Blocks) -> OverallReport:
-    always_long, returns = np.ones(len(scored)), scored.returns
-    drift = figures.mean_return_bps(returns, always_long, 0, blocks).value
-    excess = None if returns is None or drift is None else returns - drift / figures.BPS
+def _doubts(
+    scored: Scored, setting: Setting, is_traded: bool, few_hours: doubts.FewHours | None
+) -> list[Doubt]:
+    standing = list(setting.doubts)
+    if in_sample_rows := int(scored.in_sample.sum()):
+        standing.append(doubts.in_sample_doubt(in_sample_rows, len(scored)))
+    if is_traded and not setting.has_costs:
+        standing.append(doubts.NO_COSTS)
+    if few_hours and (doubt := doubts.hours_doubt(few_hours, setting.markets)):
+        standing.append(doubt)
+    return standing
+
+
+def _by_threshold(scored: Scored, markets: Sequence[Market]) -> dict[float, Float64]:
+    """Each trade's net result, for each threshold that gives a signal."""
+    own_rows = [np.flatnonzero(scored.series == number) for number in range(len(markets))]
+    results = {}
+    for threshold in _THRESHOLDS:
+        if (sides := SignalRule.at(threshold).sides(scored.probabilities)).any():
+            results[threshold] = np.concatenate(
+                [
+                    market.trade(scored.numbers[rows], sides[rows]).net_bps
+                    for market, rows in zip(markets, own_rows, strict=True)
+                ]
+            )
+    return results
+
+
+def _overall(scored: Scored, traded: Traded | None, blocks: Blocks) -> OverallReport:
     return OverallReport(
-        signals=int(np.count_nonzero(positions)),
-        market_return_bps=drift,
+        signals=int(np.count_nonzero(scored.sides)),
+        market_return_bps=traded.drift_bps if traded else None,
         **_with_intervals(
             gain_over_naive=figures.skill_gain(
                 scored.probabilities, scored.naive, scored.base_rates, scored.labels, blocks
             ),
             direction_gain=_direction_gain(scored, blocks),
-            mean_return_bps=figures.mean_return_bps(returns, positions, cost_bps, blocks),
-            excess_return_bps=figures.mean_return_bps(excess, positions, 0, blocks),
+            mean_return_bps=traded.mean(traded.trades.net_bps, blocks) if traded else Estimate(),
+            excess_return_bps=traded.mean(traded.excess_bps, blocks) if traded else Estimate(),
         ),
     )
 
@@ -99,9 +159,8 @@ def _direction_gain(scored: Scored, blocks: Blocks) -> Estimate:
     return figures.skill_gain(scored.probabilities, rival, scored.base_rates, scored.labels, blocks)
 
 
-def _side(
-    scored: Scored, side: int, positions: Float64, cost_bps: float, blocks: Blocks
-) -> SideReport:
+def _side(scored: Scored, side: int, traded: Traded | None, blocks: Blocks) -> SideReport:
+    direction = (1, -1)[side]
     probabilities, labels = scored.probabilities[:, side], scored.labels[:, side]
     naive, base_rates = scored.naive[:, side], scored.base_rates[:, side]
 
@@ -110,11 +169,14 @@ def _side(
             forecast[:, None], rival[:, None], base_rates[:, None], labels[:, None], blocks
         )
 
+    mean_return = Estimate()
+    if traded:
+        mean_return = traded.mean(traded.trades.net_bps, blocks, traded.trades.side == direction)
     bins = figures.calibration_bins(probabilities, labels, blocks)
     return SideReport(
         training_base_rate=float(base_rates.mean()) if len(scored) else None,
         calibration=bins,
-        signals=int(np.count_nonzero(positions)),
+        signals=int(np.count_nonzero(scored.sides == direction)),
         **_with_intervals(
             base_rate=blocks.share(labels, np.ones_like(labels)),
             brier_skill=gain(probabilities, base_rates),
@@ -122,8 +184,8 @@ def _side(
             gain_over_naive=gain(probabilities, naive),
             auc=figures.auc(probabilities, labels, blocks),
             calibration_error=figures.calibration_error(bins),
-            hit_rate=blocks.share(labels, positions != 0),
-            mean_return_bps=figures.mean_return_bps(scored.returns, positions, cost_bps, blocks),
+            hit_rate=blocks.share(labels, scored.sides == direction),
+            mean_return_bps=mean_return,
         ),
     )
 

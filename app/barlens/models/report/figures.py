@@ -23,7 +23,6 @@ _HORIZONS_PER_BLOCK = 6
 _FEWEST_BLOCKS = 4
 
 _BINS = 10
-BPS = 10_000
 # A base rate is itself an estimate, so a constant a hair nearer the truth beats it steadily. That
 # is no forecast, and rounding a skill's interval outward keeps it from reading as one.
 _SKILL_STEPS = 1000
@@ -32,6 +31,10 @@ _SKILL_STEPS = 1000
 class Estimate(NamedTuple):
     value: float | None = None
     interval: Interval | None = None
+
+
+def is_positive(interval: Interval | None) -> bool:
+    return interval is not None and interval[0] > 0
 
 
 class _Spread(NamedTuple):
@@ -167,13 +170,3 @@ def calibration_error(bins: list[CalibrationBin]) -> Estimate:
     ends = np.array([each.observed_interval or (0.0, 1.0) for each in bins])
     margin = float(np.average(np.abs(ends - observed[:, None]).max(axis=1), weights=rows))
     return Estimate(error, (max(0.0, error - margin), min(1.0, error + margin)))
-
-
-def mean_return_bps(
-    returns: Float64 | None, positions: Float64, cost_bps: float, blocks: Blocks
-) -> Estimate:
-    """Over the rows with a known return whose position (n,) is 1 or -1 rather than 0."""
-    if returns is None:
-        return Estimate()
-    traded = (positions != 0) & ~np.isnan(returns)
-    return blocks.ratio(np.where(traded, positions * returns * BPS - cost_bps, 0.0), traded)

@@ -3,6 +3,8 @@
 The intervals of skills are rounded outward to thousandths.
 """
 
+from typing import Any
+
 from pydantic import Field
 
 from barlens.schema import Schema
@@ -31,7 +33,7 @@ class SideReport(Schema):
     """1 − Σ(probability − label)² ÷ Σ(training base rate − label)²."""
     brier_skill_interval: Interval | None
     naive_skill: float | None
-    """The same for the naive forecast: a small table for fractals, otherwise the base rate."""
+    """The same for the naive forecast: a small table, or for your own labels the base rate."""
     naive_skill_interval: Interval | None
     gain_over_naive: float | None
     """`brier_skill` − `naive_skill`. Its interval compares the two row by row."""
@@ -44,12 +46,12 @@ class SideReport(Schema):
     calibration_error_interval: Interval | None
     calibration: list[CalibrationBin]
     signals: int
-    """The rows where this side is the larger and reaches the threshold."""
+    """The rows where this side is the signal."""
     hit_rate: float | None
     """The share of those rows that have the label."""
     hit_rate_interval: Interval | None
     mean_return_bps: float | None
-    """Their mean return over the horizon in the signal's direction, less `cost_bps`."""
+    """What this side's trades made on average, after costs."""
     mean_return_bps_interval: Interval | None
 
 
@@ -64,28 +66,101 @@ class OverallReport(Schema):
     direction_gain_interval: Interval | None
     signals: int
     mean_return_bps: float | None
-    """Over the buy and the sell signals together."""
+    """What the trades made on average, after costs."""
     mean_return_bps_interval: Interval | None
     market_return_bps: float | None
     """The mean return over the horizon of every scored row: what drift alone gave a buyer."""
     excess_return_bps: float | None
-    """As `mean_return_bps`, before costs, with that drift taken out of every row's return."""
+    """As `mean_return_bps`, with that drift taken out of each trade for as long as it lasted."""
     excess_return_bps_interval: Interval | None
+
+
+class TradeGroup(Schema):
+    count: int
+    win_rate: float | None
+    """The share that made money after costs."""
+    mean_bps: float | None
+    """After costs."""
+    total_bps: float
+
+
+class HourTrades(TradeGroup):
+    hour: int
+    """Of the entry, on the data's own clock."""
+
+
+class YearTrades(TradeGroup):
+    year: int
+
+
+class SymbolTrades(TradeGroup):
+    symbol: str | None
+
+
+class ThresholdTrades(TradeGroup):
+    threshold: float
+
+
+class TradeReport(TradeGroup):
+    """The trades that a bot would have made on the signals, one position a symbol at a time."""
+
+    mean_bps_interval: Interval | None
+    """Needs 30 trades."""
+    gross_bps: float | None
+    """The mean before every cost."""
+    break_even_bps: float | None
+    """The `cost_bps` at which they would make nothing, with the spread and daily cost paid."""
+    profit_factor: float | None
+    """What the winners made over what the losers lost."""
+    sharpe: float | None
+    """Of each calendar day's result, idle days included, for a year."""
+    max_drawdown: float | None
+    """The deepest fall of the running total, as a share of the sum staked on each trade."""
+    exposure: float
+    """The share of the scored bars that were spent in a position."""
+    by_hour: list[HourTrades]
+    by_year: list[YearTrades]
+    by_symbol: list[SymbolTrades]
+    by_threshold: list[ThresholdTrades]
+    """What other thresholds would have made. The best of them is partly luck."""
+
+
+class Doubt(Schema):
+    """A reason not to believe the figures."""
+
+    code: str
+    detail: str
 
 
 class Report(Schema):
     verdict: str
+    proven: bool
+    """Whether the trades clearly made money, with and without drift, and no doubt stands."""
     beats_naive: bool
-    """Whether `overall.gain_over_naive_interval` starts above 0, with no row in sample."""
+    """Whether it clearly beats the naive forecast and the base rate, with no doubt on the data."""
+    doubts: list[Doubt]
+    trades: TradeReport | None
+    """Null for a table without `returns`, and in a report from release 0.1."""
     rows: int
     start: str | None = Field(alias="from")
     end: str | None = Field(alias="to")
     horizon: int
-    threshold: float
+    threshold: float | None
+    """Null where the signals follow the default rule."""
     cost_bps: float
+    daily_cost_bps: float
     in_sample_rows: int
     """How many of the scored rows the model trained on."""
     buy: SideReport
     sell: SideReport
     overall: OverallReport
     folds: "list[Report] | None" = None
+
+
+def current_report(report: dict[str, Any]) -> dict[str, Any]:
+    """A stored report in today's form. One from before there were trades has proven nothing."""
+    if "proven" in report:
+        return report
+    folds = report["folds"] and [current_report(fold) for fold in report["folds"]]
+    added = {"proven": False, "doubts": [], "trades": None, "daily_cost_bps": 0.0}
+    return report | added | {"folds": folds}

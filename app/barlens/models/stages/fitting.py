@@ -19,6 +19,9 @@ Progress = Callable[[float], None]
 StageProgress = Callable[[str, float], None]
 """Takes the running stage's name and the share of the whole job that is done."""
 
+Validated = tuple[Indices, Float64]
+"""Some training rows in time order, and their (rows, 2) forecasts by a fit that left them out."""
+
 
 class Workload(NamedTuple):
     rows: int
@@ -69,6 +72,8 @@ class Fitting:
     """Fields of `TrainingFacts`."""
     assignment: Indices = field(init=False)
     """Each row's cluster, once there are clusters."""
+    validate: Callable[[], Validated] = field(init=False)
+    """Set by the stage that forecasts."""
 
     @property
     def labels(self) -> Flags:

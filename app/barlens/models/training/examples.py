@@ -7,15 +7,18 @@ from typing import Any, Self
 import numpy as np
 
 from barlens.arrays import Flags, Float64, Indices, Rows, Times
-from barlens.market.features.recipe import Recipe
-from barlens.market.labels import forward_returns, fractal_cues, label_bars
+from barlens.market.labels import forward_returns, label_bars
 from barlens.market.period import Period
 from barlens.market.series import Series
 from barlens.market.table import Table
 from barlens.market.times import in_microseconds
+from barlens.market.trades import Costs, spread_of
 from barlens.models.checks import no_examples
 from barlens.models.inputs import FeatureRows, complete_rows, feature_rows
 from barlens.models.plan import Plan
+from barlens.models.report.baseline import naive_cues
+from barlens.models.report.build import Setting
+from barlens.models.report.trading import Market
 from barlens.models.request import Column, Outcomes, values_in
 
 _NEVER = np.iinfo(np.int64).max
@@ -35,7 +38,6 @@ class Examples:
     labels: Flags | None
     """(examples, 2): buy, sell."""
     target: Float64 | None
-    returns: Float64 | None
     cues: Float64 | None
     """What the naive forecast goes by."""
 
@@ -84,10 +86,23 @@ class Material:
 
     plan: Plan
     data: list[Series]
+    markets: list[Market]
     features: list[FeatureRows]
     examples: Examples
     incomplete_rows: int
     """Left out for an empty feature or label."""
+
+    @property
+    def setting(self) -> Setting:
+        plan = self.plan
+        has_spreads = all(market.costs.spread is not None for market in self.markets)
+        return Setting(
+            markets=self.markets,
+            horizon=plan.horizon * self.examples.rows_per_time,
+            threshold=plan.threshold,
+            has_costs=plan.cost_bps is not None or has_spreads,
+            is_judged=plan.is_judged,
+        )
 
     def holdout_split(self) -> tuple[Examples, Examples]:
         rows = len(self.examples)
@@ -132,17 +147,18 @@ def gather(
     target: Column | None = None,
 ) -> Material:
     """Nothing after the period is seen, not even by a label. Bars before it warm indicators up."""
-    seen, features, parts, incomplete = [], [], [], 0
+    seen, markets, features, parts, incomplete = [], [], [], [], 0
     for number, (table, source) in enumerate(data):
         wanted = period.rows_of(table)
         examples, left_out = _examples_of(number, plan, table, wanted, outcomes, target)
         if not len(examples):
             raise no_examples(plan, data[number])
         seen.append(Series(table.take(slice(wanted.stop)), source))
+        markets.append(_market(plan, seen[-1], values_in(table, "returns", outcomes.returns)))
         features.append(feature_rows(table, plan.features, plan.recipe, wanted))
         parts.append(examples)
         incomplete += left_out
-    return Material(plan, seen, features, Examples.join(parts), incomplete)
+    return Material(plan, seen, markets, features, Examples.join(parts), incomplete)
 
 
 def _examples_of(
@@ -151,16 +167,12 @@ def _examples_of(
     """One series' examples, and how many more it would have but for empty cells."""
     labels = outcomes.labels_in(table) if outcomes.has_labels else None
     targets = values_in(table, "target", target)
-    returns = values_in(table, "returns", outcomes.returns)
     table, cues = table.take(slice(wanted.stop)), None
     if labels is None and plan.label:
-        recipe = plan.recipe or Recipe()
-        labels = label_bars(table, plan.label, recipe.atr)
-        cues = fractal_cues(table, recipe.atr) if plan.label.type == "fractal" else None
+        labels = label_bars(table, plan.label, plan.atr_period)
+        cues = naive_cues(table, plan.label, plan.atr_period)
         labelled = np.flatnonzero(~np.isnan(labels[wanted.start :, 0])) + wanted.start
         wanted = range(labelled[0], labelled[-1] + 1) if len(labelled) else range(0)
-    if returns is None and table.kind == "bars":
-        returns = forward_returns(table, plan.horizon)
 
     numbers = complete_rows(table, plan.features, plan.recipe, wanted)
     possible = len(numbers if plan.recipe else wanted)
@@ -174,10 +186,21 @@ def _examples_of(
         clear_at=_moments_after(table, numbers, plan.gap),
         labels=None if labels is None else labels[numbers] == 1,
         target=None if targets is None else targets[numbers],
-        returns=None if returns is None else returns[numbers],
         cues=None if cues is None else cues[numbers],
     )
     return examples, possible - len(numbers)
+
+
+def _market(plan: Plan, series: Series, returns: Float64 | None) -> Market:
+    """The user's own `returns` stand in for the prices."""
+    table, costs = series.table, Costs(plan.cost_bps or 0, plan.daily_cost_bps or 0)
+    if returns is not None or table.kind != "bars":
+        moves = None if returns is None else returns[: len(table)]
+        return Market(series.source.label, table, moves, False, None, plan.horizon, costs)
+    if plan.spread is not False:
+        costs = costs._replace(spread=spread_of(table, plan.point))
+    moves = forward_returns(table, plan.horizon)
+    return Market(series.source.label, table, moves, True, plan.reach(table), plan.horizon, costs)
 
 
 def _moments_after(table: Table, numbers: Indices, gap: int) -> Indices:
@@ -186,5 +209,6 @@ def _moments_after(table: Table, numbers: Indices, gap: int) -> Indices:
         return numbers + gap
     moments = in_microseconds(table.time)
     is_new = np.append(True, moments[1:] != moments[:-1])
-    distinct: Indices = np.append(moments[is_new], _NEVER)
-    return distinct[np.minimum(is_new.cumsum()[numbers] - 1 + gap, len(distinct) - 1)]
+    distinct = np.append(moments[is_new], _NEVER)
+    later: Indices = distinct.take(is_new.cumsum()[numbers] - 1 + gap, mode="clip")
+    return later

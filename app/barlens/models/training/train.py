@@ -16,7 +16,7 @@ from barlens.models.model import HoldoutSample, Model, ModelInfo, TrainingFacts
 from barlens.models.plan import Plan
 from barlens.models.report.baseline import Baseline, fit_baseline
 from barlens.models.report.build import Scored, build_report
-from barlens.models.report.signals import DEFAULT_THRESHOLD, signal_names
+from barlens.models.report.signals import signal_names
 from barlens.models.request import Training
 from barlens.models.stages.fitting import Fitting, StageProgress, part_of_job
 from barlens.models.stages.pipeline import Pipeline, routes_of
@@ -34,13 +34,13 @@ def train(
     earlier, held = material.holdout_split() if plan.holdout else (material.examples, None)
     served = material.examples if plan.refit else earlier
 
-    fitting, report, sample = None, None, None
+    fitting, report, trades, sample = None, None, None, None
     if held is not None and plan.forecasts:
         first_fit = part_of_job(progress, "", 0, 2 if plan.refit else 1)
         fitting = fit(material, earlier, "rows before the `holdout`", compute, first_fit)
         first_fit("score", 1)
         scored = score(material, held, fitting.pipeline, baseline_of(earlier), compute)
-        report = build_report(scored, plan.horizon * held.rows_per_time, DEFAULT_THRESHOLD, 0)
+        report, trades = build_report(scored, material.setting)
         sample = _holdout_sample(material, held, scored)
         progress = part_of_job(progress, "refit: ", 1, 2)
     if fitting is None or plan.refit:
@@ -65,13 +65,16 @@ def train(
         ),
     )
     baseline = baseline_of(served) if plan.forecasts else None
-    return Model(info, fitting.pipeline, take_footprint(table, plan, seen), baseline, sample)
+    footprint = take_footprint(table, plan, seen)
+    return Model(info, fitting.pipeline, footprint, baseline, sample, trades)
 
 
 def should_activate(request: Training, model: Model) -> bool:
-    if request.activate == "if_skill":
-        return model.info.report is not None and model.info.report.beats_naive
-    return request.activate
+    if isinstance(request.activate, bool):
+        return request.activate
+    if (report := model.info.report) is None:
+        return False
+    return report.proven if request.activate == "if_proven" else report.beats_naive
 
 
 def fit(
@@ -107,12 +110,14 @@ def score(
     assert examples.labels is not None
     probabilities, unfamiliar = pipeline.forecast(material.rows_of(examples), compute)
     return Scored(
+        series=examples.series,
+        numbers=examples.numbers,
         probabilities=probabilities,
+        sides=material.plan.signal_rule(baseline.base_rates).sides(probabilities),
         unfamiliar=unfamiliar,
         labels=examples.labels,
-        base_rates=baseline.naive(None, len(examples)),
-        naive=baseline.naive(examples.cues, len(examples)),
-        returns=examples.returns,
+        base_rates=baseline.naive(None, examples.labels),
+        naive=baseline.naive(examples.cues, examples.labels),
         time=examples.time,
         in_sample=np.zeros(len(examples), np.bool_),
     )
@@ -143,7 +148,7 @@ def _holdout_sample(material: Material, held: Examples, scored: Scored) -> Holdo
         close=material.column_of(held, "close").tolist() if is_bars else None,
         buy=buy,
         sell=sell,
-        signal=signal_names(probabilities, DEFAULT_THRESHOLD),
+        signal=signal_names(scored.sides[-_SAMPLE_ROWS:]),
     )
 
 

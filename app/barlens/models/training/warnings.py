@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from barlens.arrays import ChosenRows, Flags, Rows, blocks, spread_sample
-from barlens.market.column_names import list_names
+from barlens.market.column_names import list_names, plain_name
 from barlens.market.table import PRICE_COLUMNS
 from barlens.models.inputs import emptiest_columns
 from barlens.models.plan import outcome_and_target_columns
@@ -15,6 +15,8 @@ from barlens.models.stages.fitting import Fitting
 from barlens.models.stages.scale import Scale
 from barlens.models.training.examples import Examples, Material
 
+# Exports have these beside the prices, so nobody is surprised that they are no features.
+_BAR_COLUMNS = ("volume", "vol", "tickvol", "tickvolume", "realvolume", "spread")
 _SAMPLE_ROWS = 2000
 _LEAST_DIFFERENCE = 1e-3
 
@@ -48,6 +50,7 @@ def warnings_for(
         constant = list_names(names[~scale.varies].tolist())
         yield f"These features are constant and count for nothing: {constant}."
     known = {*PRICE_COLUMNS, *request.exclude, *outcome_and_target_columns(request)}
+    known.update(name for name in table.columns if plain_name(name) in _BAR_COLUMNS)
     if plan.recipe and (unused := [name for name in table.columns if name not in known]):
         yield (
             f"Features were built from the prices, so these columns are unused: "

@@ -55,7 +55,9 @@ def fit_clusters(fitting: Fitting, progress: Progress) -> Clusters:
 def fit_cluster_rates(fitting: Fitting, progress: Progress) -> ClusterRates:
     clusters = len(fitting.pipeline.get(Clusters).sizes)
     sides = [shrunk_rates(fitting.assignment, side, clusters) for side in fitting.labels.T]
-    return ClusterRates(np.column_stack(sides))
+    left_out = np.column_stack([side.left_out for side in sides])
+    fitting.validate = lambda: (np.arange(len(left_out)), left_out)
+    return ClusterRates(np.column_stack([side.by_group for side in sides]))
 
 
 def fit_kmeans(

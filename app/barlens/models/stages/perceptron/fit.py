@@ -9,7 +9,7 @@ from threadpoolctl import ThreadpoolController
 from barlens.arrays import Flags, Float64, Indices, Rows, blocks
 from barlens.compute.backend import Compute
 from barlens.compute.network import CODE_STEP, Codes
-from barlens.models.stages.fitting import Fitting, Progress
+from barlens.models.stages.fitting import Fitting, Progress, Validated
 from barlens.models.stages.perceptron.inputs import encode_all, fit_inputs
 from barlens.models.stages.perceptron.learner import Learner
 from barlens.models.stages.perceptron.stage import (
@@ -39,7 +39,15 @@ def fit_perceptron(fitting: Fitting, progress: Progress) -> Perceptron:
     scaled, softmax = fitting.view("standardised"), fitting.view("softmax")
     params = PerceptronParams(**fitting.params)
     labels, gap, rng, compute = fitting.labels, fitting.gap, fitting.rng, fitting.compute
-    return Perceptron(fit_network(scaled, softmax, labels, gap, params, rng, compute, progress))
+    stage = Perceptron(fit_network(scaled, softmax, labels, gap, params, rng, compute, progress))
+
+    def validate() -> Validated:
+        _, held = _split(len(labels), gap)
+        forecasts, parts = fitting.view("probabilities"), blocks(len(held), 16)
+        return held, np.vstack([forecasts[held[part]] for part in parts])
+
+    fitting.validate = validate
+    return stage
 
 
 def fit_network(

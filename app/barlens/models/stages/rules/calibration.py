@@ -8,6 +8,7 @@ from scipy.optimize import isotonic_regression
 from scipy.special import betaln, expit, xlogy
 
 from barlens.arrays import Flags, Float64, Indices
+from barlens.models.stages.fitting import Validated
 from barlens.models.statistics import spread_split
 
 UNMATCHED = -1.0
@@ -18,6 +19,7 @@ _PRIOR_ROWS = 2.0
 # The log odds against there being a pattern at all. On small tables of noise, the evidence for
 # one passes this about once in a hundred fits.
 _DOUBT = 4.0
+_VALIDATION_PARTS = 10
 
 _HELD_SHARE = 0.3
 # A small table holds out less at a time, or its trials would miss the rules that it has.
@@ -36,6 +38,37 @@ class Calibration:
 
     def apply(self, scores: Float64) -> Float64:
         return np.interp(scores, self.scores, self.probabilities)
+
+
+@dataclass(frozen=True)
+class Trials:
+    """What the trial searches made of the rows that they held out."""
+
+    rows: Indices
+    scores: Float64
+    """(all rows, 2): the deciding rule's score for each of `rows`."""
+    labels: Flags
+    gap: int
+
+    def calibrations(self, rows: Indices) -> list[Calibration]:
+        return [
+            fit_calibration(
+                side[rows], label[rows], label.mean(), rows_per_observation(label, self.gap)
+            )
+            for side, label in zip(self.scores.T, self.labels.T, strict=True)
+        ]
+
+    def validated(self) -> Validated:
+        """Each part by the others' calibration, since its own would fit its noise."""
+        forecasts = np.empty((len(self.rows), 2))
+        for part in np.array_split(np.arange(len(self.rows)), _VALIDATION_PARTS):
+            for side, calibration in enumerate(self.calibrations(np.delete(self.rows, part))):
+                scores = self.scores[self.rows[part], side]
+                calibrated = calibration.apply(scores)
+                forecasts[part, side] = np.where(
+                    scores == UNMATCHED, calibration.unmatched, calibrated
+                )
+        return self.rows, forecasts
 
 
 def fit_calibration(scores: Float64, label: Flags, base_rate: float, overlap: float) -> Calibration:

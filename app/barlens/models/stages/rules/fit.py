@@ -13,9 +13,7 @@ from barlens.models.stages.fitting import Fitting, Progress, part_of_step
 from barlens.models.stages.frel.stage import Selection
 from barlens.models.stages.rules.calibration import (
     UNMATCHED,
-    Calibration,
-    fit_calibration,
-    rows_per_observation,
+    Trials,
     trial_splits,
 )
 from barlens.models.stages.rules.mining import Found, Search
@@ -31,26 +29,30 @@ def fit_rule_stage(fitting: Fitting, progress: Progress) -> Rules:
     if selection := fitting.pipeline.find(Selection):
         values = MappedRows(values, lambda raw: raw[:, selection.kept], len(selection.kept))
     params = RuleParams(**fitting.params)
-    ruleset = fit_rules(values, fitting.labels, fitting.gap, params, fitting.compute, progress)
+    ruleset, trials = fit_rules(
+        values, fitting.labels, fitting.gap, params, fitting.compute, progress
+    )
+    fitting.validate = trials.validated
     fitting.facts["rules"] = len(ruleset.confidence)
     return Rules(ruleset)
 
 
 def fit_rules(
     values: Rows, labels: Flags, gap: int, params: RuleParams, compute: Compute, progress: Progress
-) -> RuleSet:
+) -> tuple[RuleSet, Trials]:
     """From `values` (n, features) in their own units, and `labels` (n, 2), in time order."""
     sections, codes = fit_sections(values, params.sections, params.binning)
     miner = _Miner(sections, codes, labels, params, compute)
     found = miner.mine(part_of_step(progress, 0, 2))
-    calibrations = _calibrate(miner, gap, part_of_step(progress, 1, 2))
+    trials = _try_out(miner, gap, part_of_step(progress, 1, 2))
+    calibrations = trials.calibrations(trials.rows)
 
     trees = PrefixTrees.from_paths([side.paths for side in found])
     bitsets = sections.bitsets(codes, trees.used_items)
     matches, hits = _node_counts(trees, bitsets, labels)
     deciding = trees.decide(bitsets, len(labels))
     progress(1.0)
-    return RuleSet(
+    ruleset = RuleSet(
         cuts=sections.cuts,
         cut_counts=sections.cut_counts,
         node_parent=trees.parent,
@@ -64,6 +66,7 @@ def fit_rules(
         ),
         unmatched_probability=np.array([each.unmatched for each in calibrations]),
     )
+    return ruleset, trials
 
 
 @dataclass
@@ -119,17 +122,13 @@ def _within_max_rules(batches: Iterator[Found], max_rules: int, side: str) -> It
         yield batch
 
 
-def _calibrate(miner: _Miner, gap: int, progress: Progress) -> list[Calibration]:
+def _try_out(miner: _Miner, gap: int, progress: Progress) -> Trials:
     labels = miner.labels
     splits = trial_splits(len(labels), gap, miner.candidates)
     scores = np.full(labels.shape, np.nan)
     for number, (mined, held) in enumerate(splits):
         scores[held] = miner.trial(mined, held, part_of_step(progress, number, len(splits)))
-    tried = ~np.isnan(scores[:, 0])
-    return [
-        fit_calibration(side[tried], label[tried], label.mean(), rows_per_observation(label, gap))
-        for side, label in zip(scores.T, labels.T, strict=True)
-    ]
+    return Trials(np.flatnonzero(~np.isnan(scores[:, 0])), scores, labels, gap)
 
 
 def _node_counts(trees: PrefixTrees, bitsets: Bitsets, labels: Flags) -> tuple[Indices, Indices]:

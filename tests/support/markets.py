@@ -1,0 +1,30 @@
+"""Made-up markets whose truth is known."""
+
+import numpy as np
+from scipy.signal import lfilter
+
+from barlens.market.synthetic import random_walk
+from barlens.market.table import Table
+
+MOVE_LABELS = {
+    "return": {"type": "return", "horizon": 4, "atr_multiple": 0},
+    "barrier": {"type": "barrier", "horizon": 4, "atr_multiple": 1.5},
+}
+
+
+def drifting_walk(bars, seed):
+    """Nothing to forecast, but it climbs or falls steadily, by up to 0.5 bps a bar."""
+    return random_walk(bars, seed, np.random.default_rng([seed, 2]).uniform(-5e-5, 5e-5))
+
+
+def trending_walk(bars, seed, size=0.0005, memory=0.9):
+    """Its drift changes slowly, so that recent moves foretell the next."""
+    shocks = np.random.default_rng([seed, 1]).normal(size=bars)
+    return random_walk(bars, seed, lfilter([size * np.sqrt(1 - memory**2)], [1, -memory], shocks))
+
+
+def dipping_walk(bars, seed, hour, **columns):
+    """Its quotes drop by 20 bps into `hour`, and come back during it. It has an `hour` column."""
+    hours = np.arange(bars) % 24
+    walk = random_walk(bars, seed, 0.002 * (1.0 * (hours == hour) - (hours == (hour - 1) % 24)))
+    return Table(walk.columns | {"hour": 1.0 * hours} | columns, walk.time)
