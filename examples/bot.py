@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Follows a CSV of closed bars, and gets a forecast for each new one. Places no orders.
 
+It acts only while the model is `proven`: its held-out trades clearly made money after costs.
 BARLENS_URL names the service, and BARLENS_API_KEY is its key if it has one.
 """
 
@@ -12,6 +13,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,8 @@ HEADERS = {"X-API-Key": KEY} if KEY else {}
 # 502 and 504 come from a proxy in front of a service that is restarting.
 PASSING_STATUSES = {429, 502, 503, 504}
 LONGEST_PAUSE_SECONDS = 60
+# Bars are in the broker's time, and no clock is further ahead of UTC than this.
+LARGEST_CLOCK_LEAD = timedelta(hours=14)
 
 log = logging.getLogger("bot")
 
@@ -48,7 +52,12 @@ def feed(path: Path) -> Iterator[list[bytes]]:
 
 
 def act(forecast: dict[str, Any]) -> None:
-    """REPLACE THIS with your own trading. It is called at most once a bar."""
+    """REPLACE THIS with your own trading. It is called at most once a bar.
+
+    To make the trade that the report scored, enter now on a `signal` of buy or sell, unless a
+    position is open. Leave at `stop` or `target`, if they are not None, or `exit_after` bars later.
+    Where the service distrusts this bar, the signal is none and `doubt` says why.
+    """
     print(json.dumps(forecast), flush=True)
 
 
@@ -73,14 +82,20 @@ def call(path: str, query: dict[str, Any], body: bytes | None = None) -> dict[st
 def append_and_ask(lines: list[bytes], options: argparse.Namespace) -> dict[str, Any]:
     """Safe to repeat, because bars merge by time."""
     body = b"\n".join(lines) + b"\n"
-    call(f"/datasets/{quote(options.dataset)}/rows", {"symbol": options.symbol}, body)
+    dataset = call(f"/datasets/{quote(options.dataset)}/rows", {"symbol": options.symbol}, body)
     query = {name: getattr(options, name) for name in ("model", "dataset", "threshold")}
+    present = f"{datetime.now(UTC) + LARGEST_CLOCK_LEAD:%Y-%m-%dT%H:%M:%S}"
+    if (dataset["last_time"] or "") > present:
+        log.warning("Passing over a bar from the future. Delete %s.", dataset["last_time"])
+        query["to"] = present
     return call("/probability", {**query, "latest": "true"})
 
 
 def run(options: argparse.Namespace) -> None:
     lines: list[bytes] = []  # The header, then the bars that have no forecast yet.
-    newest_bar, failures = None, 0
+    # Not just the newest time, which one mistyped date would put out of every later bar's reach.
+    seen: set[str] = set()
+    failures = 0
     for new_lines in feed(options.file):
         lines += new_lines
         if len(lines) < 2:
@@ -97,12 +112,16 @@ def run(options: argparse.Namespace) -> None:
             time.sleep(pause)
             continue
         lines, failures = lines[:1], 0
-        if newest_bar is None:
+        if not seen:
             # That bar may be old, or an earlier run may have acted on it.
             log.info("Caught up, and waiting for the bar after this one: %s", forecast)
-        elif forecast["time"] > newest_bar:
+        elif forecast["time"] in seen:
+            log.warning("The dataset's newest bar is still %s.", forecast["time"])
+        elif forecast.get("proven") or options.allow_unproven:
             act(forecast)
-        newest_bar = max(forecast["time"], newest_bar or "")
+        else:
+            log.warning("Not proven, so not acting without --allow-unproven: %s", forecast)
+        seen.add(forecast["time"])
 
 
 def main() -> None:
@@ -111,7 +130,8 @@ def main() -> None:
     parser.add_argument("--model", required=True, help="name, or name@version")
     parser.add_argument("--dataset", required=True, help="gets the bars; created if absent")
     parser.add_argument("--symbol", help="refused unless it is the dataset's and the model's")
-    parser.add_argument("--threshold", type=float, help="the probability that makes a signal")
+    parser.add_argument("--threshold", type=float, help="replaces the model's own, and its proof")
+    parser.add_argument("--allow-unproven", action="store_true", help="act without `proven` too")
     parser.add_argument("--poll", type=float, default=1, help="seconds between looks at the file")
     options = parser.parse_args()
     if not options.file.is_file():

@@ -29,4 +29,13 @@ call "/models?wait=86400" \
 
 call "/weights?model=$name"
 call "/softmax?model=$name&dataset=$name&latest=true"
-call "/probability?model=$name&dataset=$name&latest=true"
+
+# A signal comes with the trade to make (`stop`, `target`, `exit_after`), or is withheld (`doubt`).
+status=0
+forecast=$(call "/probability?model=$name&dataset=$name&latest=true") || status=$?
+printf '%s\n' "$forecast"
+[ "$status" -eq 0 ] || exit "$status"
+case $forecast in
+    *'"proven":true'*) echo "# Proven: the held-out trades clearly made money after costs." >&2 ;;
+    *) echo "# Not proven: do not trade on this signal. The model's verdict says why." >&2 ;;
+esac

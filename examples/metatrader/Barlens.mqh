@@ -10,6 +10,11 @@ struct BarlensSignal
    double   sell;         // probability
    int      side;         // 1 buy, -1 sell, 0 none
    bool     unfamiliar;   // the bar is unlike those that the model was trained on
+   bool     proven;       // the model's held-out trades clearly made money after costs
+   double   stop;         // a price, or 0 for none
+   double   target;       // a price, or 0 for none
+   int      exit_after;   // bars to hold at most, or 0 without a signal
+   string   doubt;        // why the service withheld this bar's signal, or ""
 };
 
 // Reads the CSV of /probability and of /jobs/{id}/signals, finding each column by its name.
@@ -70,6 +75,11 @@ public:
       signal.sell = StringToDouble(Cell("sell"));
       signal.side = side == "buy" ? 1 : (side == "sell" ? -1 : 0);
       signal.unfamiliar = Cell("unfamiliar") == "true";
+      signal.proven = Cell("proven") == "true";
+      signal.stop = StringToDouble(Cell("stop"));
+      signal.target = StringToDouble(Cell("target"));
+      signal.exit_after = (int)StringToInteger(Cell("exit_after"));
+      signal.doubt = Cell("doubt");
       return signal.time > 0 && signal.usable_from > signal.time
              && (signal.side != 0 || side == "none");
    }
@@ -133,7 +143,7 @@ private:
    }
 
 public:
-   // The key and the symbol may be empty.
+   // The key and the symbol may be empty. A threshold of 0 leaves it to the model.
    void Init(const string url, const string key, const string model, const string symbol,
              const double threshold, const int bars)
    {
@@ -143,7 +153,9 @@ public:
       m_headers = "Content-Type: application/json\r\n";
       if(StringLen(key) > 0)
          m_headers += "X-API-Key: " + key + "\r\n";
-      m_fields = "\"model\":" + Quoted(model) + ",\"threshold\":" + DoubleToString(threshold);
+      m_fields = "\"model\":" + Quoted(model);
+      if(threshold != 0)
+         m_fields += ",\"threshold\":" + DoubleToString(threshold);
       if(StringLen(symbol) > 0)
          m_fields += ",\"symbol\":" + Quoted(symbol);
       m_bars = bars;
@@ -169,7 +181,8 @@ public:
       ResetLastError();
       int status = WebRequest("POST", m_url + "/probability?format=csv", m_headers, 5000,
                               request, reply, headers);
-      if(status == -1)
+      // The reference promises -1, but users report codes such as 1001 for a failed connection.
+      if(status < 100 || status > 599)
          return Fail("No reply, error " + IntegerToString(GetLastError()) + ". Start the service, "
                      + "and allow " + m_url + " in Tools > Options > Expert Advisors.");
       if(status != 200)

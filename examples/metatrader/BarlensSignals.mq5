@@ -10,7 +10,8 @@ input string InpUrl = "http://127.0.0.1:8000";  // Service
 input string InpKey = "";              // Read key, if the service has keys
 input string InpModel = "eurusd";      // Model, as name or name@version
 input string InpSymbol = "";           // Symbol that the model must be for (optional)
-input double InpThreshold = 0.5;       // Probability that makes a signal
+input double InpThreshold = 0;         // Probability that makes a signal (0: the model's own)
+input bool   InpAllowUnproven = false; // Act even if the model is not proven
 input int    InpBars = 700;            // Closed bars to send
 
 input group "Strategy Tester"
@@ -21,19 +22,33 @@ input bool   InpInSample = false;      // Also replay training bars (looks ahead
 BarlensLive   g_live;
 BarlensReplay g_replay;
 datetime      g_handled_bar = 0;
+string        g_chart = "";
+
+void Show(const string heading, const BarlensSignal &signal)
+{
+   string side = signal.side > 0 ? "buy" : (signal.side < 0 ? "sell" : "none");
+   Print(heading, "signal=", side, " buy=", signal.buy, " sell=", signal.sell,
+         " unfamiliar=", signal.unfamiliar, " proven=", signal.proven,
+         " stop=", signal.stop, " target=", signal.target, " exit_after=", signal.exit_after,
+         " doubt=", signal.doubt, " bar=", signal.time);
+}
 
 // Called at most once a bar. Your own trading goes here.
 void OnSignal(const BarlensSignal &signal)
 {
-   string side = signal.side > 0 ? "buy" : (signal.side < 0 ? "sell" : "none");
-   Print("signal=", side, " buy=", signal.buy, " sell=", signal.sell,
-         " unfamiliar=", signal.unfamiliar, " bar=", signal.time);
+   Show("", signal);
 }
 
 bool IsInTester() { return MQLInfoInteger(MQL_TESTER) != 0; }
 
 int OnInit()
 {
+   // Globals outlive a change of chart or of inputs. Only another chart has other bars.
+   string chart_now = _Symbol + " " + IntegerToString(PeriodSeconds());
+   if(chart_now != g_chart)
+      g_handled_bar = 0;
+   g_chart = chart_now;
+
    // The Strategy Tester does not allow WebRequest.
    if(IsInTester())
       return g_replay.Load(InpFile, InpShiftMinutes, InpInSample) ? INIT_SUCCEEDED : INIT_FAILED;
@@ -49,6 +64,11 @@ void OnTick()
    if(!(IsInTester() ? g_replay.Get(signal) : g_live.Get(signal)))
       return;
    g_handled_bar = signal.time;
-   if(InpMaxAgeMinutes == 0 || TimeCurrent() <= signal.usable_from + 60 * InpMaxAgeMinutes)
+   if(InpMaxAgeMinutes != 0 && TimeCurrent() > signal.usable_from + 60 * InpMaxAgeMinutes)
+      return;
+   // The tester risks nothing, and is one way to find out what a model is worth.
+   if(signal.proven || InpAllowUnproven || IsInTester())
       OnSignal(signal);
+   else
+      Show("barlens: Not proven, so not acting without InpAllowUnproven: ", signal);
 }

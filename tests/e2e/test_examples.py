@@ -53,6 +53,8 @@ def test_the_walkthrough_uploads_trains_and_asks_each_route(walkthrough, target,
     assert weights == service.ask("weights", "curled")
     assert softmax == service.ask("softmax", "curled", dataset="curled", latest=True)
     assert probability == service.ask("probability", "curled", dataset="curled", latest=True)
+    assert probability["proven"] is False
+    assert "Not proven" in result.stderr
 
 
 def test_the_walkthrough_stops_at_an_error_and_shows_it(walkthrough, keyed_service):
@@ -74,10 +76,10 @@ class Feed:
         with self.path.open("ab") as file:
             file.write(b"".join(parts))
 
-    def bot_command(self, dataset, model="perceptron"):
+    def bot_command(self, dataset, model="perceptron", more=("--allow-unproven",)):
         # -S leaves only the standard library.
         options = [f"--model={model}", f"--dataset={dataset}", "--symbol=WALK", "--poll=0.02"]
-        return [sys.executable, "-S", EXAMPLES / "bot.py", self.path, *options]
+        return [sys.executable, "-S", EXAMPLES / "bot.py", self.path, *options, *more]
 
 
 @pytest.fixture
@@ -89,8 +91,9 @@ def feed(tmp_path, walk):
 def start_bot(feed, tmp_path):
     with ExitStack() as stack:
 
-        def start(dataset, url, key=""):
-            bot = Process(feed.bot_command(dataset), tmp_path / "bot.log", url=url, api_key=key)
+        def start(dataset, url, key="", **options):
+            command = feed.bot_command(dataset, **options)
+            bot = Process(command, tmp_path / "bot.log", url=url, api_key=key)
             stack.enter_context(closing(bot)).wait_for_log("Caught up")
             return bot
 
@@ -118,6 +121,42 @@ def test_the_bot_acts_once_on_each_new_closed_bar(start_bot, feed, target):
         service.ask("probability", "perceptron", dataset="followed", latest=True, to=time)
         for time in feed.times[HISTORY : HISTORY + 3]
     ]
+
+
+def test_the_bot_acts_by_default_on_a_proven_model(start_bot, feed, service, waves):
+    feed.path.unlink()
+    feed = Feed(feed.path, waves)
+    bot = start_bot("ridden", service.url, model="waves", more=())
+    for bar in range(HISTORY, HISTORY + 5):
+        feed.write(feed.lines[bar])
+        bot.wait_for_log(f'"time": "{feed.times[bar]}"')
+
+    assert [action["proven"] for action in actions(bot)] == [True] * 5
+    trade = next(action for action in actions(bot) if action["signal"] != "none")
+    assert (trade["stop"] + trade["target"]) / 2 == pytest.approx(trade["close"])
+    assert (trade["exit_after"], trade["doubt"]) == (4, None)
+
+
+@pytest.mark.parametrize(
+    "options", [{"more": ()}, {"model": "waves", "more": ["--threshold=0.11"]}], ids=str
+)
+@pytest.mark.usefixtures("waves")
+def test_the_bot_only_logs_what_is_not_proven(start_bot, feed, service, tmp_path, options):
+    bot = start_bot(tmp_path.name, service.url, **options)
+    feed.write(feed.lines[HISTORY])
+    bot.wait_for_log("Not proven, so not acting without --allow-unproven")
+
+    assert actions(bot) == []
+
+
+def test_a_bar_from_the_future_does_not_silence_the_bot(start_bot, feed, service):
+    bot = start_bot("mistyped", service.url)
+    feed.write(b"22" + feed.lines[HISTORY][2:])
+    bot.wait_for_log("future")
+    feed.write(feed.lines[HISTORY])
+    bot.wait_for_log(f'"time": "{feed.times[HISTORY]}"')
+
+    assert [action["time"] for action in actions(bot)] == [feed.times[HISTORY]]
 
 
 class Gateway(BaseHTTPRequestHandler):

@@ -3,7 +3,7 @@
 import csv
 import json
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import pairwise
 
 import httpx
@@ -33,8 +33,10 @@ def opens(walk):
 def terminal(expert, tmp_path, walk, service):
     with ExitStack() as stack:
 
-        def start(bars=walk, **settings):
+        def start(bars=walk, allow_unproven=True, **settings):
             settings = {"InpUrl": service.url, "InpModel": "perceptron"} | settings
+            if allow_unproven:
+                settings["InpAllowUnproven"] = 1
             return stack.enter_context(closing(Terminal(expert, tmp_path, bars, **settings)))
 
         yield start
@@ -44,7 +46,7 @@ def terminal(expert, tmp_path, walk, service):
 def replay(terminal, tmp_path):
     def start(text, **settings):
         (tmp_path / "signals.csv").write_bytes(text.encode())
-        return terminal(tester=1, **settings)
+        return terminal(tester=1, allow_unproven=False, **settings)
 
     return start
 
@@ -66,25 +68,13 @@ def rows_of(text):
 def assert_same(signals, expected, tolerance=1e-15):
     assert len(signals) == len(expected) > 0
     for signal, other in zip(signals, expected, strict=True):
-        buy, sell = (pytest.approx(value, abs=tolerance) for value in (other.buy, other.sell))
-        assert signal == replace(other, buy=buy, sell=sell)
+        assert asdict(signal) == pytest.approx(asdict(other), abs=tolerance)
 
 
 def at_the_next_open(rows, opens):
     """What acting on each row at the first tick after its bar gives."""
     by_bar = {seconds(row["time"]): row for row in rows}
-    return [
-        Signal(
-            tick,
-            bar,
-            row["signal"],
-            float(row["buy"]),
-            float(row["sell"]),
-            row["unfamiliar"] == "true",
-        )
-        for bar, tick in pairwise(opens)
-        if (row := by_bar.get(bar))
-    ]
+    return [Signal.of(tick, bar, row) for bar, tick in pairwise(opens) if (row := by_bar.get(bar))]
 
 
 def test_the_request_holds_the_closed_bars_and_nothing_else(terminal, service, walk, opens):
@@ -97,13 +87,12 @@ def test_the_request_holds_the_closed_bars_and_nothing_else(terminal, service, w
         '["{:%Y.%m.%d %H:%M}",{:.5f},{:.5f},{:.5f},{:.5f}]'.format(time, *row)
         for time, row in zip(closed.time.tolist(), prices, strict=True)
     )
-    fields = '"model":"perceptron","threshold":0.50000000,"symbol":"WALK"'
+    fields = '"model":"perceptron","symbol":"WALK"'
     assert request.body == f'{{{fields},"bars":[{bars}]}}'.encode()
     assert (request.method, request.url) == ("POST", f"{service.url}/probability?format=csv")
     assert request.headers == "Content-Type: application/json\r\n"
     reply = service.ask("probability", **json.loads(request.body))
-    values = (reply[name] for name in ("signal", "buy", "sell", "unfamiliar"))
-    assert_same(live.signals, [Signal(opens[MONDAY], opens[FRIDAY], *values)])
+    assert_same(live.signals, [Signal.of(opens[MONDAY], opens[FRIDAY], reply)])
 
 
 @pytest.mark.parametrize("model", ["kmeans", "fptree", "perceptron"])
@@ -119,6 +108,49 @@ def test_replayed_signals_equal_live_ones_tick_for_tick(terminal, replay, servic
     assert {signal.side for signal in live.signals} >= {"buy", "sell"}
     assert_same(tester.signals, live.signals, tolerance=1e-6)
     assert (live.log, tester.requests) == ([], [])
+
+
+@pytest.mark.parametrize("chart", [{"symbol": "OTHER"}, {"period_seconds": 4 * HOUR}])
+def test_another_chart_starts_afresh_and_new_inputs_do_not(terminal, walk, opens, chart):
+    live = terminal().tick(opens[MONDAY + 9])
+    live.change_chart(walk).tick(opens[MONDAY + 9] + 1)
+    # Its newest closed bar is older than the one that was handled.
+    live.change_chart(walk.take(slice(MONDAY + 6)), **chart).tick(opens[MONDAY + 9] + 2)
+
+    assert [signal.bar for signal in live.signals] == [opens[MONDAY + 8], opens[MONDAY + 4]]
+
+
+def test_a_proven_model_acts_by_default_and_gives_its_trade(terminal, service, waves, opens):
+    live = terminal(waves, allow_unproven=False, InpModel="waves").tick(*opens[MONDAY:][:20])
+
+    replies = [service.ask("probability", **json.loads(each.body)) for each in live.requests]
+    expected = zip(opens[MONDAY:], opens[FRIDAY:], replies, strict=False)
+    assert_same(live.signals, [Signal.of(*each) for each in expected])
+    assert all(signal.proven for signal in live.signals)
+    buy = next(signal for signal in live.signals if signal.side == "buy")
+    assert 0 < buy.stop < buy.target
+    assert buy.exit_after == 4
+
+
+@pytest.mark.parametrize("settings", [{}, {"InpModel": "waves", "InpThreshold": 0.11}], ids=str)
+def test_what_is_not_proven_is_only_logged(terminal, waves, opens, settings):
+    live = terminal(waves, allow_unproven=False, **settings).tick(opens[MONDAY], opens[MONDAY] + 1)
+
+    [line] = live.log
+    assert "Not proven, so not acting without InpAllowUnproven: signal=" in line
+    assert live.signals == []
+
+
+def test_a_doubt_is_shown(terminal, opens):
+    text = (
+        "time,usable_from,buy,sell,signal,proven,stop,target,exit_after,doubt\n"
+        "2020-01-06T00:00:00,2020-01-06T01:00:00,0.75,0.25,none,true,,,,hole\n"
+    )
+    live = terminal(allow_unproven=False)
+    live.send = lambda request: httpx.Response(200, text=text)
+
+    expected = Signal(opens[1], opens[0], "none", 0.75, 0.25, False, proven=True, doubt="hole")
+    assert live.tick(opens[1]).signals == [expected]
 
 
 def test_the_read_key_is_enough(terminal, keyed_service, opens):
@@ -145,19 +177,20 @@ def test_a_refusal_shows_its_code(terminal, opens, settings, shown):
     assert live.signals == []
 
 
-def test_retries_slow_down_until_the_service_is_back(terminal, service, opens):
+@pytest.mark.parametrize(("status", "error"), [(-1, 4014), (1001, 5203)])
+def test_retries_slow_down_until_the_service_is_back(terminal, service, opens, status, error):
     live, start = terminal(), opens[MONDAY]
-    send, live.send = live.send, lambda request: None
+    send, live.send = live.send, lambda request: status
     live.tick(*range(start, start + 150))
     live.send = send
     live.tick(*range(start + 150, start + 300))
 
     assert [request.tick - start for request in live.requests] == [0, 2, 6, 14, 30, 62, 122, 182]
     assert [signal.tick - start for signal in live.signals] == [182]
-    assert "error 5201" in live.log[0]
+    assert f"No reply, error {error}. Start the service" in live.log[0]
     assert f"allow {service.url} in Tools > Options > Expert Advisors" in live.log[0]
 
-    live.send = lambda request: None
+    live.send = lambda request: status
     live.tick(start + HOUR)
     assert live.log[-1].endswith("Trying again in 2 s.")
 

@@ -20,7 +20,11 @@ _TO_CPP = {
     r"^input (\w+) +(\w+) = (.+?);": r'const \1 \2 = Setting<\1>("\2", \3);',
     r"(\w+) +(&?\w+)\[\]": r"Array<\1> \2",
 }
-_SIGNAL = re.compile(r"signal=(\w+) buy=(\S+) sell=(\S+) unfamiliar=(true|false) bar=(.+)")
+_SIGNAL = re.compile(
+    r"signal=(?P<signal>\w+) buy=(?P<buy>\S+) sell=(?P<sell>\S+) unfamiliar=(?P<unfamiliar>\w+)"
+    r" proven=(?P<proven>\w+) stop=(?P<stop>\S+) target=(?P<target>\S+)"
+    r" exit_after=(?P<exit_after>\d+) doubt=(?P<doubt>\w*) bar=(?P<bar>.+)"
+)
 
 
 def compile_expert(folder):
@@ -49,6 +53,19 @@ class Signal:
     buy: float
     sell: float
     unfamiliar: bool
+    proven: bool = False
+    stop: float = 0
+    target: float = 0
+    exit_after: float = 0
+    doubt: str = ""
+
+    @classmethod
+    def of(cls, tick, bar, fields):
+        """From a JSON reply, a CSV row or a line of the log."""
+        flags = (fields[name] in (True, "true") for name in ("unfamiliar", "proven"))
+        trade = (float(fields[name] or 0) for name in ("stop", "target", "exit_after"))
+        forecast = fields["signal"], float(fields["buy"]), float(fields["sell"])
+        return cls(tick, bar, *forecast, *flags, *trade, fields.get("doubt") or "")
 
 
 @dataclass(frozen=True)
@@ -63,14 +80,14 @@ class Request:
 class Terminal:
     """`settings` are the Expert Advisor's inputs, `tester` and `period_seconds`.
 
-    `send` gives a request's response, or None for no reply. It starts as a real HTTP call.
+    `send` gives a request's response, or what WebRequest returns without one: -1 for a URL that is
+    not allowed, and 1001 for a failed connection. It starts as a real HTTP call.
     """
 
     def __init__(self, expert, folder, bars, **settings):
-        prices = [bars.columns[name].tolist() for name in ("open", "high", "low", "close")]
-        rows = zip(seconds(bars.time), *prices, strict=True)
-        (folder / "chart").write_text("\n".join(" ".join(map(str, row)) for row in rows))
-        settings |= {"bars": folder / "chart", "common_folder": folder}
+        self._chart = folder / "chart"
+        self._write_chart(bars)
+        settings |= {"bars": self._chart, "common_folder": folder}
         self.log, self.signals, self.requests = [], [], []
         self.send = self._send_exactly
         self._http = httpx.Client(trust_env=False, timeout=60)
@@ -90,9 +107,21 @@ class Terminal:
             self._run_event(time)
         return self
 
+    def change_chart(self, bars, symbol="CHART", period_seconds=3600):
+        """Calls OnInit again, as a change of symbol, timeframe or inputs does."""
+        self._write_chart(bars)
+        print("chart", symbol, period_seconds, file=self._process.stdin, flush=True)
+        self.has_started = self._run_event(None) == "done"
+        return self
+
     def close(self):
         self._http.close()
         self._process.communicate()
+
+    def _write_chart(self, bars):
+        prices = [bars.columns[name].tolist() for name in ("open", "high", "low", "close")]
+        rows = zip(seconds(bars.time), *prices, strict=True)
+        self._chart.write_text("\n".join(" ".join(map(str, row)) for row in rows))
 
     def _run_event(self, tick):
         for line in self._process.stdout:
@@ -110,10 +139,8 @@ class Terminal:
         if not (match := _SIGNAL.fullmatch(text)):
             self.log.append(text)
             return
-        side, buy, sell, unfamiliar, bar = match.groups()
-        opened = int(datetime.strptime(bar, "%Y.%m.%d %H:%M:%S").replace(tzinfo=UTC).timestamp())
-        signal = Signal(tick, opened, side, float(buy), float(sell), unfamiliar == "true")
-        self.signals.append(signal)
+        opened = datetime.strptime(match["bar"], "%Y.%m.%d %H:%M:%S").replace(tzinfo=UTC)
+        self.signals.append(Signal.of(tick, int(opened.timestamp()), match.groupdict()))
 
     def _send_exactly(self, request):
         headers = [line.split(": ", 1) for line in request.headers.split("\r\n") if line]
@@ -122,8 +149,9 @@ class Terminal:
         )
 
     def _reply(self, response):
-        fields = [b"-1", b"", b""]
-        if response is not None:
+        if isinstance(response, int):
+            fields = [b"%d" % response, b"", b""]
+        else:
             lines = [b"HTTP/1.1 %d" % response.status_code, *map(b": ".join, response.headers.raw)]
             fields = [b"%d" % response.status_code, b"\r\n".join(lines), response.content]
         print(*(f"x{field.hex()}" for field in fields), file=self._process.stdin, flush=True)

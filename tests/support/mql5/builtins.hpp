@@ -109,7 +109,8 @@ template <class T> string Shown(T value) {
 }
 template <class... T> void Print(T... values) { Report({"print", (Shown(values) + ...)}); }
 
-const string _Symbol = "CHART";
+string _Symbol = "CHART";
+int period_seconds = Setting("period_seconds", 3600);
 const ENUM_TIMEFRAMES _Period = PERIOD_CURRENT;
 const int _Digits = 5;
 
@@ -121,7 +122,7 @@ std::ifstream open_file;
 
 datetime TimeCurrent() { return tick_time; }
 ulong GetTickCount64() { return 1000 * tick_time; }
-int PeriodSeconds() { return Setting("period_seconds", 3600); }
+int PeriodSeconds() { return period_seconds; }
 int MQLInfoInteger(ENUM_MQL_INFO_INTEGER) { return Setting("tester", 0); }
 int GetLastError() { return last_error; }
 void ResetLastError() { last_error = 0; }
@@ -156,6 +157,7 @@ int WebRequest(string method, string url, string headers, int, const Array<char>
   result_headers = ReadField();
   string body = ReadField();
   result.assign(body.begin(), body.end());
-  if (status == -1) last_error = 5201;
+  if (status == -1) last_error = 4014;
+  if (status == 1001) last_error = 5203;
   return status;
 }
