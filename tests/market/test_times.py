@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from barlens.errors import InvalidInputError
+from barlens.market.period import Period
 from barlens.market.times import iso_times, parse_time, parse_times
 
 
@@ -69,3 +70,15 @@ def test_written_times_read_back(moments, pattern):
 def test_iso_times_keep_fractions():
     time = np.array(["2024-01-02T03:00:00.25"], "datetime64[us]")
     assert iso_times(time) == ["2024-01-02T03:00:00.250000"]
+
+
+@pytest.mark.parametrize("day", ["2024-01-31", "2024.1.31", "20240131", 20240131, "Jan 31, 2024"])
+def test_a_period_that_ends_on_a_day_covers_it(day):
+    period = Period.model_validate({"from": day, "to": day})
+    assert period.start == datetime(2024, 1, 31)
+    assert period.end == datetime(2024, 1, 31, 23, 59, 59, 999_999)
+
+
+@pytest.mark.parametrize("moment", ["2024-01-31 00:00", "202401310000", 1706659200, "1706659200.0"])
+def test_a_period_that_ends_at_a_time_ends_there(moment):
+    assert Period.model_validate({"to": moment}).end == datetime(2024, 1, 31)

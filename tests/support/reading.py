@@ -1,4 +1,8 @@
+import io
+import zipfile
+
 import pytest
+import xlsxwriter
 from numpy.testing import assert_array_equal
 
 from barlens.errors import InvalidInputError
@@ -30,3 +34,21 @@ def assert_same_table(found, expected):
     assert_array_equal(found.time, expected.time, strict=True)
     for name, values in expected.columns.items():
         assert_array_equal(found.columns[name], values, strict=True)
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", method) as archive:
+        for name, body in files.items():
+            archive.writestr(name, body)
+    return stream.getvalue()
+
+
+def workbook(sheets):
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    return stream.getvalue()

@@ -1,8 +1,9 @@
-"""The names that vendors and languages give to time, prices and volume."""
+"""The names that vendors and languages give to time, prices, volume and the parts of a trade."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from barlens.market.table import PRICE_COLUMNS
 
@@ -52,15 +53,66 @@ _NAMES: dict[str, tuple[str, ...]] = {
         "tickvol tickvolume tickqty",
         "vol",
     ),
+    "symbol": (
+        "symbol ticker instrument pair tscode instid productid sym tic тикер символ 股票代码 代码",
+        "code item",
+    ),
+    # These may as well be features, so they count only beside prices, and where the cells agree.
+    "name": ("name asset market contract",),
+    "start": ("start begin from intervalbegin opentimestamp ticks id",),
+    "closed": (
+        "complete completed iscomplete confirm confirmed isconfirmed closed isclosed barclosed "
+        "candleclosed klineclosed final isfinal finished isfinished",
+    ),
+    "forming": ("forming isforming incomplete partial ispartial",),
+    "close_time": ("closetime",),
 }
+
+# In a list of trades, patterns from the surest down. A name may end in its currency.
+_AT = "(time|date|datetime|timestamp|at|ts)(utc)?"
+_PROFIT = "(profit|pnl|pl|pandl|profitloss|gain)"
+_TRADE_NAMES = {
+    "entry_time": (f"(entry|enter|open|opening|opened){_AT}",),
+    "exit_time": (f"(exit|close|closing|closed){_AT}",),
+    "side": (
+        "(trade|order|position)?(side|type|direction|dir|action)|buysell|longshort|marketpos|position",
+    ),
+    "is_short": ("isshort",),
+    "is_open": ("isopen",),
+    "size": ("(position|trade|signed)?(size|qty|quantity)|volume|lots?|contracts|units|shares",),
+    "profit": (
+        f"(close)?profitabs|(net|reali[sz]ed){_PROFIT}(?!pct)([a-z]{{3,4}})?",
+        f"(trade|closed)?{_PROFIT}(?!pct)([a-z]{{3,4}})?",
+        f"(net)?{_PROFIT}(pct|ratio|percent)|returnpct",
+    ),
+    "entry_price": ("(entry|open)(price|rate)", "price([a-z]{3,4})?|entry"),
+    "swap": ("swaps?",),
+    "commission": ("commissions?|fees?|taxes",),
+    "number": ("trade(number|no|id)?", "order", "ticket"),
+    "signal": ("signal",),
+    "tester": ("entrybar|openrate|stakeamount",),
+    "remark": (
+        "(exit|close)(price|rate)|exit|price|sl|tp|stoploss|takeprofit|balance|equity|magic(number)?|"
+        "pips|points|id|deal|ticket|order|position(id)?|duration|mae|mfe|returnpct|amount|"
+        f"(cum|cumulative|gross|net)?{_PROFIT}(pct|ratio|percent)?",
+    ),
+}
+_TRADE_PATTERNS = {role: list(map(re.compile, tiers)) for role, tiers in _TRADE_NAMES.items()}
 
 # Alpha Vantage numbers its names ("1. open"), and others add a unit or a zone in brackets.
 _DECORATION = re.compile(r"^\d\. |(?<=\w) ?\((?:[^\W\d]|[/ $€£¥])+\)$|[\W_]")
+_ROLE_FIRST = re.compile(r"(?P<role>[^\W_]+)(?:[^\w^]|_)+(?P<shared>.{1,60})")
+_ROLE_LAST = re.compile(r"(?P<shared>.{1,60}?)[\W_]+(?P<role>[^\W_]+)")
+
+
+@lru_cache(maxsize=4096)
+def _plain_short_name(name: str) -> str:
+    return _DECORATION.sub("", unicodedata.normalize("NFD", name.strip().lower()))
 
 
 def plain_name(name: str) -> str:
     """Without case, accents, spaces and punctuation: `<TICK_VOL>` is `tickvol`."""
-    return _DECORATION.sub("", unicodedata.normalize("NFD", name.strip().lower()))
+    return _plain_short_name(name[:100])
 
 
 _ROLES = {
@@ -76,25 +128,44 @@ def find_roles(names: Sequence[str]) -> dict[str, list[int]]:
     found: dict[str, dict[int, list[int]]] = {}
     for position, name in enumerate(names):
         if known := _ROLES.get(plain_name(name)):
-            role, tier = known
+            # In Binance's streams `l` is the low, and `L` something else.
+            role, tier = (
+                known[0],
+                2 * known[1] + (len(name) == 1 and name.isupper() and name.lower() in names),
+            )
             found.setdefault(role, {}).setdefault(tier, []).append(position)
     return {role: tiers[min(tiers)] for role, tiers in found.items()}
 
 
-def find_price_family(names: Sequence[str]) -> dict[str, str]:
-    """The names by role, if just one set of four differs only in a word: `SPY.Open`, `SPY.High`…"""
-    families: dict[tuple[str, ...], list[tuple[str, str]]] = {}
+def find_trade_roles(names: Sequence[str]) -> dict[str, list[int]]:
+    """As `find_roles`, for a list of trades. Nothing, unless some name is a profit's."""
+    plain = [plain_name(name.replace("%", "pct")) for name in names]
+    if not any(pattern.fullmatch(name) for pattern in _TRADE_PATTERNS["profit"] for name in plain):
+        return {}
+    found = {}
+    for role, tiers in _TRADE_PATTERNS.items():
+        matches = ([n for n, name in enumerate(plain) if tier.fullmatch(name)] for tier in tiers)
+        if places := next(filter(None, matches), None):
+            found[role] = places
+    return found
+
+
+def find_price_families(names: Sequence[str]) -> dict[str, dict[str, str]]:
+    """By the word that four prices share, as `SPY.Open` and `SPY.High` do: the names by role."""
+    families: dict[str, list[tuple[str, str]]] = {}
     for name in names:
-        words = re.split(r"[\W_]+", name)
-        for place in {0, len(words) - 1}:
-            rest = tuple(words[:place] + words[place + 1 :])
-            families.setdefault(rest, []).append((words[place], name))
-    found = []
-    for members in families.values():
+        # pandas writes a name of two levels as ('Close', 'SPY').
+        bare = name.strip("(')")
+        for parts in (_ROLE_FIRST.fullmatch(bare), _ROLE_LAST.fullmatch(bare)):
+            if parts:
+                families.setdefault(parts["shared"], []).append((parts["role"], name))
+    found = {}
+    for shared, members in families.items():
         roles = find_roles([word for word, _ in members])
         if all(role in roles for role in PRICE_COLUMNS):
-            found.append({role: members[places[0]][1] for role, places in roles.items()})
-    return found[0] if len(found) == 1 else {}
+            known = (role for role in (*PRICE_COLUMNS, "volume") if role in roles)
+            found[shared] = {role: members[roles[role][0]][1] for role in known}
+    return found
 
 
 def list_names(names: Iterable[str], most: int = 8) -> str:

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from barlens.arrays import Times
 from barlens.errors import InvalidInputError
 from barlens.market.table import Table
-from barlens.market.times import parse_time
+from barlens.market.times import is_whole_day, parse_time
 from barlens.schema import Schema
 
 Moment = datetime | np.datetime64
@@ -26,8 +26,7 @@ def _first_moment(value: object) -> object:
 
 def _last_moment(value: object) -> object:
     moment = _first_moment(value)
-    is_date = isinstance(value, str) and len(value) <= len("2024-01-31") and not value.isdigit()
-    if is_date and isinstance(moment, datetime):
+    if isinstance(moment, datetime) and is_whole_day(str(value).strip().removesuffix(".0")):
         return moment + (timedelta(days=1) - timedelta(microseconds=1))
     return moment
 

@@ -10,40 +10,103 @@ from typing import Any
 
 import numpy as np
 
-from barlens.arrays import Float64
+from barlens.arrays import Float64, Indices, Times
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles
+from barlens.market.feeds import (
+    FORMING_ROLES,
+    choose_symbol,
+    fitting_order,
+    flat_bars,
+    forming_bars,
+    layout_of,
+    only_forming,
+    roles_of_keys,
+    same_symbol,
+)
 from barlens.market.table import LARGEST_VALUE, PRICE_COLUMNS, Table
 from barlens.market.times import iso_times, order_and_repeats, parse_times
 
 _FIELDS = ("time", *PRICE_COLUMNS)
+_REMARKS = {"symbol", *FORMING_ROLES}
+_FLAG_WORDS = {"true": 1, "True": 1, "false": 0, "False": 0}
+_LONGEST_PLAIN_BAR = 8
 _SHAPE = "A bar is [time, open, high, low, close, …], or an object with those names."
 
 
-def bars_from_json(bars: Sequence[Any]) -> Table:
-    """Time and the four prices, oldest bar first. Errors count positions from 0, as sent."""
+def bars_from_json(bars: Sequence[Any], symbol: str | None = None) -> Table:
+    """Time and the four prices of the closed bars, oldest first. `symbol` picks one of several.
+
+    Errors count positions from 0, as sent.
+    """
     if not bars:
         raise InvalidInputError("too_few_bars", f"bars is empty. {_SHAPE}")
-    sent_times, *sent_prices = _fields(bars)
+    kinds = set(map(type, bars))
+    bars = flat_bars(bars) if kinds == {dict} else bars
+    sent_times, *sent_prices = _fields(bars, kinds)
     time = parse_times(sent_times, lambda position: f"The time of bars[{position}]")
     table = Table(dict(zip(PRICE_COLUMNS, _prices(sent_prices), strict=True)), time)
-    _require_sound_prices(table)
+    positions = _wanted_positions(bars, time, symbol)
+    if len(positions) < len(bars):
+        table, time = table.take(positions), time[positions]
+    _require_sound_prices(table, positions)
     if (time[1:] > time[:-1]).all():
         return table
     order, repeats = order_and_repeats(time)
     if len(repeats):
         pair = order[repeats[0] :][:2]
+        first, second = positions[pair]
         raise InvalidInputError(
             "repeated_time",
-            f"bars[{pair[0]}] and bars[{pair[1]}] both have the time {iso_times(time[pair])[0]}. "
+            f"bars[{first}] and bars[{second}] both have the time {iso_times(time[pair])[0]}. "
             "Send each bar once, and of one symbol only.",
         )
     return table.take(order)
 
 
-def _fields(bars: Sequence[Any]) -> list[tuple[Any, ...]]:
+def symbol_of(bars: Sequence[Any]) -> str | None:
+    """The one that bars name, once `bars_from_json` has taken them without a `symbol`."""
+    ends = [flat_bars([bar])[0] for bar in (bars[0], bars[-1]) if isinstance(bar, dict)]
+    symbols = _remarks(ends).get("symbol", ()) if ends else ()
+    return next((symbol for symbol in symbols if symbol and isinstance(symbol, str)), None)
+
+
+def _wanted_positions(bars: Sequence[Any], time: Times, symbol: str | None) -> Indices:
+    """Of the bars that are the symbol's, and are not marked as still forming."""
+    positions, remarks = np.arange(len(bars)), _remarks(bars)
+    names = [name if isinstance(name, str) else "" for name in remarks.pop("symbol", ())]
+    if found := [name for name in dict.fromkeys(names) if name]:
+        symbol = choose_symbol(found, symbol)
+        if others := {name for name in found if not same_symbol(name, symbol)}:
+            positions = np.flatnonzero([bool(name) and name not in others for name in names])
+    for role, sent in remarks.items():
+        with suppress(TypeError, ValueError, OverflowError):
+            values = np.array([_FLAG_WORDS.get(value, value) for value in sent], np.float64)
+            if (forming := forming_bars(role, values[positions], time[positions])) is not None:
+                positions = positions[~forming]
+    if not len(positions):
+        raise only_forming()
+    return positions
+
+
+def _remarks(bars: Sequence[Any]) -> dict[str, list[Any]]:
+    """By role, what each bar says of its symbol, and of whether it has closed."""
+    first, last = bars[0], bars[-1]
+    if isinstance(first, dict) and isinstance(last, dict):
+        keys = roles_of_keys(first | last)
+        return {
+            role: [bar.get(keys[role]) if type(bar) is dict else None for bar in bars]
+            for role in _REMARKS & keys.keys()
+        }
+    layout = layout_of(last) if isinstance(last, list) and len(last) > _LONGEST_PLAIN_BAR else []
+    places = {role: each[0] + 1 for role, each in find_roles(layout).items() if role in _REMARKS}
+    with suppress(LookupError):
+        return {role: [bar[place] for bar in bars] for role, place in places.items()}
+    return {}
+
+
+def _fields(bars: Sequence[Any], kinds: set[type]) -> list[tuple[Any, ...]]:
     """The five fields, each across all bars."""
-    kinds = set(map(type, bars))
     if kinds == {list} and min(map(len, bars)) >= len(_FIELDS):
         return list(zip(*bars, strict=False))[: len(_FIELDS)]
     if kinds == {dict}:
@@ -63,14 +126,13 @@ def _fields_of_one(bar: object, position: int) -> Sequence[Any]:
 def _keys(bar: dict[str, Any], position: int) -> Sequence[str]:
     if all(field in bar for field in _FIELDS):
         return _FIELDS
-    names = list(bar)
-    roles = find_roles(names)
-    if "date" in roles:
-        roles.setdefault("time", roles["date"])
+    keys = roles_of_keys(bar)
+    if "time" not in keys and (other := keys.get("date") or keys.get("start")):
+        keys["time"] = other
     for field in _FIELDS:
-        if field not in roles:
+        if field not in keys:
             raise InvalidInputError("bad_bar", f"bars[{position}] has no {field}. {_SHAPE}")
-    return [names[roles[field][0]] for field in _FIELDS]
+    return [keys[field] for field in _FIELDS]
 
 
 def _prices(sent: list[tuple[Any, ...]]) -> Float64:
@@ -110,15 +172,19 @@ def _fault(value: Any) -> str | None:
     return None
 
 
-def _require_sound_prices(bars: Table) -> None:
+def _require_sound_prices(bars: Table, positions: Indices) -> None:
     if (unfilled := bars.unfilled_bars()).any():
         raise InvalidInputError(
             "bad_value",
-            f"The prices of bars[{unfilled.argmax()}] are all 0, as in an array that was not "
-            "filled. Leave the bar out.",
+            f"The prices of bars[{positions[unfilled.argmax()]}] are all 0, as in an array that "
+            "was not filled. Leave the bar out.",
         )
     if bars.has_swapped_prices():
+        assert bars.time is not None
+        order = fitting_order([bars.columns[name] for name in PRICE_COLUMNS], bars.time)
+        hint = f" They fit the order time, {', '.join(order)}." if order else ""
         raise InvalidInputError(
             "bad_bar",
-            f"In most of these bars the high and low do not enclose the open and close. {_SHAPE}",
+            "In most of these bars the high and low do not enclose the open and close."
+            f"{hint} {_SHAPE}",
         )

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from barlens.arrays import Times
 from barlens.errors import InvalidInputError
+from barlens.market.feeds import same_symbol
 from barlens.market.spacing import closing_times
 from barlens.market.table import Table
 from barlens.schema import Schema
@@ -33,7 +34,7 @@ class Source(Schema):
         return closing_times(table.time, self.spacing_seconds)
 
     def require_symbol(self, symbol: str | None) -> None:
-        if symbol and self.symbol and symbol.casefold() != self.symbol.casefold():
+        if symbol and self.symbol and not same_symbol(symbol, self.symbol):
             raise InvalidInputError(
                 "wrong_symbol",
                 f"The symbol is {symbol!r}, but {self.symbol!r} is expected. Send that symbol's "

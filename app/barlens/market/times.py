@@ -31,7 +31,11 @@ _CLOCK = (
     r"(?:\s?(?P<half>[ap]m))?"
 )
 _PACKED_CLOCK = r"(?P<packed>\d{6}|\d{4})"
-_ZONE = r"(?:\s?(?:z|utc|gmt))?(?:\s?(?P<offset>[-+]\d\d(?::?\d\d)?))?"
+# A zone such as US/Eastern is one place's. An abbreviation such as IST or CST is not.
+_ZONE = (
+    r"(?:\s?(?:z|utc|gmt))?(?:\s?(?P<offset>[-+]\d\d(?::?\d\d)?))?"
+    r"(?:[ \[](?P<zone>[a-z]+/[-+\w/]+|japan|hongkong|singapore|israel)]?)?"
+)
 _WEEKDAY = r"(?:(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}),? )?"
 _DATES = (
     r"(?P<year>\d{4})[-./年] ?(?P<month>\d\d?)[-./月] ?(?P<day>\d\d?)[.日]?",
@@ -228,6 +232,8 @@ def times_from_text(
     if pattern is None or not formats_left:
         return np.full(len(text), NOT_A_TIME)
     parsed = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    if (zone := _zone_name(text[0])) is not None:
+        parsed = _in_utc(parsed, zone)
     times: Times = parsed.to_numpy()
     if "%y" in pattern:
         # Polars reads 68 as 2068, but no bar is from the future.
@@ -240,9 +246,34 @@ def times_from_text(
     return times
 
 
+def _zone_name(cell: str) -> str | None:
+    match = _match(cell)
+    return match["zone"] if match and not match["offset"] else None
+
+
+def _in_utc(local: pl.Series, zone: str) -> pl.Series:
+    """The hour that comes twice each autumn is told apart by the order of the rows."""
+    known = local.drop_nulls()
+    is_falling = len(known) > 1 and known[0] > known[-1]
+    rising = local.reverse() if is_falling else local
+    is_second = (rising <= rising.cum_max().shift()).fill_null(False)
+    first = "earliest" if len(known) > 1 else "null"
+    which = is_second.replace_strict({True: "latest", False: first}, return_dtype=pl.String)
+    try:
+        aware = rising.dt.replace_time_zone(zone, ambiguous=which, non_existent="null")
+    except pl.exceptions.ComputeError:
+        return local.clear(len(local))
+    return aware.reverse() if is_falling else aware
+
+
 def is_date(cell: str) -> bool:
     """With or without a time of day."""
     return _match(cell) is not None
+
+
+def is_whole_day(cell: str) -> bool:
+    """A date without a time of day."""
+    return (match := _match(cell)) is not None and not (match["hour"] or match["packed"])
 
 
 def is_clock(cell: str) -> bool:
@@ -263,7 +294,7 @@ def date_format(cell: str, order: DateOrder | None) -> str | None:
     if match is None or (order is None and "last" in match.groupdict()):
         return None
     unordered = dict(zip(("first", "middle", "last"), map(_PARTS.get, order or ""), strict=False))
-    written = [group for group, text in match.groupdict().items() if text]
+    written = [group for group, text in match.groupdict().items() if text and group != "zone"]
     pattern = cell
     for group in sorted(written, key=match.start, reverse=True):
         directive = _directive(unordered.get(group) or group, match[group])

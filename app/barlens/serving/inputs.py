@@ -13,7 +13,7 @@ from barlens.market.column_names import list_names
 from barlens.market.features.recipe import Recipe
 from barlens.market.features.window import bar_features
 from barlens.market.files import Reading
-from barlens.market.sent_bars import bars_from_json
+from barlens.market.sent_bars import bars_from_json, symbol_of
 from barlens.market.series import Source
 from barlens.market.table import Table
 from barlens.market.times import iso_times
@@ -46,7 +46,9 @@ def read_input(
     if request.features is not None:
         return Input(_vector(request.features, model.info.features), is_single=True)
     if request.bars is not None:
-        return _newest_bar(bars_from_json(request.bars), model)
+        bars = bars_from_json(request.bars, request.symbol)
+        model.info.data.require_symbol(request.symbol or symbol_of(request.bars))
+        return _newest_bar(bars, model)
     if request.rows is not None:
         names = request.columns or model.info.features
         matrix = rows_as_matrix(request.rows, len(names))
@@ -143,6 +145,7 @@ def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) 
 
 def _file_rows(sent: Reading, model: Model) -> Input:
     table, names = sent.table, model.info.features
+    model.info.data.require_symbol(sent.symbol)
     if table.kind == "bars" and model.info.recipe:
         return _newest_bar(table, model)
     assert sent.file_rows is not None

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from barlens.market.times import iso_times
@@ -39,6 +40,35 @@ def test_one_moment_in_every_spelling(cell):
 def test_a_file_may_mix_shapes():
     found = times_of("2024-01-15", "2024-01-15 01:00", "2024.01.15 04:00:00+02:00")
     assert found == [f"2024-01-15T0{hour}:00:00" for hour in range(3)]
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("zone", ["US/Eastern", "Europe/London", "Asia/Kolkata"])
+def test_zone_names_through_a_change_of_the_clocks(zone, direction):
+    times = pd.date_range("2023-10-28", "2023-11-07", freq="30min", tz="UTC")
+    cells = times.tz_convert(zone).strftime(f"%Y%m%d %H:%M:%S {zone}")[::direction]
+    assert times_of(*cells) == times.strftime("%Y-%m-%dT%H:%M:%S").tolist()
+
+
+@pytest.mark.parametrize("cell", ["2023-11-05 01:30 US/Eastern", "2023-11-05 09:30 Mars/Base"])
+def test_a_zone_that_does_not_settle_the_time_is_refused(cell):
+    assert "bad_time" in refusal(column_csv("time", [cell]))
+
+
+@pytest.mark.parametrize(
+    "cells", [("buy", "sell", "hold"), ("LONG", " Short", "flat"), ("Up", "Down", "none")]
+)
+def test_words_for_a_side_are_labels(cells):
+    assert numbers_of(*cells, "") == [1, -1, 0, None]
+    assert [values_of(read(column_csv("signal", [cell])))["signal"][0] for cell in cells] == [
+        1,
+        -1,
+        0,
+    ]
+
+
+def test_other_words_among_them_are_no_labels():
+    assert list(read(column_csv("x", ["buy"] * 99 + ["strong buy"])).table.columns) == ["other"]
 
 
 def test_months_alone():

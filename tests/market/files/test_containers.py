@@ -4,27 +4,21 @@ import json
 import tracemalloc
 import zipfile
 
+import numpy as np
 import polars as pl
 import pytest
 
 from barlens.errors import LimitError
 from barlens.market.synthetic import random_walk
 from tests.support.bars import as_csv, as_json_bars, as_json_objects, names_and_rows
-from tests.support.reading import assert_same_table, read, refusal, values_of
+from tests.support.reading import assert_same_table, read, refusal, values_of, workbook, zipped
 
 BARS = random_walk(60, seed=7)
 CSV = as_csv(BARS)
 NAMES, ROWS = names_and_rows(BARS)
 FRAME = pl.DataFrame({"date": BARS.time, **BARS.columns})
+WORKBOOK_ROWS = FRAME.rows()
 LIMIT = 4 << 20
-
-
-def zipped(files, method=zipfile.ZIP_DEFLATED):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", method) as archive:
-        for name, body in files.items():
-            archive.writestr(name, body)
-    return stream.getvalue()
 
 
 def written(write, **options):
@@ -105,6 +99,26 @@ def test_typed_columns():
     assert reading.warnings == ["Set aside columns that are not numbers: 'kind', 'nested'."]
 
 
+def test_a_workbook_keeps_every_digit_and_its_row_numbers():
+    small = [[time, *(price / 1e7 for price in prices)] for time, *prices in WORKBOOK_ROWS]
+    reading = read(workbook({"Notes": [["hello"]], "Bars": [[], ["A title"], NAMES, *small]}))
+    assert reading.table.time.tolist() == BARS.time.tolist()
+    assert np.allclose(reading.table.columns["low"], BARS.columns["low"] / 1e7, rtol=1e-15, atol=0)
+    assert reading.file_rows[0] == 4
+
+
+def test_a_workbooks_dates_and_clocks_are_joined():
+    rows = [[time.date(), time.time(), *values] for time, *values in WORKBOOK_ROWS]
+    found = read(workbook({"A": [["Date", "Time", *NAMES[1:]], *rows]})).table
+    assert found.time.tolist() == BARS.time.tolist()
+
+
+def test_an_option_picks_one_of_several_sheets_of_bars():
+    body = workbook({"AAA": [NAMES, *ROWS], "BBB": [NAMES, *ROWS[:5]]})
+    assert "'AAA', 'BBB'. Pick one with sheet=" in refusal(body)
+    assert len(read(body, sheet="bbb").table) == 5
+
+
 def test_a_date_and_a_clock_as_numbers():
     rows = [{"date": 20240115, "time": 93000, "open": 1, "high": 3, "low": 1, "close": 2}]
     assert read(json.dumps(rows)).table.time[0].item().isoformat() == "2024-01-15T09:30:00"
@@ -134,6 +148,17 @@ def test_a_bomb_is_refused_without_being_held(body):
         assert tracemalloc.get_traced_memory()[1] < 2 * LIMIT
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [b"1\n" * (LIMIT // 16), b"[%b[1,1]]" % (b"[1,1]," * (LIMIT // 12))],
+    ids=["CSV", "JSON"],
+)
+def test_the_limit_counts_values_as_well_as_bytes(body):
+    assert len(body) < LIMIT
+    with pytest.raises(LimitError, match="8 bytes a value"):
+        read(gzip.compress(body), max_bytes=LIMIT)
 
 
 def test_the_limit_itself_is_allowed():

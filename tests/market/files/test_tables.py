@@ -119,7 +119,7 @@ def test_the_services_own_reply_reads_back():
         "rules,2,2024-01-15T14:00:00,2024-01-15T15:00:00,true,0.2,none,\n"
     )
     assert iso_times(reading.table.time)[0] == "2024-01-15T13:00:00"
-    assert list(reading.table.columns) == ["version", "in_sample", "buy", "buy_confidence"]
+    assert list(values_of(reading)) == ["version", "in_sample", "buy", "signal", "buy_confidence"]
 
 
 def test_pandas_row_numbers_are_no_feature():

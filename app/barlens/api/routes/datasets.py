@@ -11,7 +11,7 @@ from barlens.api.services import Injected, services_of
 from barlens.datasets import DatasetInfo
 from barlens.errors import NotFoundError
 from barlens.market.files import Reading, ReadOptions, read_table
-from barlens.schema import Name, Symbol
+from barlens.schema import Name
 from barlens.serving.views import BarsQuery, RecentBars, recent_bars
 
 router = new_router("datasets")
@@ -19,32 +19,27 @@ router = new_router("datasets")
 _CREATED: dict[int | str, dict[str, Any]] = {201: {"model": DatasetInfo}}
 
 
-class UploadQuery(ReadOptions):
-    symbol: Symbol | None = None
-    """Tags the dataset and its models, so that another symbol's data is refused."""
-
-
 @router.put("/datasets/{name}", openapi_extra=FILE_BODY, responses=_CREATED)
 async def put_dataset(
-    request: Request, response: Response, name: Name, query: Annotated[UploadQuery, Query()]
+    request: Request, response: Response, name: Name, query: Annotated[ReadOptions, Query()]
 ) -> DatasetInfo:
-    """Creates or replaces a dataset from CSV, JSON, Parquet or Feather, which may be zipped."""
+    """Creates or replaces a dataset from CSV, JSON, Excel, Parquet or Feather, zipped or not."""
     datasets, reading = services_of(request).datasets, await _read_upload(request, query)
     try:
         await run_in_threadpool(datasets.describe, name)
     except NotFoundError:
         response.status_code = 201
-    return await run_in_threadpool(datasets.put, name, reading, query.symbol)
+    return await run_in_threadpool(datasets.put, name, reading, reading.symbol)
 
 
 @router.post("/datasets/{name}/rows", openapi_extra=FILE_BODY)
 async def add_rows(
-    request: Request, name: Name, query: Annotated[UploadQuery, Query()]
+    request: Request, name: Name, query: Annotated[ReadOptions, Query()]
 ) -> DatasetInfo:
     """Creates the dataset if it is absent. Bars merge by time, and the newer value wins."""
     reading = await _read_upload(request, query)
     return await run_in_threadpool(
-        services_of(request).datasets.append, name, reading, query.symbol
+        services_of(request).datasets.append, name, reading, reading.symbol
     )
 
 

@@ -8,9 +8,9 @@ import polars as pl
 
 from barlens.errors import InvalidInputError
 from barlens.market.files import arrow_child
-from barlens.market.files.containers import require_size, too_large
+from barlens.market.files.containers import require_size
 from barlens.market.files.parquet_size import parquet_unpacked_bytes
-from barlens.market.files.sheet import Sheet, require_shape, row_numbers
+from barlens.market.files.sheet import Sheet, require_shape, row_numbers, too_large
 
 _PARQUET, _FEATHER = b"PAR1", b"ARROW1"
 # In Feather, a packed buffer is its unpacked length in 8 bytes, and then an LZ4 or a zstd frame.

@@ -9,25 +9,39 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from charset_normalizer import from_bytes
 
-from barlens.errors import InvalidInputError, LimitError
+from barlens.errors import InvalidInputError
+from barlens.market.files.sheet import too_large
 
 _CHUNK_BYTES = 1 << 18
+_ZIP, _OLD_WORKBOOK = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0"
 _MOST_LAYERS = 2
 _MOST_ZIP_ENTRIES = 1000
-_DATA_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".feather", ".arrow", ".gz"}
+_DATA_SUFFIXES = {
+    ".csv",
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".parquet",
+    ".feather",
+    ".arrow",
+    ".gz",
+    ".xlsx",
+    ".xls",
+}
 _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, OverflowError, zlib.error, BadZipFile)
 # A header is too few words to tell a hundred code pages apart by, so only the likely ones compete.
 _ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932"
 
 
 def unpack(body: bytes, max_bytes: int) -> bytes:
+    """A workbook is a zip too, and stays one."""
     require_size(len(body), max_bytes)
     for _ in range(_MOST_LAYERS + 1):
         try:
             if body.startswith(b"\x1f\x8b"):
                 body = _inflate(gzip.GzipFile(fileobj=io.BytesIO(body)), max_bytes)
-            elif body.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-                body = _unzip(body, max_bytes)
+            elif body.startswith(_ZIP) and (member := _unzip(body, max_bytes)) is not None:
+                body = member
             else:
                 return body
         except _DAMAGE as error:
@@ -39,17 +53,13 @@ def unpack(body: bytes, max_bytes: int) -> bytes:
     raise _unsupported("an archive within archives")
 
 
+def is_workbook(unpacked: bytes) -> bool:
+    return unpacked.startswith((*_ZIP, _OLD_WORKBOOK))
+
+
 def require_size(size: int, max_bytes: int) -> None:
     if size > max_bytes:
         raise too_large(max_bytes)
-
-
-def too_large(max_bytes: int) -> LimitError:
-    return LimitError(
-        "upload_too_large",
-        f"Unpacked, the file is larger than {max_bytes:,} bytes (BARLENS_MAX_UPLOAD_BYTES). "
-        "Send it in parts, or raise the setting.",
-    )
 
 
 def as_utf8(body: bytes, encoding: str | None, warnings: list[str]) -> bytes:
@@ -63,11 +73,14 @@ def as_utf8(body: bytes, encoding: str | None, warnings: list[str]) -> bytes:
     return body if decoded.encoding == "ascii" else str(decoded).encode(errors="replace")
 
 
-def _unzip(body: bytes, max_bytes: int) -> bytes:
+def _unzip(body: bytes, max_bytes: int) -> bytes | None:
     # Counted by their signatures, since listing a million entries takes seconds and gigabytes.
     if body.count(b"PK\x01\x02") > _MOST_ZIP_ENTRIES:
         raise InvalidInputError("bad_archive", "The zip holds many files. Send one at a time.")
     archive = ZipFile(io.BytesIO(body))
+    if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+        require_size(sum(member.file_size for member in archive.infolist()), max_bytes)
+        return None
     member = _data_member(archive)
     require_size(member.file_size, max_bytes)
     if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
@@ -77,8 +90,6 @@ def _unzip(body: bytes, max_bytes: int) -> bytes:
 
 
 def _data_member(archive: ZipFile) -> ZipInfo:
-    if "[Content_Types].xml" in archive.namelist() or "mimetype" in archive.namelist():
-        raise _unsupported("a spreadsheet workbook")
     files = {
         path: member
         for member in archive.infolist()
@@ -87,6 +98,8 @@ def _data_member(archive: ZipFile) -> ZipInfo:
     }
     # Vendors put a readme or a status report beside the data.
     paths = [path for path in files if path.suffix.lower() in _DATA_SUFFIXES] or list(files)
+    # freqtrade puts a backtest's settings and the market's prices beside its result.
+    paths = [path for path in paths if path.with_stem(f"{path.stem}_config") in files] or paths
     if len(paths) != 1:
         raise InvalidInputError(
             "bad_archive", f"The zip holds {len(paths)} data files. Send one at a time."
@@ -104,5 +117,5 @@ def _inflate(stream: IO[bytes] | gzip.GzipFile, max_bytes: int) -> bytes:
 def _unsupported(what: str) -> InvalidInputError:
     return InvalidInputError(
         "unsupported_format",
-        f"This is {what}. Save it as CSV, JSON, Parquet or Feather: plain, gzipped or zipped.",
+        f"This is {what}. Save it as CSV, JSON, Excel, Parquet or Feather, zipped or not.",
     )

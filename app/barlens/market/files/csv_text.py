@@ -18,6 +18,7 @@ import polars as pl
 from barlens.arrays import Indices
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles
+from barlens.market.feeds import looks_like_symbol
 from barlens.market.files.sheet import (
     CLEAR_DECIMAL_POINT,
     ReadOptions,
@@ -26,6 +27,7 @@ from barlens.market.files.sheet import (
     counted,
     is_value,
     no_rows,
+    require_room,
     require_shape,
     row_numbers,
 )
@@ -41,12 +43,14 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|итого|всего|�
 _PLAIN_NUMBER = re.compile(r"-?[0-9]*\.?[0-9]*(?:e-[0-9]+)?")
 
 
-def csv_sheet(text: bytes, options: ReadOptions) -> Sheet:
+def csv_sheet(text: bytes, options: ReadOptions, max_bytes: int) -> Sheet:
     head = [match[0] for match in islice(_LINE.finditer(text, 0, _HEAD_BYTES), _HEAD_LINES)]
     lines = _decoded(head)
     separator = _find_separator(lines)
     outline = _find_outline(lines, separator, options.header)
-    require_shape(text.count(b"\n") or text.count(b"\r"), outline.width, len(text))
+    rows = text.count(b"\n") or text.count(b"\r")
+    require_shape(rows, outline.width, len(text))
+    require_room(rows, outline.width, max_bytes)
     data = _Data(outline, outline.number_types(options.decimal), len(outline.above) + 1)
     start = sum(map(len, head[: outline.above[-1].end])) if outline.above else 0
     tail = max(_SMALLEST_TAIL, _MOST_FOOTER_LINES * max(map(len, head)))
@@ -110,6 +114,21 @@ class _Outline:
         named = (place for place, name in enumerate(self.names or ()) if name)
         return max(named, default=max(self.value_columns)) + 1
 
+    def column_symbols(self) -> list[str]:
+        """pandas writes them above or below the names, as for yfinance's downloads."""
+        roles = find_roles(self.names or ())
+        for row in self.above if "open" in roles else ():
+            label, *symbols = row.cells
+            is_labelled = "symbol" in find_roles([label]) and all(symbols)
+            are_several = len(roles["open"]) > 1 and all(map(looks_like_symbol, symbols))
+            if (
+                row.cells is not self.names
+                and len(row.cells) == self.width
+                and (is_labelled or are_several)
+            ):
+                return ["", *symbols]
+        return []
+
     def number_types(self, decimal: str | None) -> dict[int, pl.DataType]:
         """For the columns that are plainly numbers with a decimal point in the sample."""
         columns = enumerate(zip(*(row.cells for row in self.sample), strict=True))
@@ -134,6 +153,10 @@ class _Outline:
             return row.filled_width == 1
         return 2 * len(row.values) < len(self.value_columns)
 
+    def is_cut_within_its_time(self, cells: list[str]) -> bool:
+        start = self.sample[-1].cells[0][:2]
+        return len(cells) == 1 and start.isdigit() and cells[0].startswith(start)
+
     def is_aside(self, cells: list[str]) -> bool:
         """A comment, or a header that comes of joining files."""
         if not cells or cells[0].startswith("# "):
@@ -155,6 +178,7 @@ class _Data:
     rows: list[Indices] = field(default_factory=list)
     aside: int = 0
     footer_lines: int = 0
+    unended: list[list[str]] = field(default_factory=list)
 
     def add_block(self, block: bytes) -> None:
         columns = _plain_columns(block, self.outline, self.types)
@@ -166,11 +190,15 @@ class _Data:
         self.next_row += len(columns[0])
 
     def add_lines(self, block: bytes, is_last: bool) -> None:
-        outline, rows = self.outline, _all_rows(block, self.outline.separator, self.next_row)
-        for _ in range(_MOST_FOOTER_LINES * is_last):
+        outline, rows = self.outline, all_rows(block, self.outline.separator, self.next_row)
+        is_unended = is_last and block[-1:] not in b"\r\n"
+        is_cut = is_unended and outline.is_cut_within_its_time(rows[-1])
+        for _ in range(_MOST_FOOTER_LINES * (is_last and not is_cut)):
             if not rows or not outline.is_footer(_Row.of(rows[-1])):
                 break
             self.footer_lines += len(last := rows.pop()) > 1 or bool("".join(last).strip())
+        if is_unended and not self.footer_lines:
+            self.unended = rows[-_MOST_FOOTER_LINES:]
         numbered = [row for row in enumerate(rows, self.next_row) if not outline.is_aside(row[1])]
         self.next_row += len(rows)
         self.aside += len(rows) - len(numbered)
@@ -197,6 +225,8 @@ class _Data:
             np.concatenate(self.rows),
             [f"Skipped {counted(count, noun)}." for noun, count in skipped.items() if count > 0],
             footer_lines=self.footer_lines,
+            column_symbols=outline.column_symbols(),
+            unended=self.unended,
             has_semicolons=outline.separator == ";",
             shows_decimal_point=any(
                 cells[place].dtype == pl.Float64 for place in self.types if place < len(cells)
@@ -231,7 +261,7 @@ def _split(
             yield cells, reader.line_num
 
 
-def _all_rows(block: bytes, separator: str, first_row: int) -> list[list[str]]:
+def all_rows(block: bytes, separator: str, first_row: int) -> list[list[str]]:
     # The blank line at the end is a row of its own, unless a quotation is still open.
     lines = [*_decoded(_LINE.findall(block)), "\n"]
     rows = list(_split(lines, separator))
@@ -391,7 +421,10 @@ def _find_header(above: list[_Row], value_columns: set[int]) -> int | None:
     def merit(place: int) -> tuple[int, int]:
         row = above[place]
         words = {row.cells[column] for column in row.words}
-        return 2 * (len(find_roles(row.cells)) + len(words)) + len(row.values), -place
+        roles = find_roles(row.cells)
+        # A row of many symbols has more different words than the prices' names under it.
+        known = 1000 * ("open" in roles and "close" in roles) + len(roles)
+        return 2 * (known + len(words)) + len(row.values), -place
 
     candidates = [
         place

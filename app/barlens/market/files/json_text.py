@@ -1,20 +1,42 @@
-"""JSON as a Sheet: rows as lists or objects, or an object of columns."""
+"""JSON as a Sheet: rows as lists or objects, or an object of columns, however deep they lie."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 import polars as pl
 
 from barlens.errors import InvalidInputError
-from barlens.market.files.sheet import Sheet, cell_kind, no_rows, require_shape, row_numbers
+from barlens.market.column_names import find_roles, find_trade_roles
+from barlens.market.feeds import (
+    choose_symbol,
+    flat_bars,
+    holds_a_bar,
+    layout_of,
+    looks_like_symbol,
+    names_prices,
+    roles_of_keys,
+    same_symbol,
+)
+from barlens.market.files.sheet import (
+    ReadOptions,
+    Sheet,
+    cell_kind,
+    choose_part,
+    no_rows,
+    require_room,
+    require_shape,
+    row_numbers,
+)
+from barlens.market.times import is_date
 
 _ROW_KEYS = ("bars", "rows", "data", "candles", "values", "results")
 _START = re.compile(rb'\s*(?:\{|\[\s*[-\[\]{"\d])')
 _ROW_A_LINE = re.compile(rb"\s*+[{\[][^\n]{0,100000}[}\]]\r?\n\s*+[{\[]")
+_DEEPEST = 8
 _Columns = tuple[list[str] | None, list[Sequence[Any]]]
 
 
@@ -23,11 +45,142 @@ def is_json(text: bytes) -> bool:
     return _START.match(text) is not None
 
 
-def json_sheet(text: bytes) -> Sheet:
-    names, columns = _columns(_load(text), len(text))
+def json_sheet(text: bytes, options: ReadOptions, max_bytes: int) -> Sheet:
+    require_room(text.count(b",") // 4, 4, max_bytes)
+    document = _load(text)
+    found = _choose(list(_find(document, (), None)) or [_Found(document, (), None)], options)
+    names, columns = _columns(found.node, len(text))
     if not columns or not columns[0]:
         raise no_rows()
-    return Sheet(names, [_series(values) for values in columns], row_numbers(len(columns[0])))
+    require_room(len(columns[0]), len(columns), max_bytes)
+    layout = [] if names else layout_of([values[0] for values in columns])
+    cells = [_series(values) for values in columns]
+    return Sheet(names, cells, row_numbers(len(columns[0])), symbol=found.symbol, layout=layout)
+
+
+class _Found(NamedTuple):
+    node: Any
+    path: tuple[str, ...]
+    symbol: str | None
+
+
+def _find(node: Any, path: tuple[str, ...], symbol: str | None) -> Iterator[_Found]:
+    """Every series of bars or trades, each with the symbol that is named nearest above it."""
+    if len(path) > _DEEPEST or not node or not isinstance(node, list | dict):
+        return
+    if isinstance(node, list):
+        if _is_bar_or_trade(node[0]):
+            yield _Found(node, path, symbol)
+        elif isinstance(node[0], dict) and any(_find(node[0], (*path, ""), symbol)):
+            for number, each in enumerate(node, 1):
+                yield from _find(each, (*path, f"#{number}"), symbol)
+        return
+    symbol = _own_symbol(node) or symbol
+    key = _rows_key(node)
+    if "columns" in node and key:
+        yield _Found(node, path, symbol)
+    elif not key and (series := _as_series(node)):
+        yield _Found(series, path, symbol)
+    else:
+        for name in [key] if key else node:
+            # An exchange files a series under its symbol, and others under a timeframe such as H1.
+            is_symbol = looks_like_symbol(name) and not re.fullmatch(r"[A-Z]\d+|\d+[A-Z]", name)
+            yield from _find(
+                node[name], (*path, name), name if is_symbol and not symbol else symbol
+            )
+
+
+def _is_bar_or_trade(row: object) -> bool:
+    if isinstance(row, dict):
+        is_trade = {"entry_time", "profit"} <= find_trade_roles(list(row)).keys()
+        return is_trade or holds_a_bar(row)
+    return isinstance(row, list) and len(row) >= 5 and _is_time(row[0])
+
+
+def _is_time(value: object) -> bool:
+    return re.fullmatch(r"\d{9,19}(\.\d*)?", str(value)) is not None or is_date(str(value))
+
+
+def _own_symbol(node: dict[str, Any]) -> str | None:
+    """Beside the series, or in an object such as `meta` that describes it."""
+    about = [node[key] for key in node if re.match(r"(?i)meta|arg$", key)]
+    for fields in (node, *(each for each in about if isinstance(each, dict))):
+        # A reply's `code` is its status.
+        keys = [key for key, value in fields.items() if isinstance(value, str) and key != "code"]
+        for place in find_roles(keys).get("symbol", ()):
+            if fields[keys[place]].isprintable() and len(fields[keys[place]]) <= 64:
+                return str(fields[keys[place]])
+    return None
+
+
+def _as_series(node: dict[str, Any]) -> Any:
+    """An object's bars, if they are keyed by time, or are its columns, or it is one bar."""
+    first_key, first = next(iter(node.items()))
+    if _is_time(first_key) and all(isinstance(bar, dict) for bar in node.values()):
+        return [{"time": key, **bar} for key, bar in node.items()] if names_prices(first) else None
+    lists = {name: values for name, values in node.items() if isinstance(values, list)}
+    if names_prices(lists):
+        return node
+    roles = roles_of_keys(lists)
+    if "time" in roles:
+        # Yahoo keeps the prices two levels below their times.
+        lists = dict(_columns_within(node, len(lists[roles["time"]]), _DEEPEST))
+        return lists if names_prices(lists) else None
+    has_time = {"time", "date", "start"} & roles_of_keys(flat_bars([node])[0]).keys()
+    return [node] if has_time and holds_a_bar(node) else None
+
+
+def _columns_within(
+    node: dict[str, Any], length: int, depth: int
+) -> Iterator[tuple[str, list[Any]]]:
+    for name, value in node.items() if depth else ():
+        inner = value[0] if isinstance(value, list) and value else value
+        if isinstance(inner, dict) and not name.startswith("meta"):
+            yield from _columns_within(inner, length, depth - 1)
+        elif isinstance(value, list) and len(value) == length:
+            yield name, value
+
+
+def _choose(found: list[_Found], options: ReadOptions) -> _Found:
+    # A quote beside a series is not a second series.
+    if len(found) > 1 and not all(each.symbol for each in found):
+        found = [each for each in found if len(each.node) > 1] or found
+    if symbols := list(dict.fromkeys(each.symbol for each in found if each.symbol)):
+        symbol = choose_symbol(symbols, options.symbol)
+        found = [
+            each._replace(symbol=symbol)
+            for each in found
+            if same_symbol(each.symbol or symbol, symbol)
+        ]
+    if len(found) == 1:
+        return found[0]
+    if (
+        all(isinstance(each.node, list) for each in found)
+        and len({_shape(each.path) for each in found}) == 1
+    ):
+        # Pages of one series, or a stream's messages.
+        return found[0]._replace(node=[row for each in found for row in each.node])
+    differing = next(
+        n
+        for n, keys in enumerate(zip(*(each.path for each in found), strict=False))
+        if len(set(keys)) > 1
+    )
+    parts = {each.path[differing]: each for each in found}
+    if (
+        options.symbol
+        and not options.sheet
+        and any(same_symbol(options.symbol, key) for key in parts)
+    ):
+        return next(each for key, each in parts.items() if same_symbol(options.symbol, key))
+    return parts[choose_part(list(parts), options.sheet, "lists")]
+
+
+def _shape(path: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(key for key in path if not key.startswith("#"))
+
+
+def _rows_key(node: dict[str, Any]) -> str | None:
+    return next((key for key in _ROW_KEYS if _holds_rows(node.get(key))), None)
 
 
 def _load(text: bytes) -> Any:
@@ -49,7 +202,7 @@ def _load(text: bytes) -> Any:
 def _columns(document: Any, size: int) -> _Columns:
     if isinstance(document, list):
         return _from_rows(document, size)
-    key = next((key for key in _ROW_KEYS if _holds_rows(document.get(key))), None)
+    key = _rows_key(document)
     if key is None:
         return _from_named_columns(document, size)
     names, columns = _from_rows(document[key], size)
@@ -72,9 +225,10 @@ def _holds_rows(value: object) -> bool:
 def _from_rows(rows: list[Any], size: int) -> _Columns:
     kinds = set(map(type, rows))
     if kinds == {dict}:
-        names = list(dict.fromkeys(chain.from_iterable(rows)))
+        objects = flat_bars(rows)
+        names = list(dict.fromkeys(chain.from_iterable(objects)))
         require_shape(len(rows), len(names), size)
-        return names, [[row.get(name) for row in rows] for name in names]
+        return names, [[row.get(name) for row in objects] for name in names]
     if kinds - {list}:
         kind = dict if isinstance(rows[0], dict) else list
         number = next(number for number, row in enumerate(rows, 1) if not isinstance(row, kind))

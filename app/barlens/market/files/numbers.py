@@ -19,8 +19,10 @@ from barlens.market.files.sheet import (
     ReadOptions,
     Sheet,
     cell_kind,
+    listed,
     number_pattern,
 )
+from barlens.market.table import LARGEST_VALUE
 
 _MARKS = {"point": ".", "comma": ","}
 _OTHER_MARK = {".": ",", ",": "."}
@@ -29,6 +31,28 @@ _SPELLINGS = {
     **dict.fromkeys("(−", "-"),
     **MULTIPLIERS,
 }
+_LABELS = {
+    **dict.fromkeys(("buy", "long", "up", "bullish"), 1.0),
+    **dict.fromkeys(("sell", "short", "down", "bearish"), -1.0),
+    **dict.fromkeys(
+        (
+            "hold",
+            "flat",
+            "neutral",
+            "none",
+            "wait",
+            "same",
+            "sideways",
+            "unchanged",
+            "no trade",
+            "no_trade",
+            "no signal",
+            "0",
+        ),
+        0.0,
+    ),
+}
+_LABEL_NAMES = ("signal", "side", "label", "direction", "action", "position", "target")
 _ADVICE = "Pass decimal=point if a point is the decimal mark, or decimal=comma if a comma is."
 
 
@@ -37,11 +61,13 @@ def read_numbers(
 ) -> dict[str, Float64]:
     """By name, with NaN for an empty cell. Columns that are mostly text are left out."""
     plain = {column.name: _plain_numbers(column.cells) for column in columns}
-    written = [
-        _Written(column, plain[column.name])
-        for column in columns
-        if column.cells.dtype == pl.String
-    ]
+    texts = [column for column in columns if column.cells.dtype == pl.String]
+    labels = {each.name: _labels(each) for each in texts if plain[each.name] is None}
+    labels = {name: values for name, values in labels.items() if values is not None}
+    if labels:
+        warnings.append(f"Read the words in {listed(labels)} as 1 (buy), -1 (sell) and 0.")
+    written = [_Written(each, plain[each.name]) for each in texts if each.name not in labels]
+    plain |= labels
     written = [each for each in written if each.is_numeric()]
     all_plain = all(each.plain is not None for each in written)
     if sheet.has_semicolons or options.decimal == "comma" or not all_plain:
@@ -51,12 +77,32 @@ def read_numbers(
     return {name: values for name, values in plain.items() if values is not None}
 
 
+def past_largest(values: Float64) -> Flags:
+    return (values > LARGEST_VALUE) | (values < -LARGEST_VALUE)
+
+
 def _plain_numbers(series: pl.Series) -> Float64 | None:
     """None unless every cell is a number as a program would write it."""
     if series.dtype.is_temporal():
         return None
     numbers = series.cast(pl.Float64, strict=False)
     return numbers.to_numpy() if numbers.null_count() == series.null_count() else None
+
+
+def _labels(column: Column) -> Float64 | None:
+    """None unless every cell is a word such as buy, sell or hold, or is empty."""
+    if not all(cell.lower() in _LABELS for cell in column.sample):
+        return None
+    words = {cell: cell.strip().lower() for cell in column.cells.unique().drop_nulls()}
+    found = set(words.values())
+    # In an appended row, `none` may be the only word, and elsewhere it is an empty cell.
+    is_label = found - EMPTY_WORDS - {"0"} or (
+        "none" in words and column.name.lower() in _LABEL_NAMES
+    )
+    if not is_label or found - EMPTY_WORDS - _LABELS.keys():
+        return None
+    values = {cell: _LABELS.get(word) for cell, word in words.items()}
+    return column.cells.replace_strict(values, return_dtype=pl.Float64).to_numpy()
 
 
 @dataclass

@@ -7,25 +7,30 @@ import polars as pl
 
 from barlens.arrays import Flags, Float64, Indices
 from barlens.errors import InvalidInputError
+from barlens.market.column_names import find_roles
+from barlens.market.feeds import FORMING_ROLES, choose_symbol, forming_bars, only_forming
 from barlens.market.files.arrow_sheet import arrow_sheet, is_arrow
-from barlens.market.files.columns import Columns, distinct, find_prices, name_columns
-from barlens.market.files.containers import as_utf8, unpack
+from barlens.market.files.columns import Columns, distinct, name_columns
+from barlens.market.files.containers import as_utf8, is_workbook, unpack
 from barlens.market.files.csv_text import csv_sheet
 from barlens.market.files.json_text import is_json, json_sheet
-from barlens.market.files.numbers import read_numbers
+from barlens.market.files.numbers import past_largest, read_numbers
+from barlens.market.files.prices import find_prices, require_prices, require_whole_last_row
 from barlens.market.files.sheet import (
     EMPTY_WORDS,
     Column,
     ReadOptions,
     Sheet,
-    cell_kind,
     counted,
     listed,
     no_rows,
     skipped,
 )
+from barlens.market.files.symbols import pick_columns, pick_rows, symbols_in_rows
 from barlens.market.files.time_columns import find_time, read_times
-from barlens.market.table import LARGEST_VALUE, PRICE_COLUMNS, Table
+from barlens.market.files.trade_lists import read_trades, trades_in_report
+from barlens.market.files.workbooks import is_page, page_text, workbook_text
+from barlens.market.table import PRICE_COLUMNS, Table
 from barlens.market.times import iso_times, order_and_repeats
 
 
@@ -41,71 +46,123 @@ class Reading:
     """Each row's number in the file."""
     skipped_rows: int = 0
     """Below the header: empty rows, footers and repeats."""
+    symbol: str | None = None
+    """The one that the file names, or else the option's."""
 
 
 def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
     """Raises LimitError past `max_bytes` unpacked, and InvalidInputError rather than guess."""
     warnings: list[str] = []
-    sheet = _sheet(unpack(body, max_bytes), options, max_bytes, warnings)
+    body = unpack(body, max_bytes)
+    if is_arrow(body):
+        return _read_sheet(arrow_sheet(body, max_bytes), options, warnings)
+    text = _text(body, options, warnings)
+    if is_json(text):
+        return _read_sheet(json_sheet(text, options, max_bytes), options, warnings)
+    report = (
+        None if options.trades is False or options.columns else trades_in_report(text, max_bytes)
+    )
+    sheet = report or csv_sheet(text, options, max_bytes)
+    # The unpacked text is as large as the table to come.
+    del body, text
+    return _read_sheet(sheet, options, warnings)
+
+
+def _read_sheet(sheet: Sheet, options: ReadOptions, warnings: list[str]) -> Reading:
     warnings += sheet.warnings
     all_rows = len(sheet.rows) + sheet.footer_lines
-    sheet = _without_empty_rows(sheet, warnings)
+    sheet = _without_empty_rows(pick_columns(sheet, options), warnings)
     columns = name_columns(sheet, options, warnings)
+    symbol_column, symbols = symbols_in_rows(columns)
+    if symbol_column and symbols and options.symbol:
+        sheet = pick_rows(sheet, symbol_column, symbols, choose_symbol(symbols, options.symbol))
+        columns = name_columns(sheet, options, [])
+    if trades := read_trades(columns, sheet, options, warnings):
+        table, rows = trades
+        set_aside = tuple(each.name for each in columns.all if each.name not in table.columns)
+    else:
+        table, rows, set_aside = _bars_or_table(columns, sheet, options, warnings)
+    symbol = options.symbol or sheet.symbol
+    # A table of features may pool symbols.
+    if symbols and not options.symbol and (trades or table.kind == "bars" or len(symbols) == 1):
+        symbol = choose_symbol(symbols, None)
+    if table.kind == "bars":
+        table, rows, flags = _without_forming_bars(table, rows, warnings)
+        table, rows = _with_whole_bars(table, rows, warnings)
+        set_aside += flags
+    order = _time_order(table, rows, warnings)
+    table, rows = table.take(order), rows[order]
+    return Reading(table, warnings, columns.named, set_aside, rows, all_rows - len(rows), symbol)
+
+
+def _bars_or_table(
+    columns: Columns, sheet: Sheet, options: ReadOptions, warnings: list[str]
+) -> tuple[Table, Indices, tuple[str, ...]]:
+    """With each row's number, and the columns that are set aside."""
     time_parts = find_time(columns, options)
     time = read_times(time_parts, options.date_order) if time_parts else None
     others = {column.name: column for column in columns.all}
     for part in time_parts:
         del others[part.name]
     numbers = read_numbers(list(others.values()), sheet, options, warnings)
-    roles = find_prices(columns, numbers, options, warnings) if time_parts else {}
+    roles = (
+        {}
+        if time is None
+        else find_prices(columns, Table(numbers, time), sheet.layout, options, warnings)
+    )
     prices = [columns.called(roles[role], role) for role in PRICE_COLUMNS if role in roles]
-    for column in prices:
-        _require_prices(column, numbers.get(column.name))
+    if prices:
+        require_prices(prices, numbers)
+        require_whole_last_row(prices, numbers, columns.all[-1], sheet.unended)
     if text := [name for name in others if name not in numbers]:
         warnings.append(f"Set aside columns that are not numbers: {listed(text)}.")
     if not numbers:
         raise no_rows()
     numbers = {name: _finite(others[name], values, warnings) for name, values in numbers.items()}
-    table, rows = Table(_renamed(numbers, roles, columns), time), sheet.rows
-    if prices:
-        table, rows = _with_whole_bars(table, prices, warnings)
-    elif columns.names_prices and not time_parts and not options.time:
+    table = Table(_renamed(numbers, roles, columns), time)
+    if columns.names_prices and not time_parts and not options.time:
         warnings.append("No column is the time, so this is a table. For bars, pass time=NAME.")
-    order = _time_order(table, rows, warnings)
-    set_aside = (*(part.name for part in time_parts), *text)
-    table, rows = table.take(order), rows[order]
-    return Reading(table, warnings, columns.named, set_aside, rows, all_rows - len(rows))
+    return table, sheet.rows, (*(part.name for part in time_parts), *text)
 
 
-def _sheet(body: bytes, options: ReadOptions, max_bytes: int, warnings: list[str]) -> Sheet:
-    if is_arrow(body):
-        return arrow_sheet(body, max_bytes)
+def _text(body: bytes, options: ReadOptions, warnings: list[str]) -> bytes:
+    """In UTF-8: JSON, or rows of cells."""
+    if is_workbook(body):
+        return workbook_text(body, options.sheet)
     # MetaTrader ends a body with a NUL, which old bytes may follow. DOS ends a file with 0x1A.
     text, _, leftover = as_utf8(body, options.encoding, warnings).partition(b"\0")
-    if is_json(text):
-        return json_sheet(text)
     # Cut-off JSON fails to parse, but a cut-off CSV would lose its other rows.
-    if leftover.strip(b"\0"):
+    if leftover.strip(b"\0") and not is_json(text):
         raise InvalidInputError(
             "bad_csv",
             f"Row {len(text.splitlines())} has a NUL byte, with more after it. The file is "
             "damaged, or of no known kind. From MetaTrader, send only the string's own bytes.",
         )
-    return csv_sheet(text.removesuffix(b"\x1a"), options)
+    return page_text(text) if is_page(text) else text.removesuffix(b"\x1a")
 
 
-def _require_prices(column: Column, prices: Float64 | None) -> None:
-    if prices is None:
-        words = np.array([cell_kind(str(cell).strip()) != "number" for cell in column.cells[:1000]])
-        column.refuse(words | ~words.any(), "bad_cell", "a price must be a number.")
-    else:
-        advice = "that is no price. MetaTrader writes it for data that is not ready."
-        column.refuse(np.isfinite(prices) & _too_large(prices), "bad_cell", advice)
+def _without_forming_bars(
+    bars: Table, rows: Indices, warnings: list[str]
+) -> tuple[Table, Indices, tuple[str, ...]]:
+    """Also gives the columns that only flag them."""
+    names, flags = list(bars.columns), []
+    for role, places in find_roles(names).items():
+        if role not in FORMING_ROLES or bars.time is None:
+            continue
+        forming = forming_bars(role, bars.columns[name := names[places[0]]], bars.time)
+        if forming is not None and role != "close_time":
+            flags.append(name)
+        if forming is not None and forming.any():
+            if forming.all():
+                raise only_forming()
+            warnings.append(skipped(rows[forming], "forming bar"))
+            bars, rows = bars.take(~forming), rows[~forming]
+    kept = {name: values for name, values in bars.columns.items() if name not in flags}
+    return Table(kept, bars.time), rows, tuple(flags)
 
 
 def _finite(column: Column, values: Float64, warnings: list[str]) -> Float64:
-    too_large = _too_large(values)
-    if not too_large.any():
+    if not (too_large := past_largest(values)).any():
         return values
     advice = "that is not finite, as after a division by zero. Correct it, or leave it empty."
     column.refuse(np.isinf(values), "bad_cell", advice)
@@ -114,10 +171,6 @@ def _finite(column: Column, values: Float64, warnings: list[str]) -> Float64:
         f"of {column.name!r}."
     )
     return np.where(too_large, np.nan, values)
-
-
-def _too_large(values: Float64) -> Flags:
-    return (values > LARGEST_VALUE) | (values < -LARGEST_VALUE)
 
 
 def _renamed(
@@ -131,17 +184,11 @@ def _renamed(
     return {new: numbers[old] for new, old in zip(names, [*roles.values(), *rest], strict=True)}
 
 
-def _with_whole_bars(
-    bars: Table, prices: list[Column], warnings: list[str]
-) -> tuple[Table, Indices]:
+def _with_whole_bars(bars: Table, rows: Indices, warnings: list[str]) -> tuple[Table, Indices]:
     """Skips rows with no price at all, or only zeros, which vendors write for holidays."""
-    rows = prices[0].rows
-    missing = [np.isnan(bars.columns[role]) for role in PRICE_COLUMNS]
-    empty = np.logical_and.reduce(missing) | bars.unfilled_bars()
+    empty = np.isnan(bars.columns["close"]) | bars.unfilled_bars()
     if empty.all():
         raise no_rows()
-    for column, gaps in zip(prices, missing, strict=True):
-        column.refuse(gaps & ~empty, "bad_cell", "a bar needs all four prices. Fill or remove it.")
     if empty.any():
         warnings.append(skipped(rows[empty], "empty row"))
         bars, rows = bars.take(~empty), rows[~empty]

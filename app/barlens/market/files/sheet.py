@@ -3,7 +3,7 @@
 import math
 import re
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal, Self
@@ -16,12 +16,13 @@ from barlens.arrays import Flags, Indices
 from barlens.errors import InvalidInputError, LimitError
 from barlens.market.column_names import list_names
 from barlens.market.times import DateOrder, is_clock, is_date
-from barlens.schema import Schema
+from barlens.schema import Schema, Symbol
 
 ColumnName = Annotated[str, Field(min_length=1, max_length=200)]
 CellKind = Literal["empty", "number", "time", "text"]
 
 MOST_COLUMNS = 10_000
+_ROW_BYTES = 32
 _SAMPLE_CELLS = 24
 
 _EMPTY_WORDS = r"- -- — – . ? \n null none nil nat nan -nan nan(ind) -nan(ind) na n/a #n/a <na>"
@@ -57,6 +58,12 @@ class ReadOptions(Schema):
     """The column that holds the close."""
     encoding: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_-]{1,30}$")
     """Such as `cp1251`, where names come out garbled."""
+    symbol: Symbol | None = None
+    """Picks one of a file's symbols, or tags a file that names none. Another's data is refused."""
+    sheet: ColumnName | None = None
+    """Which of a workbook's sheets, or of the lists in a JSON file, to read."""
+    trades: bool | None = None
+    """Whether the file is a list of trades, where its columns do not settle that."""
 
 
 def number_pattern(mark: str) -> str:
@@ -120,6 +127,13 @@ class Column:
         numbers = [number for number in self.sample_numbers if math.isfinite(number)]
         return statistics.median(numbers) if numbers else math.nan
 
+    @property
+    def holds_words(self) -> bool:
+        return not all(map(is_value, self.sample))
+
+    def keep(self, wanted: Flags) -> "Column":
+        return Column(self.name, self.cells.filter(wanted), self.rows[wanted])
+
     def quote(self, index: int) -> str:
         cell = self.cells.slice(index, 1).cast(pl.String).item()
         shown = "empty" if cell is None else repr(cell[:60])
@@ -143,6 +157,14 @@ class Sheet:
     """Spreadsheets use them in countries where 1.234 is over a thousand."""
     shows_decimal_point: bool = False
     """Whether columns that are already numbers were written with one."""
+    symbol: str | None = None
+    """Where the file names it outside the rows."""
+    column_symbols: list[str] = field(default_factory=list)
+    """A header's row of symbols, empty above a column that is no one's."""
+    layout: list[str] = field(default_factory=list)
+    """What an exchange whose lists look like these calls the columns after the time."""
+    unended: list[list[str]] = field(default_factory=list)
+    """The last rows as they are written, if the text stops without a line end."""
 
     def keep(self, wanted: Flags) -> Self:
         cells = [each.filter(wanted) for each in self.cells]
@@ -174,6 +196,31 @@ def require_shape(rows: int, columns: int, file_bytes: int) -> None:
         raise InvalidInputError(
             "ragged_rows", f"Most rows hold few of the {columns:,} columns. Give each row them all."
         )
+
+
+def too_large(max_bytes: int) -> LimitError:
+    return LimitError(
+        "upload_too_large",
+        f"Unpacked, or at 8 bytes a value and at least {_ROW_BYTES} a row, the file is larger than "
+        f"{max_bytes:,} bytes (BARLENS_MAX_UPLOAD_BYTES). Send it in parts, or raise the setting.",
+    )
+
+
+def require_room(rows: int, columns: int, max_bytes: int) -> None:
+    """A value such as `1` takes far more room as a number, and each row has its own costs."""
+    if rows * max(8 * columns, _ROW_BYTES) > max_bytes:
+        raise too_large(max_bytes)
+
+
+def choose_part(names: Sequence[str], wanted: str | None, plural: str) -> str:
+    """One of a workbook's sheets, or of the lists in a JSON file."""
+    fitting = [name for name in names if wanted is None or name.lower() == wanted.lower()]
+    if len(fitting) != 1:
+        raise InvalidInputError(
+            "ambiguous_sheet",
+            f"The file has the {plural} {listed(names)}. Pick one with sheet=NAME.",
+        )
+    return fitting[0]
 
 
 def no_rows() -> InvalidInputError:

@@ -11,7 +11,7 @@ from barlens.arrays import Times
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import plain_name
 from barlens.market.files.columns import Columns
-from barlens.market.files.sheet import Column, ReadOptions, cell_kind, is_value
+from barlens.market.files.sheet import Column, ReadOptions, cell_kind
 from barlens.market.times import (
     DateOrder,
     in_microseconds,
@@ -52,6 +52,10 @@ def _dates(columns: Columns) -> Iterator[Column]:
         holds_numbers = _holds_epochs if is_expected else _holds_recent_epochs
         if _holds_dates(column) or holds_numbers(column):
             yield column
+    starts = columns.with_role("start") if columns.names_prices else []
+    yield from (
+        each for each in starts if not named and _holds_recent_epochs(each) and _is_round(each)
+    )
     first = columns.all[0]
     may_be_time = not columns.written[0] if columns.named else _prices_follow(columns.all[1:])
     if may_be_time and _holds_recent_epochs(first) and _runs_one_way(first):
@@ -60,12 +64,17 @@ def _dates(columns: Columns) -> Iterator[Column]:
     for column in named if columns.names_prices else columns.with_role("date"):
         if _holds_spreadsheet_days(column):
             yield column
-    if columns.names_prices and (unknown := [each for each in named if _holds_words(each)]):
+    if columns.names_prices and (unknown := [each for each in named if each.holds_words]):
         raise InvalidInputError(
             "bad_time",
             f"{unknown[0].quote(0)}, which is no date that is known here. Write it as "
             "2024-01-02 03:00, or pass time=none to read the file without times.",
         )
+
+
+def _is_round(column: Column) -> bool:
+    """Bars start on the minute, and a row's serial number does not."""
+    return all(number % 60 == 0 for number in column.sample_numbers)
 
 
 def _runs_one_way(column: Column) -> bool:
@@ -98,10 +107,6 @@ def _is_padded(column: Column) -> bool:
     """Without a header, only its leading zeros tell 093000 from a price."""
     cells = column.sample
     return set(map(len, cells)) in ({4}, {6}) and any(cell.startswith("0") for cell in cells)
-
-
-def _holds_words(column: Column) -> bool:
-    return not all(map(is_value, column.sample))
 
 
 def _holds_dates(column: Column) -> bool:
