@@ -171,7 +171,7 @@ def test_a_few_bars_of_another_timeframe_change_nothing(datasets, minutes):
 
 
 def test_new_rows_may_be_unnamed_or_leave_a_text_column_blank(datasets):
-    datasets.put("table", read("a,note,b\n1,up,2\n"))
+    datasets.put("table", read("a,note,b\n1,calm,2\n"))
     for rows in ("a,note,b\n3,,4\n", "[[5, 6]]"):
         datasets.append("table", read(rows))
     assert datasets.load("table")[1].columns["b"].tolist() == [2, 4, 6]
