@@ -45,9 +45,9 @@ class Inputs:
     """(width,), or empty when the network reads the softmax alone."""
     feature_gains: Float64
     """Of the same shape: 1 ÷ deviation."""
-    softmax_means: Float64
+    softmax_means: Floats
     """(clusters,)"""
-    softmax_axes: Float64
+    softmax_axes: Floats
     """(clusters, components): from the centred softmax to its standardised leading components."""
 
     @property
