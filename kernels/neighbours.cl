@@ -4,8 +4,8 @@
 // array with a value a row, is padded with copies of the last row. Stored distances are
 // [panel][peer][row in the panel].
 //
-// Work-items: one holds a panel's rows in the lanes of VECTORS vectors, and meets its peers ROWS at
-// a time (ROWS divides PANEL). Results go to one of `slots` lists, which the host merges.
+// Work-items: one holds a panel's rows in the lanes of VECTORS vectors, and meets its peers in
+// groups of LANES, measured ROWS at a time. The host merges the `slots` lists of results.
 //   MIRROR, for CPUs: one work-item a slot, taking every `slots`-th panel. A pair is measured once,
 //   by the earlier panel, and offered to both its rows.
 //   Otherwise, for GPUs: one work-item a panel and slot, and the slots share out the peers.
@@ -18,9 +18,12 @@
 // Unrolled, so that the arrays they index stay in registers.
 #define EACH_VECTOR UNROLL for (int vector = 0; vector < VECTORS; vector++)
 #define EACH_PEER UNROLL for (int peer = 0; peer < ROWS; peer++)
-#define EACH_SIDE UNROLL for (int side = 0; side < 2; side++)
+#define EACH_LANE UNROLL for (int lane = 0; lane < LANES; lane++)
 
 #define load_own(array) load_lanes((array) + first + vector * LANES)
+#define uints SIZED(uint, LANES)
+#define as_uints SIZED(as_uint, LANES)
+#define as_ints SIZED(as_int, LANES)
 
 // Rows `first`, `first + step`... begin a work-item's panels, which meet peers `start` to `stop`.
 typedef struct { int slot, first, step, start, stop; } Share;
@@ -40,8 +43,9 @@ INLINE Share own_share(int rows, int slots)
 
 #define EACH_PANEL(share) \
     for (size_t first = share.first; first < rows && share.slot < slots; first += share.step)
-#define EACH_TILE(share) \
-    for (int start = MIRROR ? first : share.start; start < share.stop; start += ROWS)
+#define EACH_GROUP(share) \
+    for (int group = MIRROR ? first : share.start; group < share.stop; group += LANES)
+#define EACH_TILE for (int start = group; start < group + LANES; start += ROWS)
 
 // Packs the `chosen` ones of `width` features, times their weights, and sums each row's.
 // One work-item a panel.
@@ -91,7 +95,7 @@ __kernel void store_distances(
     int padded_rows, int slots, __global float *stored)
 {
     const Share share = own_share(rows, slots);
-    EACH_PANEL(share) EACH_TILE(share) {
+    EACH_PANEL(share) EACH_GROUP(share) EACH_TILE {
         ints distances[ROWS][VECTORS];
         manhattan_tile(weighted, totals, features, first, start, distances);
         EACH_PEER EACH_VECTOR
@@ -99,24 +103,73 @@ __kernel void store_distances(
     }
 }
 
-// Offers a peer the nearest row of the panel that begins at `first`.
-INLINE void offer_to_peer(const ints distances[VECTORS], int first, __global long *key)
+// Each lane's least marks so far, and the rows that had them. A mark is a distance, with the sign
+// bit set if the classes differ. So the least unsigned mark is a hit, and the least signed a miss.
+typedef struct { uints hit; ints miss, hit_row, miss_row; } Nearest;
+
+#define OTHER_CLASS INT_MIN
+#define BARRED INT_MAX
+
+INLINE Nearest none_yet(void)
 {
-    ints nearest = INT_MAX, row = INT_MAX;
-    EACH_VECTOR
-        nearest = SMALLER(nearest, distances[vector]);
-    const int least = least_int_lane(nearest);
-    EACH_VECTOR {
-        const ints own_rows = load_lanes(LANE_NUMBERS) + (first + vector * LANES);
-        row = SMALLER(row, distances[vector] == least ? own_rows : INT_MAX);
-    }
-    const long offered = (long)least << 32 | least_int_lane(row);
-    *key = SMALLER(*key, offered);
+    const Nearest none = {(uints)BARRED, (ints)0, (ints)0, (ints)0};
+    return none;
 }
+
+// Rows must come in rising order.
+INLINE void meet(Nearest *nearest, ints marks, int row)
+{
+    nearest->hit_row = as_uints(marks) < nearest->hit ? row : nearest->hit_row;
+    nearest->hit = SMALLER(as_uints(marks), nearest->hit);
+    nearest->miss_row = marks < nearest->miss ? row : nearest->miss_row;
+    nearest->miss = SMALLER(marks, nearest->miss);
+}
+
+INLINE void lower_keys(__global long *keys, ints distances, ints rows)
+{
+    const SIZED(long, LANES) offered = to_longs(distances) << 32 | to_longs(rows);
+    store_lanes(SMALLER(load_lanes(keys), offered), keys);
+}
+
+INLINE void report(const Nearest *nearest, __global long *keys, int padded_rows)
+{
+    const ints miss = nearest->miss < 0 ? nearest->miss - OTHER_CLASS : BARRED;
+    lower_keys(keys, as_ints(nearest->hit), nearest->hit_row);
+    lower_keys(keys + padded_rows, miss, nearest->miss_row);
+}
+
+#if MIRROR
+// Every compiler for CPUs has this shuffle, and makes one or two instructions of it.
+#define LIST8(f, bit) f(0, bit), f(1, bit), f(2, bit), f(3, bit), \
+    f(4, bit), f(5, bit), f(6, bit), f(7, bit)
+#define LIST16(f, bit) LIST8(f, bit), f(8, bit), f(9, bit), f(10, bit), f(11, bit), \
+    f(12, bit), f(13, bit), f(14, bit), f(15, bit)
+#define LOW(lane, bit) ((lane) & (bit) ? (lane) - (bit) + LANES : (lane))
+#define HIGH(lane, bit) (LOW(lane, bit) + (bit))
+#define SWAP_BIT(square, bit)                                                               \
+    EACH_LANE if (!(lane & (bit))) {                                                        \
+        const ints a = square[lane], b = square[lane | (bit)];                              \
+        square[lane] = __builtin_shufflevector(a, b, SIZED(LIST, LANES)(LOW, bit));         \
+        square[lane | (bit)] = __builtin_shufflevector(a, b, SIZED(LIST, LANES)(HIGH, bit)); \
+    }
+
+// Swaps each bit of a lane's number with that bit of its vector's number.
+INLINE void transpose(ints square[LANES])
+{
+    SWAP_BIT(square, 1)
+    SWAP_BIT(square, 2)
+    SWAP_BIT(square, 4)
+#if LANES == 16
+    SWAP_BIT(square, 8)
+#endif
+}
+#else
+#define transpose(square)
+#endif
 
 // Adds `stored` times `stored_weight` to each distance, and does not read it if that is 0.
 // Rows with the same `twins` number are not neighbours, nor are rows under `gap` `positions` apart.
-// It lowers `keys`, which are [slot][hit, miss][row]. A distance of INT_MAX means no neighbour.
+// It lowers `keys`, which are [slot][hit, miss][row]. A distance of BARRED means no neighbour.
 __kernel void nearest_hit_and_miss(
     __global const int *weighted, __global const int *totals, int rows, int features,
     int padded_rows, int slots, __global const float *stored, float stored_weight,
@@ -124,44 +177,48 @@ __kernel void nearest_hit_and_miss(
     int gap, __global long *restrict keys)
 {
     const Share share = own_share(rows, slots);
+    const uint overlapping = gap ? 2 * (uint)gap - 1 : 0;
     keys += (size_t)share.slot * 2 * padded_rows;
 
     EACH_PANEL(share) {
-        ints least[2][VECTORS], found[2][VECTORS];
-        EACH_SIDE EACH_VECTOR
-            least[side][vector] = found[side][vector] = INT_MAX;
+        Nearest own[VECTORS];
+        EACH_VECTOR
+            own[vector] = none_yet();
 
-        EACH_TILE(share) {
-            ints distances[ROWS][VECTORS];
-            manhattan_tile(weighted, totals, features, first, start, distances);
-            if (stored_weight > 0)
-                EACH_PEER EACH_VECTOR
-                    distances[peer][vector] += to_ints(load_lanes(stored_lanes) * stored_weight);
-
-            EACH_PEER EACH_SIDE {
-                const int row = start + peer;
-                ints offered[VECTORS];
-                EACH_VECTOR {
-                    const ints same_class = load_own(classes) == classes[row];
-                    const ints apart = load_own(positions) - positions[row];
-                    const ints allowed = (side ? ~same_class : same_class)
-                                       & (load_own(twins) != twins[row])
-                                       & (LARGER(apart, -apart) >= gap);
-                    offered[vector] = allowed ? distances[peer][vector] : INT_MAX;
-                    const ints nearer = offered[vector] < least[side][vector];
-                    found[side][vector] = nearer ? row : found[side][vector];
-                    least[side][vector] = SMALLER(least[side][vector], offered[vector]);
+        EACH_GROUP(share) {
+            ints marks[VECTORS][LANES];
+            EACH_TILE {
+                ints distances[ROWS][VECTORS];
+                manhattan_tile(weighted, totals, features, first, start, distances);
+                if (stored_weight > 0)
+                    EACH_PEER EACH_VECTOR
+                        distances[peer][vector] += to_ints(load_lanes(stored_lanes) * stored_weight);
+                EACH_PEER EACH_VECTOR {
+                    const int row = start + peer;
+                    const uints past = as_uints(load_own(positions)) - (positions[row] + 1u - gap);
+                    ints mark = distances[peer][vector];
+                    mark = load_own(classes) == classes[row] ? mark : mark | OTHER_CLASS;
+                    mark = (load_own(twins) == twins[row]) | (past < overlapping) ? BARRED : mark;
+                    marks[vector][row - group] = mark;
                 }
-                if (MIRROR)
-                    offer_to_peer(offered, first, keys + side * padded_rows + row);
             }
+
+            Nearest peers = none_yet();
+            for (int vector = 0; vector < VECTORS; vector++) {
+                ints square[LANES];
+                EACH_LANE
+                    meet(&own[vector], square[lane] = marks[vector][lane], group + lane);
+                if (MIRROR) {
+                    transpose(square);
+                    EACH_LANE
+                        meet(&peers, square[lane], first + vector * LANES + lane);
+                }
+            }
+            if (MIRROR)
+                report(&peers, keys + group, padded_rows);
         }
 
-        EACH_SIDE EACH_VECTOR {
-            __global long *own = keys + side * padded_rows + first + vector * LANES;
-            const SIZED(long, LANES) key =
-                to_longs(least[side][vector]) << 32 | to_longs(found[side][vector]);
-            store_lanes(SMALLER(load_lanes(own), key), own);
-        }
+        EACH_VECTOR
+            report(&own[vector], keys + first + vector * LANES, padded_rows);
     }
 }
