@@ -133,8 +133,9 @@ __kernel void split_clusters(__global const float *restrict rows, int width,
         for (int column = 0; column < width; column++)
             sum[column] = 0;
         for (int place = piece.start; place < piece.stop; place++) {
+            const int ahead = SMALLER(place + AHEAD, piece.stop - 1);
             if (turn == 0)
-                fetch_ahead(row_at(rows, members[SMALLER(place + AHEAD, piece.stop - 1)], width), width);
+                fetch_ahead(row_at(rows, members[ahead], width), width);
             __global const float *row = row_at(rows, members[place], width);
             bool parts = project(row, center, offset, width) > cut;
             leaves[members[place]] = parts;

@@ -192,14 +192,15 @@ __kernel void nearest_hit_and_miss(
                 manhattan_tile(weighted, totals, features, first, start, distances);
                 if (stored_weight > 0)
                     EACH_PEER EACH_VECTOR
-                        distances[peer][vector] += to_ints(load_lanes(stored_lanes) * stored_weight);
+                        distances[peer][vector] +=
+                            to_ints(load_lanes(stored_lanes) * stored_weight);
                 EACH_PEER EACH_VECTOR {
                     const int row = start + peer;
                     const uints past = as_uints(load_own(positions)) - (positions[row] + 1u - gap);
+                    const ints barred = (load_own(twins) == twins[row]) | (past < overlapping);
                     ints mark = distances[peer][vector];
                     mark = load_own(classes) == classes[row] ? mark : mark | OTHER_CLASS;
-                    mark = (load_own(twins) == twins[row]) | (past < overlapping) ? BARRED : mark;
-                    marks[vector][row - group] = mark;
+                    marks[vector][row - group] = barred ? BARRED : mark;
                 }
             }
 

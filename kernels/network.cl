@@ -173,15 +173,15 @@ __kernel void train_batches(
     __global const short *codes, __global const int *outcomes, int width, int classes,
     float code_step, __global const int *widths, int layers, int size, int scratch_size,
     float first_decay, float second_decay, float epsilon, int batch, int padded_batch,
-    __global float *states, __global float *scratch, __global const int *batches,
+    int copies, __global float *states, __global float *scratch, __global const int *batches,
     __global const float *rates, __global floats *losses, int start, int stop)
 {
-    const size_t copy = get_group_id(0);
+    const size_t copy = get_global_id(0) / get_local_size(0);
     __global float *state = states + copy * 4 * size, *transposed = scratch + copy * scratch_size;
     losses += copy * padded_batch / LANES;
 
     for (int step = start; step < stop; step++) {
-        __global const int *numbers = batches + (step * get_num_groups(0) + copy) * batch;
+        __global const int *numbers = batches + ((size_t)step * copies + copy) * batch;
         __global float *layer = state, *signals = transposed + size;
         decode_rows(codes, width, code_step, numbers, batch, padded_batch, widths[0], signals);
 
@@ -195,7 +195,8 @@ __kernel void train_batches(
             layer += (1 + inputs) * units;
             signals = next;
         }
-        score_rows(signals, widths[layers], classes, outcomes, numbers, batch, padded_batch, losses);
+        score_rows(signals, widths[layers], classes, outcomes, numbers, batch, padded_batch,
+                   losses);
 
         for (int depth = layers - 1; depth >= 0; depth--) {
             const int inputs = widths[depth], units = widths[depth + 1];

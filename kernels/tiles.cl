@@ -7,7 +7,9 @@
 
 #define PANEL (LANES * VECTORS)
 #define UNROLL _Pragma("unroll")
+#ifndef INLINE
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define PASTE(name, size) name##size
 #define SIZED(name, size) PASTE(name, size)
 

@@ -98,7 +98,10 @@ def test_prefers_a_gpu_then_the_systems_pocl():
 def test_a_device_that_has_gone_is_not_replaced_by_another(device_choice):
     gone = device_choice.device.model_copy(update={"name": "unplugged"})
     with pytest.raises(UnavailableError, match="unplugged"):
-        open_compute(DeviceChoice(device=gone, reason=""), "auto", 1)
+        open_compute(DeviceChoice(device=gone, reason=""), "opencl", 1)
+    compute = open_compute(DeviceChoice(device=gone, reason=""), "auto", 1)
+    assert (compute.backend, compute.pool) == ("numpy", None)
+    assert "unplugged" in compute.fault
 
 
 def test_a_choice_opens_in_a_process_whose_home_cannot_be_written(device_choice, tmp_path):

@@ -97,7 +97,7 @@ def test_every_device_agrees_with_numpy_and_with_itself(every_compute, sizes, ba
 
 def test_the_length_of_a_launch_changes_nothing(opencl, monkeypatch):
     whole = trained(SHAPES[1], 16, 2, opencl)
-    monkeypatch.setattr(network, "_MOST_LAUNCH_WORK", 1)
+    monkeypatch.setattr(network, "MOST_ITEM_WORK", 1)
     np.testing.assert_array_equal(trained(SHAPES[1], 16, 2, opencl)[1], whole[1])
 
 

@@ -5,8 +5,9 @@ import pytest
 from prometheus_client import REGISTRY
 
 from barlens.compute.backend import Compute, open_compute
+from barlens.compute.distances import Points
 from barlens.compute.pool import Output, PoolStatus, Program
-from barlens.compute.self_test import warm_up
+from barlens.compute.self_test import warm_up, wrong_program
 from barlens.errors import UnavailableError
 from barlens.resources import resource_folder
 
@@ -16,7 +17,9 @@ EXP_PLUS_INDEX = Program("self_test")
 def is_right(pool, seed):
     values = np.random.default_rng(seed).random(1 + seed % 200, np.float32)
     results = np.empty_like(values)
-    pool.launch(EXP_PLUS_INDEX, "self_test", len(values), values, len(values), Output(results))
+    pool.launch(
+        EXP_PLUS_INDEX, "self_test", len(values), values, len(values), Output(results), item_work=1
+    )
     return np.allclose(results, np.exp(values) + np.arange(len(values)), rtol=1e-5)
 
 
@@ -33,7 +36,9 @@ def test_an_opencl_error_affects_only_its_own_call(opencl):
         # The driver refuses a count of the wrong size.
         values = np.zeros(1, np.float32)
         with pytest.raises(UnavailableError) as raised:
-            opencl.pool.launch(EXP_PLUS_INDEX, "self_test", 1, values, np.int64(1), Output(values))
+            opencl.pool.launch(
+                EXP_PLUS_INDEX, "self_test", 1, values, np.int64(1), Output(values), item_work=1
+            )
         return raised.value.code == "device_error"
 
     with ThreadPoolExecutor(8) as threads:
@@ -78,3 +83,38 @@ def test_warm_up_builds_every_kernel_file(device_choice, monkeypatch):
     monkeypatch.setattr(compute.pool, "compile", lambda it: built.update((it.name, *it.headers)))
     warm_up(compute)
     assert built == {file.stem for file in resource_folder("kernels").glob("*.cl")}
+
+
+def test_a_gpu_gets_long_work_in_slices_that_give_the_same_results(device_choice, monkeypatch):
+    def launches():
+        labels = {"kernel": "nearest_hit_and_miss"}
+        return REGISTRY.get_sample_value("barlens_kernel_launches_total", labels) or 0
+
+    monkeypatch.setattr("barlens.compute.pool._MOST_LAUNCH_WORK", 1)
+    pool, before = open_compute(device_choice, "opencl", 1, "gpu").pool, launches()
+    assert wrong_program(pool) is None
+    assert launches() - before > 10
+
+
+def test_a_gpu_is_spared_a_work_item_that_could_outlast_its_watchdog(device_choice, opencl):
+    gpu = open_compute(device_choice, "opencl", 1, "gpu")
+    wide = np.zeros((1, 1000), np.float32)
+    assert Points(wide, 500, gpu).pool is gpu.pool
+    assert Points(wide, 20_000, gpu).pool is None
+    assert Points(wide, 20_000, opencl).pool is opencl.pool
+
+
+def test_auto_gives_up_a_device_only_for_the_devices_own_errors(opencl, caplog):
+    def work():
+        return compute.pool.allocate(1 << 60) if compute.pool else "on NumPy"
+
+    def loses_the_database():
+        raise UnavailableError("database_unavailable", "It is away.")
+
+    compute = Compute("auto", opencl.pool, "A card")
+    with pytest.raises(UnavailableError, match="away"):
+        compute.with_fallback(loses_the_database)
+    assert compute.backend == "auto"
+    assert compute.with_fallback(work) == "on NumPy"
+    assert (compute.backend, compute.device_name) == ("numpy", None)
+    assert "A card failed, so NumPy is used" in caplog.text

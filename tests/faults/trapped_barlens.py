@@ -48,13 +48,13 @@ def handle(logger, record, handle=logging.Logger.handle):
 Connection.send = send
 logging.Logger.handle = handle
 
-if os.environ["BARLENS_BACKEND"] == "opencl":
+if os.environ["BARLENS_BACKEND"] != "numpy":
     import pyopencl
 
-    def enqueue_copy(queue, target, source, enqueue_copy=pyopencl.enqueue_copy):
+    def enqueue_copy(queue, target, source, enqueue_copy=pyopencl.enqueue_copy, **options):
         """Once released, it reads past the buffer's end, so the error is the driver's own."""
         offset = source.size if hold_if_trapped("opencl copy") else 0
-        return enqueue_copy(queue, target, source, src_offset=offset)
+        return enqueue_copy(queue, target, source, src_offset=offset, **options)
 
     pyopencl.enqueue_copy = enqueue_copy
 

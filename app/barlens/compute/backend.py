@@ -1,14 +1,23 @@
 """What every primitive is handed: a device pool or none, and the rule for when to use it."""
 
+import logging
+from collections.abc import Callable
+from typing import TypeVar
+
 import pyopencl as cl
 
 from barlens.compute.devices import DeviceAddress, DeviceChoice, prepare_environment
-from barlens.compute.pool import DevicePool, Family, PoolStatus, device_errors
+from barlens.compute.pool import MOST_ITEM_WORK, DevicePool, Family, PoolStatus, device_errors
 from barlens.errors import UnavailableError
 from barlens.settings import Backend
 
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
 # A launch with its buffers costs about this much, however little it does.
 _LAUNCH_SECONDS = 150e-6
+_DEVICE_CODES = ("device_error", "no_device")
 
 
 class Compute:
@@ -23,15 +32,42 @@ class Compute:
         self.backend = backend
         self.pool = pool
         self.device_name = device_name
+        self.fault: str | None = None
+        """Why the device was given up, if it was."""
 
-    def device_for(self, numpy_seconds: float, largest_bytes: int = 0) -> DevicePool | None:
+    def device_for(
+        self, numpy_seconds: float, largest_bytes: int = 0, item_work: int = 0
+    ) -> DevicePool | None:
         """The pool, or None to use NumPy, given a guess at NumPy's time for one launch's work.
 
-        Work whose largest buffer cannot fit on the device also stays on the host.
+        Work also stays on the host if its largest buffer cannot fit on the device, or if a GPU
+        could be reset before one work-item had finished.
         """
-        if self.pool is None or largest_bytes > self.pool.max_buffer_bytes:
+        pool = self.pool
+        if pool is None or largest_bytes > pool.max_buffer_bytes:
             return None
-        return self.pool if self.backend == "opencl" or numpy_seconds > _LAUNCH_SECONDS else None
+        if pool.family == "gpu" and item_work > MOST_ITEM_WORK:
+            return None
+        return pool if self.backend == "opencl" or numpy_seconds > _LAUNCH_SECONDS else None
+
+    def with_fallback(self, work: Callable[[], Result]) -> Result:
+        """Under `auto`, a device that fails is given up, and `work` starts again on NumPy."""
+        may_fall_back = self.backend == "auto"
+        try:
+            return work()
+        except UnavailableError as error:
+            if not may_fall_back or error.code not in _DEVICE_CODES:
+                raise
+            self._give_up(error)
+        return work()
+
+    def _give_up(self, error: UnavailableError) -> None:
+        """Launches that other threads have begun keep the pool alive until they end."""
+        if self.backend != "numpy":
+            name, self.backend, self.pool, self.device_name = self.device_name, "numpy", None, None
+            cause = error.__cause__ or error
+            self.fault = f"{name} failed, so NumPy is used until a restart: {cause}"
+            log.warning("%s", self.fault)
 
     def pool_status(self) -> PoolStatus | None:
         return self.pool.status() if self.pool else None
@@ -47,8 +83,14 @@ def open_compute(
     """After this the process must not fork. `family` overrides the device's own tile sizes."""
     if choice.device is None or backend == "numpy":
         return Compute()
-    pool = DevicePool(_open_device(choice.device), slots, family)
-    return Compute(backend, pool, choice.device.name)
+    address, compute = choice.device, Compute(backend, None, choice.device.name)
+
+    def open_pool() -> None:
+        if compute.backend != "numpy":
+            compute.pool = DevicePool(_open_device(address), slots, family)
+
+    compute.with_fallback(open_pool)
+    return compute
 
 
 def _open_device(address: DeviceAddress) -> cl.Device:

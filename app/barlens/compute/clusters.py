@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from barlens.arrays import Flags, Float32, Float64, Indices, Int32, blocks
-from barlens.compute.distances import TILES, Points, pack_panels, squared_norms
+from barlens.compute.distances import MOST_ROW_VISITS, TILES, Points, pack_panels, squared_norms
 from barlens.compute.pool import Argument, DevicePool, Output, Program
 
 _ON_A_CPU = {"COLUMN_ITEMS": 1, "PIECE_ROWS": 320}
@@ -27,10 +27,11 @@ LISTED = 32
 _SUMMED_ROWS = 1024
 _PACKED_VALUES = 1 << 22
 _FEW_VALUES = 1 << 20
-# One work-item splits a whole cluster.
-_SPLIT_ROWS = 4096
 _SPLIT_ROUNDS = 3
+# One work-item splits a whole cluster, and reads each row up to twice in a round.
+_SPLIT_ROWS = MOST_ROW_VISITS // (2 * _SPLIT_ROUNDS)
 _FIRST_CUT = 0.1
+_VISITS_TO_A_ROW = {"sum_offsets": 1, "nearest_rivals": LISTED, "split_clusters": 2 * _SPLIT_ROUNDS}
 
 
 class Rivals(NamedTuple):
@@ -187,9 +188,10 @@ class Partition:
         self, pool: DevicePool, kernel: str, items: int, pieces: Indices, *arguments: Argument
     ) -> None:
         grouped = self.points.buffer, self.points.width, self._members
-        pool.launch(
-            CLUSTERS, kernel, items, *grouped, pieces.astype(np.int32), len(pieces), *arguments
-        )
+        arguments = *grouped, pieces.astype(np.int32), len(pieces), *arguments
+        longest = int((pieces[:, 2] - pieces[:, 1]).max(initial=0))
+        work = longest * _VISITS_TO_A_ROW[kernel] * self.points.width
+        pool.launch(CLUSTERS, kernel, items, *arguments, item_work=work)
 
 
 def _split(offsets: Float32, offset: Float32) -> tuple[Flags, float]:

@@ -20,7 +20,7 @@ from barlens.settings import Backend
 LISTING_PREFIX = "devices: "
 
 _SELF_TEST = (sys.executable, "-P", "-m", "barlens.compute.self_test")
-_SELF_TEST_SECONDS = 60
+_SELF_TEST_SECONDS = 120
 _FAULT_CHARACTERS = 300
 _CGROUP = Path("/sys/fs/cgroup")
 _ADVICE = (
@@ -86,31 +86,31 @@ def choose_device(backend: Backend, device: str | None = None) -> DeviceChoice:
 
 
 def run_self_tests(name: str | None = None, *, until_one_passes: bool = False) -> list[DeviceTest]:
-    """Tests the devices that match `name`, best first, each in a process of its own."""
+    """Tests the devices that match `name`, best first, each in a process of its own.
+
+    Only a search for one that passes trusts the record of an earlier pass.
+    """
     prepare_environment()
     tests: list[DeviceTest] = []
     while True:
-        devices, fault = _test_in_child(len(tests), name or "")
+        devices, fault = _test_in_child(len(tests), name or "", again=not until_one_passes)
         if len(tests) < len(devices):
             tests.append(DeviceTest(device=devices[len(tests)], fault=fault))
         if len(tests) >= len(devices) or (until_one_passes and fault is None):
             return tests
 
 
-def _test_in_child(rank: int, name: str) -> tuple[list[DeviceAddress], str | None]:
-    # A warm cache would hide a missing linker.
-    with tempfile.TemporaryDirectory(prefix="barlens-self-test-") as cold_cache:
-        try:
-            child = subprocess.run(
-                [*_SELF_TEST, str(rank), name],
-                env=os.environ | {"POCL_CACHE_DIR": cold_cache},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_SELF_TEST_SECONDS,
-            )
-            output, fault = child.stdout, _fault_of(child)
-        except subprocess.TimeoutExpired as error:
-            output, fault = error.stdout or b"", f"no answer in {_SELF_TEST_SECONDS} s"
+def _test_in_child(rank: int, name: str, again: bool) -> tuple[list[DeviceAddress], str | None]:
+    try:
+        child = subprocess.run(
+            [*_SELF_TEST, str(rank), name, "again" if again else ""],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_SELF_TEST_SECONDS,
+        )
+        output, fault = child.stdout, _fault_of(child)
+    except subprocess.TimeoutExpired as error:
+        output, fault = error.stdout or b"", f"no answer in {_SELF_TEST_SECONDS} s"
     for line in output.decode(errors="replace").splitlines():
         if line.startswith(LISTING_PREFIX):
             listing = json.loads(line.removeprefix(LISTING_PREFIX))

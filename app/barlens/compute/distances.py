@@ -19,6 +19,9 @@ TILES: Mapping[Family, Mapping[str, int]] = {
 }
 DISTANCES = Program("distances", TILES, headers=("tiles",))
 
+MOST_ROW_VISITS = 6 * 4096
+"""How often one work-item of `clusters.cl` may read a row."""
+
 LARGEST_NORM = float(np.finfo(np.float32).max) / 64
 """Of a row, squared. Past this, its distances could leave float32."""
 
@@ -41,6 +44,11 @@ class Ranks(NamedTuple):
 def numpy_seconds(rows: int, centers: int, width: int) -> float:
     """A guess at NumPy's time to rank the centres for each row."""
     return 20e-6 + rows * (50e-9 + centers * (0.5e-9 + width * 10e-12))
+
+
+def tile_work(centers: int, width: int) -> int:
+    """The work of one of a GPU's work-items."""
+    return TILES["gpu"]["ROWS"] * centers * width
 
 
 class Panels:
@@ -72,8 +80,9 @@ class Panels:
         self, kernel: str, rows: Float32 | Buffer, count: int, *results: NDArray[np.number]
     ) -> None:
         tiles = -(-count // self.pool.tiles(DISTANCES)["ROWS"])
+        work = tile_work(self._count, self._width)
         inputs = rows, count, self._width, self._buffer, self._count
-        self.pool.launch(DISTANCES, kernel, tiles, *inputs, *map(Output, results))
+        self.pool.launch(DISTANCES, kernel, tiles, *inputs, *map(Output, results), item_work=work)
 
 
 def panel_size(pool: DevicePool) -> int:
@@ -86,7 +95,8 @@ def pack_panels(
 ) -> None:
     """`chosen` holds centre numbers, or -1 for none, and fills whole panels."""
     count = chosen.size // panel_size(pool)
-    pool.launch(DISTANCES, "pack_panels", count, centers, width, chosen, count, panels)
+    arguments = centers, width, chosen, count, panels
+    pool.launch(DISTANCES, "pack_panels", count, *arguments, item_work=panel_size(pool) * width)
 
 
 class Points:
@@ -100,7 +110,8 @@ class Points:
         self.count, self.width = rows.shape
         # An iteration costs NumPy a few calls for each cluster, and a device several launches.
         seconds = numpy_seconds(self.count, clusters, self.width) + clusters * 10e-6
-        self.pool = compute.device_for(seconds / 2, rows.nbytes)
+        work = max(tile_work(clusters, self.width), MOST_ROW_VISITS * self.width)
+        self.pool = compute.device_for(seconds / 2, rows.nbytes, work)
 
     @cached_property
     def buffer(self) -> Buffer:

@@ -95,8 +95,10 @@ class ItemsetCounter:
         if not len(itemsets) or not words:
             return np.zeros(len(itemsets), np.int32)
         seconds = len(itemsets) * (words * _NUMPY_WORD_SECONDS + _NUMPY_ITEMSET_SECONDS)
-        if pool := self._compute.device_for(seconds, self._bitsets.nbytes):
-            return self._count_on_device(itemsets, pool)
+        longest = int((itemsets.end - itemsets.begin).max())
+        work = words * (itemsets.prefixes.shape[1] + 1 + longest // ITEMSETS.tiles["gpu"]["LANES"])
+        if pool := self._compute.device_for(seconds, self._bitsets.nbytes, work):
+            return self._count_on_device(itemsets, pool, work)
         if len(itemsets) * words >= _LOOP_WORDS * len(itemsets.prefixes):
             return self._count_by_prefix(itemsets)
         return self._count_in_blocks(itemsets)
@@ -123,7 +125,7 @@ class ItemsetCounter:
             counts[block] = count_bits(common)
         return counts
 
-    def _count_on_device(self, itemsets: Itemsets, pool: DevicePool) -> Int32:
+    def _count_on_device(self, itemsets: Itemsets, pool: DevicePool, item_work: int) -> Int32:
         tiles = pool.tiles(ITEMSETS)
         block_words = tiles["VECTORS"] * _VECTOR_WORDS
         if self._uploaded is None:
@@ -138,6 +140,7 @@ class ItemsetCounter:
             *(itemsets.prefixes, *itemsets.prefixes.shape),
             *(itemsets.extensions, itemsets.begin, itemsets.end, itemsets.offsets),
             Output(counts),
+            item_work=item_work,
         )
         return counts
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from barlens.arrays import Float32, Float64, Indices, Int32
 from barlens.compute.backend import Compute
-from barlens.compute.pool import Argument, DevicePool, Output, Program
+from barlens.compute.pool import Argument, DevicePool, Launch, Output, Program
 
 NEIGHBOURS = Program(
     "neighbours",
@@ -98,10 +98,11 @@ class NeighbourSearch:
         values /= np.where(self._ranges > 0, self._ranges, np.inf)
         self._may_store = rows <= _MOST_STORED_ROWS
         self._has_stored = False
+        self._with_equal_weights: Indices | None = None
 
         numpy_seconds = features * 3e-6 + rows**2 * (features + 5) * 1e-10
         largest_bytes = 8 * rows * max(features, rows if self._may_store else 0)
-        pool = compute.device_for(numpy_seconds, largest_bytes)
+        pool = compute.device_for(numpy_seconds, largest_bytes, _item_work(rows, features))
         self._search = (
             DeviceSearch(values, points, pool)
             if pool
@@ -113,6 +114,14 @@ class NeighbourSearch:
 
         `weights` is (d,), and none is negative.
         """
+        # FREL's first steps often move all the weights together, which changes no neighbour.
+        if 0 < weights.min() == weights.max():
+            if self._with_equal_weights is None:
+                self._with_equal_weights = self._nearest(np.ones_like(weights))
+            return self._with_equal_weights
+        return self._nearest(weights)
+
+    def _nearest(self, weights: Float64) -> Indices:
         lightest = weights.min()
         sharing = np.count_nonzero(weights == lightest)
         worth_storing = self._may_store and lightest > 0 and sharing >= _FEWEST_STORED_FEATURES
@@ -246,6 +255,17 @@ class DeviceSearch:
         chosen = metric.features.astype(np.int32)
         weighted = self._weighted, self._totals, self._rows, len(chosen)
         weighing = self._values, self._width, chosen, metric.weights
-        self._pool.launch(NEIGHBOURS, "weigh_rows", self._panels, *weighing, *weighted)
-        sharing = self._padded_rows, self._slots
-        self._pool.launch(NEIGHBOURS, kernel, self._items, *weighted, *sharing, *arguments)
+        measuring = *weighted, self._padded_rows, self._slots, *arguments
+        weighing_work = self._padded_rows // self._panels * len(chosen)
+        launches = (
+            Launch("weigh_rows", self._panels, weighing_work, (*weighing, *weighted)),
+            Launch(kernel, self._items, _item_work(self._rows, len(chosen)), measuring),
+        )
+        self._pool.launch_each(NEIGHBOURS, launches)
+
+
+def _item_work(rows: int, features: int) -> int:
+    """On a GPU."""
+    tiles = NEIGHBOURS.tiles["gpu"]
+    pairs = tiles["LANES"] * tiles["VECTORS"] * -(-rows // _GPU_SLOTS)
+    return pairs * (features + _FEWEST_STORED_FEATURES)

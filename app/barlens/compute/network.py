@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from barlens.arrays import Float32, Floats, Indices, Int32
 from barlens.compute.backend import Compute
-from barlens.compute.pool import DevicePool, Launch, Program
+from barlens.compute.pool import GPU_GROUP, MOST_ITEM_WORK, DevicePool, Launch, Program
 
 Codes = NDArray[np.int16]
 """(n, inputs): values within ±8, as multiples of CODE_STEP. It is half the memory of float32."""
@@ -44,8 +44,6 @@ _EPSILON = 1e-7
 _FAINTEST_MOMENT = 1e-30
 # The average spans about the last 1/6 of the rounds so far.
 _AVERAGE_RECENCY = 6
-# Weights times rows. One work-group of a slow GPU gets through this many in well under a second.
-_MOST_LAUNCH_WORK = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,8 @@ class Trainer(ABC):
 
 
 def start_training(layers: Sequence[Float32], lesson: Lesson, compute: Compute) -> Trainer:
-    pool = compute.device_for(np.inf, lesson.codes.nbytes)
+    work = _step_work(sum(layer.size for layer in layers), lesson.batch)
+    pool = compute.device_for(np.inf, lesson.codes.nbytes, work)
     # A work-group for each copy leaves nearly all of a GPU idle.
     if pool is None or (pool.family == "gpu" and compute.backend == "auto"):
         return _HostTrainer(layers, lesson)
@@ -233,7 +232,7 @@ class _DeviceTrainer(Trainer):
             *(pool.upload(lesson.codes), pool.upload(lesson.outcomes.astype(np.int32))),
             *(width, classes, CODE_STEP, pool.upload(np.array(widths, np.int32)), len(layers)),
             *(size, scratch.shape[1], _FIRST_DECAY, _SECOND_DECAY, _EPSILON),
-            *(lesson.batch, padded_batch, on_device, pool.copy(scratch)),
+            *(lesson.batch, padded_batch, lesson.copies, on_device, pool.copy(scratch)),
         )
         lasso = widths[1], (1 + width) * widths[1]
         self._ending = on_device, lesson.copies, size, *lasso, _FAINTEST_MOMENT, self._average
@@ -251,18 +250,26 @@ class _DeviceTrainer(Trainer):
         losses = np.zeros((lesson.copies, _padded(lesson.batch)), np.float32)
         summed = pool.copy(losses)
         training = *self._training, pool.upload(batches), pool.upload(rates), summed
-        most_steps = max(1, _MOST_LAUNCH_WORK // (self._size * lesson.batch))
+        work = _step_work(self._size, lesson.batch)
+        most_steps = max(1, MOST_ITEM_WORK // work)
         runs = -(-self._size // (tiles["LANES"] * tiles["RUN"]))
 
         def launches() -> Iterator[Launch]:
             for round_ in rounds:
                 for start in range(round_.start, round_.stop, most_steps):
                     steps = start, min(start + most_steps, round_.stop)
-                    yield Launch("train_batches", lesson.copies * pool.group, (*training, *steps))
-                yield Launch("end_round", runs, (*self._ending, round_.pull, round_.share))
+                    items = lesson.copies * pool.group
+                    yield Launch("train_batches", items, most_steps * work, (*training, *steps))
+                ending = *self._ending, round_.pull, round_.share
+                yield Launch("end_round", runs, tiles["LANES"] * tiles["RUN"], ending)
 
         pool.launch_each(NETWORK, launches())
         return float(pool.read(summed, losses).sum(dtype=np.float64))
+
+
+def _step_work(weights: int, batch: int) -> int:
+    """For each item of a GPU's work-group."""
+    return 3 * weights * batch // GPU_GROUP + 1
 
 
 def _padded(count: int) -> int:

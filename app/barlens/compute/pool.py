@@ -21,7 +21,12 @@ from barlens.schema import Schema
 Buffer: TypeAlias = cl.Buffer
 Value = TypeVar("Value", bound=np.generic)
 
-_GPU_GROUP = 64
+GPU_GROUP = 64
+
+# A GPU that drives a display is reset if a launch takes 2 s. These take under half a second at
+# 20 billion operations a second in all, and 70 million for a work-item.
+_MOST_LAUNCH_WORK = 1 << 33
+MOST_ITEM_WORK = 1 << 25
 
 Family = Literal["avx512", "simd", "gpu"]
 """CPUs with 32 registers of 16 floats; other CPUs (AVX2, NEON); and everything else."""
@@ -59,7 +64,11 @@ Argument: TypeAlias = Buffer | Output | NDArray[Any] | np.generic | int | float
 class Launch(NamedTuple):
     kernel: str
     items: int
+    """Work-items, which are rounded up to whole groups: the kernel must check its id."""
+    item_work: int
+    """A bound on one item's multiply-adds, or the like."""
     arguments: Sequence[Argument]
+    """A bare array is a read-only input, an int is an `int`, and a float is a `float`."""
 
 
 class PoolStatus(Schema):
@@ -72,7 +81,16 @@ class _Slot:
     """A kernel object holds its arguments, so two threads must never share one."""
 
     queue: cl.CommandQueue
-    kernels: dict[tuple[Program, str], cl.Kernel] = field(default_factory=dict)
+    kernels: dict[tuple[Any, ...], cl.Kernel] = field(default_factory=dict)
+
+    def kernel(self, built: cl.Program, name: str, values: Sequence[Any]) -> cl.Kernel:
+        key = (id(built), name, *map(type, values))
+        if key not in self.kernels:
+            kernel = cl.Kernel(built, name)
+            # Otherwise pyopencl finds each scalar's type by trial, which outlasts a small launch.
+            kernel.set_scalar_arg_dtypes([_scalar_type(value) for value in values])
+            self.kernels[key] = kernel
+        return self.kernels[key]
 
 
 class DevicePool:
@@ -85,7 +103,7 @@ class DevicePool:
         self.family = family or _family_of(device)
         self.compute_units: int = device.max_compute_units
         self.max_buffer_bytes: int = device.max_mem_alloc_size
-        self.group: int = min(_GPU_GROUP, device.max_work_group_size) if self.family == "gpu" else 1
+        self.group: int = min(GPU_GROUP, device.max_work_group_size) if self.family == "gpu" else 1
         """The work-items in a work-group."""
         self._slots = slots
         self._programs: dict[Program, cl.Program] = {}
@@ -127,34 +145,32 @@ class DevicePool:
             cl.enqueue_copy(slot.queue, array, buffer)
         return array
 
-    def launch(self, program: Program, kernel: str, items: int, *arguments: Argument) -> None:
-        """Runs a kernel on `items` work-items, rounded up to whole groups: it must check its id.
-
-        A bare array is a read-only input, an int is an `int`, and a float is a `float`.
-        """
-        self.launch_each(program, [Launch(kernel, items, arguments)])
+    def launch(
+        self, program: Program, kernel: str, items: int, *arguments: Argument, item_work: int
+    ) -> None:
+        self.launch_each(program, [Launch(kernel, items, item_work, arguments)])
 
     def launch_each(self, program: Program, launches: Iterable[Launch]) -> None:
         """In order. The device works on one while the next is being prepared."""
         with device_errors():
             built = self._built(program)
+        events: list[cl.Event] = []
         # A buffer must outlive its launch, because it keeps its array alive.
-        held = []
+        held: list[Any] = []
         with self._slot() as slot:
-            for name, items, arguments in launches:
-                if items == 0:
-                    continue
-                if (program, name) not in slot.kernels:
-                    slot.kernels[program, name] = cl.Kernel(built, name)
-                values = [self._kernel_value(argument) for argument in arguments]
-                grid = (items + -items % self.group,), (self.group,)
-                held.append((slot.kernels[program, name](slot.queue, *grid, *values), values))
-                KERNEL_LAUNCHES.labels(name).inc()
-                for argument, value in zip(arguments, values, strict=True):
-                    if isinstance(argument, Output) and argument.array.size:
-                        cl.enqueue_copy(slot.queue, argument.array, value)
-            if held:
-                cl.wait_for_events([done for done, _ in held])
+            for launch in launches:
+                held.append(values := [self._kernel_value(value) for value in launch.arguments])
+                kernel = slot.kernel(built, launch.kernel, values)
+                for first, items in self._slices(launch):
+                    grid = (items,), (self.group,)
+                    events.append(kernel(slot.queue, *grid, *values, global_offset=(first,)))
+                    KERNEL_LAUNCHES.labels(launch.kernel).inc()
+                for output, buffer in zip(launch.arguments, values, strict=True):
+                    if isinstance(output, Output) and output.array.size:
+                        copy = cl.enqueue_copy(slot.queue, output.array, buffer, is_blocking=False)
+                        events.append(copy)
+            if events:
+                cl.wait_for_events(events)
 
     def compile(self, program: Program) -> None:
         """Does now the work that the first launch of each of the program's kernels would do."""
@@ -200,14 +216,18 @@ class DevicePool:
                     self._programs[program] = cl.Program(self._context, source).build(["-w"])
         return self._programs[program]
 
+    def _slices(self, launch: Launch) -> Iterator[tuple[int, int]]:
+        """The first item and the size of each piece of the grid, in whole groups."""
+        total = launch.items + -launch.items % self.group
+        step = max(1, total)
+        if self.family == "gpu":
+            step = max(1, _MOST_LAUNCH_WORK // max(1, launch.item_work * self.group)) * self.group
+        return ((first, min(step, total - first)) for first in range(0, total, step))
+
     def _kernel_value(self, argument: Argument) -> Any:
         if isinstance(argument, Output):
             return self._buffer(argument.array, cl.mem_flags.READ_WRITE)
-        if isinstance(argument, np.ndarray):
-            return self.upload(argument)
-        if isinstance(argument, int):
-            return np.int32(argument)
-        return np.float32(argument) if isinstance(argument, float) else argument
+        return self.upload(argument) if isinstance(argument, np.ndarray) else argument
 
     def _buffer(self, array: NDArray[Any], access: int) -> Buffer:
         if not array.size:  # OpenCL has no empty buffers.
@@ -225,7 +245,14 @@ def device_errors() -> Iterator[None]:
         raise UnavailableError("device_error", detail) from error
 
 
+def _scalar_type(value: Any) -> np.dtype[Any] | None:
+    if isinstance(value, int | float):
+        return np.dtype(np.int32 if isinstance(value, int) else np.float32)
+    return value.dtype if isinstance(value, np.generic) else None
+
+
 def _family_of(device: cl.Device) -> Family:
-    if not device.type & cl.device_type.CPU:
+    # A simulator claims every type.
+    if device.type & cl.device_type.GPU or not device.type & cl.device_type.CPU:
         return "gpu"
     return "avx512" if device.native_vector_width_float >= 16 else "simd"

@@ -18,6 +18,7 @@ from barlens.compute.distances import (
     Ranks,
     numpy_seconds,
     squared_norms,
+    tile_work,
     two_least,
 )
 from barlens.compute.pool import DevicePool
@@ -52,7 +53,7 @@ class Centers:
         """For rows (n, d): the nearest centre, the lower of a tie, and its squared distance."""
         if len(rows) == 1 and compute.backend != "opencl":
             return self._one_row(rows[0])[:2]
-        return self._many_rows(rows, compute, None)
+        return compute.with_fallback(lambda: self._many_rows(rows, compute, None))
 
     def softmax(self, rows: Float64, compute: Compute) -> tuple[Indices, Float64, Float32]:
         """As `nearest`, and the softmax (n, k)."""
@@ -63,7 +64,7 @@ class Centers:
             scores /= scores.dot(self._ones)
             return cluster, distance, scores[None]
         softmax = np.empty((len(rows), len(self._centers)), np.float32)
-        return *self._many_rows(rows, compute, softmax), softmax
+        return *compute.with_fallback(lambda: self._many_rows(rows, compute, softmax)), softmax
 
     def _one_row(self, row: Float64) -> tuple[Indices, Float64, Floats, float]:
         """Each NumPy call costs more here than its arithmetic, so this makes the fewest.
@@ -91,7 +92,7 @@ class Centers:
     ) -> tuple[Indices, Float64]:
         count, width = len(rows), self._centers.shape[1]
         seconds = numpy_seconds(count, *self._centers.shape) / _TRIPS_TO_THE_DEVICE
-        pool = compute.device_for(seconds, self._scaled.nbytes)
+        pool = compute.device_for(seconds, self._scaled.nbytes, tile_work(*self._centers.shape))
         cluster, distance = np.empty(count, np.int64), np.empty(count)
         is_unsure = np.empty(count, np.bool_)
         block_values = _DEVICE_BLOCK_VALUES if pool else SCORE_BLOCK_VALUES

@@ -51,7 +51,7 @@ async def health(services: Injected) -> Health:
         backend=compute.backend,
         device=compute.device_name,
         pool=compute.pool_status(),
-        reason=services.device.reason,
+        reason=compute.fault or services.device.reason,
     )
 
 

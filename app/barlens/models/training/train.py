@@ -84,19 +84,23 @@ def fit(
     plan = material.plan
     _require_learnable(plan, examples, which)
     is_series = examples.time is not None or plan.horizon > 1
-    fitting = Fitting(
-        features=material.rows_of(examples),
-        names=plan.features,
-        known_labels=examples.labels,
-        target=examples.target,
-        positions=examples.numbers if len(material.data) == 1 else np.arange(len(examples)),
-        gap=plan.gap * examples.rows_per_time if is_series else 0,
-        settings=plan.model_dump(include={"scale", "select", "params"}),
-        compute=compute,
-        rng=np.random.default_rng(plan.seed),
-    )
-    fitting.fit(plan.stage_types, progress)
-    return fitting
+
+    def attempt() -> Fitting:
+        fitting = Fitting(
+            features=material.rows_of(examples),
+            names=plan.features,
+            known_labels=examples.labels,
+            target=examples.target,
+            positions=examples.numbers if len(material.data) == 1 else np.arange(len(examples)),
+            gap=plan.gap * examples.rows_per_time if is_series else 0,
+            settings=plan.model_dump(include={"scale", "select", "params"}),
+            compute=compute,
+            rng=np.random.default_rng(plan.seed),
+        )
+        fitting.fit(plan.stage_types, progress)
+        return fitting
+
+    return compute.with_fallback(attempt)
 
 
 def baseline_of(examples: Examples) -> Baseline:
