@@ -85,7 +85,7 @@ def test_a_walk_forward_gives_folds_and_signals(service):
     lines = service.http.get(f"/jobs/{job['id']}/signals").text.splitlines()
     assert (len(job["result"]["folds"]), len(lines)) == (2, job["result"]["rows"] + 1)
     released = "time,usable_from,close,buy,sell,signal,unfamiliar,fold,row"
-    assert lines[0] == (f"{released},proven,stop,target,exit_after")
+    assert lines[0] == (f"{released},proven,stop,target,exit_after,dataset")
 
 
 def test_the_holdout_sample_is_what_the_unrefitted_model_says(service):

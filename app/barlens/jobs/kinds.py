@@ -95,13 +95,13 @@ class Intake:
         self.max_values = settings.max_matrix_values
         self._datasets = Datasets(store)
 
-    def stored(self, dataset: str) -> list[Pinned]:
-        info, encoded = self._datasets.snapshot(dataset)
-        return [Pinned(info.source, encoded)]
+    def stored(self, *datasets: str) -> list[Pinned]:
+        snapshots = map(self._datasets.snapshot, datasets)
+        return [Pinned(info.source, encoded) for info, encoded in snapshots]
 
     def training_data(self, request: Training) -> list[Pinned]:
-        if request.dataset is not None:
-            return self.stored(request.dataset)
+        if request.dataset_names:
+            return self.stored(*request.dataset_names)
         table = request.inline_table()
         encoded = chunks.encode(table)
         source = Source(
@@ -143,11 +143,10 @@ def _train(task: Task[TrainingRequest], compute: Compute, progress: StageProgres
 
 def _accept_evaluation(request: EvaluationRequest, intake: Intake) -> Accepted:
     assert request.model is not None
-    assert request.dataset is not None
     record = intake.models.get(*split_ref(request.model))
     model_file = intake.models.blob(record.name, record.version)
     model = load_stored_model(model_file, record.name, record.version)
-    data = intake.stored(request.dataset)
+    data = intake.stored(*request.dataset_names)
     check_evaluation(request, model, _series(data), intake.max_values)
     return Accepted(Task(request, data, model_file), record.name, record.version)
 

@@ -1,11 +1,15 @@
 """A table together with what is known of where it came from."""
 
+import hashlib
+from collections.abc import Iterator, Sequence, Sized
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from pydantic import Field
 
 from barlens.arrays import Times
 from barlens.errors import InvalidInputError
+from barlens.market.column_names import list_names
 from barlens.market.feeds import same_symbol
 from barlens.market.spacing import closing_times
 from barlens.market.table import Table
@@ -21,6 +25,22 @@ class Source(Schema):
     spacing_seconds: int | None
     set_aside: list[str] = Field(default_factory=list)
     """The file's time and text columns."""
+    datasets: "list[Source] | None" = None
+    """Each one of several that were pooled."""
+
+    @classmethod
+    def pooled(cls, sources: Sequence["Source"]) -> "Source":
+        if len(sources) == 1:
+            return sources[0]
+        sha256 = hashlib.sha256(" ".join(source.sha256 for source in sources).encode()).hexdigest()
+        spacing = sources[0].spacing_seconds
+        return cls(
+            dataset=None,
+            sha256=sha256,
+            symbol=None,
+            spacing_seconds=spacing,
+            datasets=list(sources),
+        )
 
     @property
     def label(self) -> str | None:
@@ -34,10 +54,13 @@ class Source(Schema):
         return closing_times(table.time, self.spacing_seconds)
 
     def require_symbol(self, symbol: str | None) -> None:
-        if symbol and self.symbol and not same_symbol(symbol, self.symbol):
+        """An untagged dataset may be of any symbol."""
+        known = [source.symbol or "" for source in self.datasets or (self,)]
+        if symbol and all(known) and not any(same_symbol(symbol, each) for each in known):
+            expected = f"one of {list_names(known)}" if self.datasets else repr(self.symbol)
             raise InvalidInputError(
                 "wrong_symbol",
-                f"The symbol is {symbol!r}, but {self.symbol!r} is expected. Send that symbol's "
+                f"The symbol is {symbol!r}, but {expected} is expected. Send that symbol's "
                 f"data, or train a model for {symbol!r}.",
             )
 
@@ -47,3 +70,33 @@ class Series(NamedTuple):
 
     table: Table
     source: Source
+
+
+@contextmanager
+def naming(dataset: str | None, among: Sized) -> Iterator[None]:
+    """Where there are several datasets, an error says which is at fault."""
+    try:
+        yield
+    except InvalidInputError as error:
+        if len(among) == 1:
+            raise
+        raise InvalidInputError(error.code, f"In dataset {dataset!r}: {error.detail}") from None
+
+
+def require_poolable(data: Sequence[Series]) -> None:
+    """One model can learn from several series only on one clock, and should see each once."""
+    first = data[0]
+    names: dict[str, str | None] = {}
+    for table, source in data if len(data) > 1 else ():
+        if table.time is None:
+            fault = f"{source.dataset!r} has no times, so its rows have no place among the others"
+        elif (table.kind, source.spacing_seconds) != (
+            first.table.kind,
+            first.source.spacing_seconds,
+        ):
+            fault = f"{source.dataset!r} and {first.source.dataset!r} are not of one timeframe"
+        elif names.setdefault(source.sha256, source.dataset) != source.dataset:
+            fault = f"{source.dataset!r} has the same rows as {names[source.sha256]!r}"
+        else:
+            continue
+        raise InvalidInputError("datasets_mismatch", f"{fault}. Take it out of `datasets`.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from barlens.errors import InvalidInputError, LimitError
 from barlens.market.period import Period
-from barlens.market.series import Series
+from barlens.market.series import Series, naming, require_poolable
 from barlens.market.trades import times_for_daily_cost
 from barlens.models.inputs import column_of, emptiest_columns, require_bars
 from barlens.models.kinds import KINDS
@@ -29,13 +29,16 @@ def checked_plan(request: Training, data: Sequence[Series], max_values: int) -> 
 
 
 def plan_and_rows(request: Training, data: Sequence[Series], max_values: int) -> tuple[Plan, int]:
+    require_poolable(data)
     for table, source in data:
-        source.require_symbol(request.symbol)
-        values_in(table, "target", request.target)
-        # A misspelt name would leave in the very column that was meant to go.
-        for name in request.exclude:
-            if name not in source.set_aside:
-                column_of(table, name)
+        with naming(source.dataset, data):
+            source.require_symbol(request.symbol)
+            request.rows_of(table)
+            values_in(table, "target", request.target)
+            # A misspelt name would leave in the very column that was meant to go.
+            for name in request.exclude:
+                if name not in source.set_aside:
+                    column_of(table, name)
     plan = plan_training(request, data)
     return plan, checked_rows(plan, data, request, request, max_values)
 
@@ -44,13 +47,14 @@ def checked_rows(
     plan: Plan, data: Sequence[Series], period: Period, outcomes: Outcomes, max_values: int
 ) -> int:
     """How many examples there can be, if that is some and not too many."""
-    for table, _ in data:
-        if plan.recipe or plan.label:
-            require_bars(table)
-        outcomes.labels_in(table)
-        values_in(table, "returns", outcomes.returns)
-        if plan.daily_cost_bps:
-            times_for_daily_cost(table.time)
+    for table, source in data:
+        with naming(source.dataset, data):
+            if plan.recipe or plan.label:
+                require_bars(table)
+            outcomes.labels_in(table)
+            values_in(table, "returns", outcomes.returns)
+            if plan.daily_cost_bps:
+                times_for_daily_cost(table.time)
     rows, features = plan.count_rows(data, period), len(plan.features)
     if not rows:
         raise no_examples(plan, data[0])

@@ -1,6 +1,6 @@
 """Recognises the rows that a model was fitted on, when they come back under another name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from barlens.arrays import Flags, Float64, Indices, require_array, spread_sample
 from barlens.market.spacing import HOUR
 from barlens.market.table import Table
-from barlens.market.times import MICROSECONDS, in_microseconds
+from barlens.market.times import MICROSECONDS, in_microseconds, iso_times
 from barlens.models.plan import Plan
 
 _LANDMARKS = 512
@@ -48,6 +48,13 @@ class Footprint:
     times: Indices
     """In microseconds. Empty if the rows had none."""
     values: Float64
+
+    @property
+    def period(self) -> Sequence[str | None]:
+        """The first and the last time."""
+        return (
+            iso_times(self.times[[0, -1]].view("datetime64[us]")) if self.times.size else [None] * 2
+        )
 
     def covers(self, table: Table, plan: Plan, first_row: int = 0) -> Flags:
         """Which rows were seen in fitting. `first_row` is the table's place in its dataset."""
@@ -126,9 +133,14 @@ class Footprint:
             raise ValueError("the landmarks are out of order")
 
 
-def take_footprint(table: Table, plan: Plan, seen: range) -> Footprint:
-    rows = seen.start + spread_sample(len(seen), _LANDMARKS)
-    landmarks = table.take(rows)
+def take_footprint(tables: Sequence[Table], plan: Plan, seen: Sequence[range]) -> Footprint:
+    """Of several series only the period is kept, which is then in sample for any market."""
+    if len(tables) > 1:
+        spans = zip(tables, seen, strict=True)
+        ends = np.concatenate([_times(table)[[own[0], own[-1]]] for table, own in spans if own])
+        return Footprint(np.arange(2), np.array([ends.min(), ends.max()]), np.zeros(2))
+    rows = seen[0].start + spread_sample(len(seen[0]), _LANDMARKS)
+    landmarks = tables[0].take(rows)
     return Footprint(rows, _times(landmarks), _values(landmarks, plan))
 
 

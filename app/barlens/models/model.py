@@ -47,7 +47,7 @@ class ModelInfo(Plan):
     @property
     def symbols(self) -> list[str | None]:
         """What each series' trades are listed under."""
-        return [self.data.label]
+        return [source.label for source in self.data.datasets or (self.data,)]
 
 
 class HoldoutSample(Schema):

@@ -8,7 +8,7 @@ from barlens.errors import InvalidInputError
 from barlens.market.features.recipe import Recipe
 from barlens.market.labels import FractalLabel, Label, barrier_distance
 from barlens.market.period import Period
-from barlens.market.series import Series
+from barlens.market.series import Series, naming
 from barlens.market.table import Table
 from barlens.models.inputs import complete_rows, require_bars
 from barlens.models.kinds import KINDS, KindName, stage_named, stages_of
@@ -73,10 +73,11 @@ class Plan(Terms):
     def count_rows(self, data: Sequence[Series], period: Period) -> int:
         """The most examples that the data can give, found without labelling any."""
         rows = 0
-        for table, _ in data:
-            wanted = period.rows_of(table)
-            labelled = wanted[: -self.horizon] if self.label else wanted
-            rows += len(complete_rows(table, self.features, self.recipe, labelled))
+        for table, source in data:
+            with naming(source.dataset, data):
+                wanted = period.rows_of(table)
+                labelled = wanted[: -self.horizon] if self.label else wanted
+                rows += len(complete_rows(table, self.features, self.recipe, labelled))
         return rows
 
 

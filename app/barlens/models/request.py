@@ -27,6 +27,9 @@ def _each_once(names: list[str]) -> list[str]:
 
 
 ColumnNames = Annotated[list[str], Field(min_length=1, fail_fast=True), AfterValidator(_each_once)]
+DatasetNames = Annotated[
+    list[Name], Field(min_length=1, max_length=200, fail_fast=True), AfterValidator(_each_once)
+]
 Column = str | Values
 """A column's name, or a value for each row."""
 
@@ -52,6 +55,10 @@ class Outcomes(Schema):
     @property
     def has_labels(self) -> bool:
         return not (self.buy is None and self.sell is None and self.side is None)
+
+    @property
+    def has_lists(self) -> bool:
+        return any(isinstance(getattr(self, role), list) for role in Outcomes.model_fields)
 
     def column_names(self) -> dict[str, str]:
         """The outcomes that are given by a column's name."""
@@ -91,6 +98,8 @@ class Training(Terms, Outcomes, Period):
     name: Name | None = None
     kind: KindName
     dataset: Name | None = None
+    datasets: DatasetNames | None = None
+    """Several symbols of one timeframe for one model, in place of `dataset`."""
     rows: ValueRows | None = None
     """The data itself, in place of `dataset`."""
     symbol: Symbol | None = None
@@ -132,9 +141,15 @@ class Training(Terms, Outcomes, Period):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if self.dataset is not None and self.rows is not None:
-            raise ValueError("give `dataset` or `rows`, not both")
+        if sum(data is not None for data in (self.dataset, self.datasets, self.rows)) > 1:
+            raise ValueError("give `dataset`, `datasets` or `rows`, and only one")
+        if len(self.dataset_names) > 1 and (self.has_lists or isinstance(self.target, list)):
+            raise ValueError("with `datasets`, give outcomes by their columns' names, not as lists")
         return self
+
+    @property
+    def dataset_names(self) -> list[str]:
+        return self.datasets or ([self.dataset] if self.dataset else [])
 
     def inline_table(self) -> Table:
         if self.rows is None:

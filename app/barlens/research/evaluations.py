@@ -15,7 +15,7 @@ from barlens.models.report.schema import Report
 from barlens.models.report.signals import exits, signal_names
 from barlens.models.report.trading import TradeList
 from barlens.models.stages.fitting import StageProgress, part_of_job
-from barlens.models.training.examples import Material, gather
+from barlens.models.training.examples import Examples, Material, gather
 from barlens.models.training.train import baseline_of, fit, score
 from barlens.research.request import EvaluationRequest
 from barlens.writers import write_csv
@@ -31,7 +31,8 @@ def evaluate(
     material = gather(plan, data, request, request.outcomes_for(plan, table))
     assert model.baseline is not None
     scored = score(material, material.examples, model.pipeline, model.baseline, compute)
-    scored = replace(scored, in_sample=model.footprint.covers(table, plan)[scored.numbers])
+    seen = material.examples.pick([model.footprint.covers(table, plan) for table, _ in data])
+    scored = replace(scored, in_sample=seen)
     report, trades = build_report(scored, material.setting)
     return report, _trades_file(material, trades)
 
@@ -55,7 +56,8 @@ def walk_forward(
     setting = material.setting
     report, trades = build_report(Scored.join(folds), setting)
     report = report.model_copy(update={"folds": [build_report(f, setting)[0] for f in folds]})
-    signals = _signals_file(material, folds, report.proven)
+    scored_rows = material.examples.take(slice(-report.rows, None))
+    signals = _signals_file(material, scored_rows, folds, report.proven)
     return report, {"signals": signals, **_trades_file(material, trades)}
 
 
@@ -64,14 +66,13 @@ def _trades_file(material: Material, trades: TradeList | None) -> Outputs:
     return {} if trades is None else {"trades": trades.as_csv(symbols)}
 
 
-def _signals_file(material: Material, folds: Sequence[Scored], proven: bool) -> bytes:
-    scored, (table, source), reach = Scored.join(folds), material.data[0], material.markets[0].reach
-    usable_from = source.usable_from(table)
-    close = table.columns["close"][scored.numbers] if table.kind == "bars" else None
+def _signals_file(
+    material: Material, examples: Examples, folds: Sequence[Scored], proven: bool
+) -> bytes:
+    scored = Scored.join(folds)
     columns = {
         "time": None if scored.time is None else iso_times(scored.time),
-        "usable_from": None if usable_from is None else iso_times(usable_from[scored.numbers]),
-        "close": close,
+        **dict.fromkeys(("usable_from", "close")),
         "buy": scored.probabilities[:, 0],
         "sell": scored.probabilities[:, 1],
         "signal": signal_names(scored.sides),
@@ -80,8 +81,13 @@ def _signals_file(material: Material, folds: Sequence[Scored], proven: bool) -> 
         "row": scored.numbers,
         "proven": proven,
         **dict.fromkeys(("stop", "target", "exit_after")),
+        "dataset": np.array([source.dataset for _, source in material.data])[scored.series],
     }
-    if close is not None:
-        distances = np.nan if reach is None else reach[scored.numbers]
-        columns |= exits(scored.sides, close, distances, material.plan.horizon)
+    closed = [source.usable_from(table) for table, source in material.data]
+    if usable_from := [times for times in closed if times is not None]:
+        columns["usable_from"] = iso_times(examples.pick(usable_from))
+        columns["close"] = close = material.column_of(examples, "close")
+        reaches = [market.reach for market in material.markets if market.reach is not None]
+        reach = examples.pick(reaches) if reaches else np.nan
+        columns |= exits(scored.sides, close, reach, material.plan.horizon)
     return write_csv(columns)

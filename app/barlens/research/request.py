@@ -8,12 +8,12 @@ from pydantic import Field, model_validator
 
 from barlens.errors import InvalidInputError, LimitError
 from barlens.market.period import Period
-from barlens.market.series import Series
+from barlens.market.series import Series, naming, require_poolable
 from barlens.market.table import Table
 from barlens.models.checks import checked_rows, plan_and_rows, require_fit
 from barlens.models.model import Model
 from barlens.models.plan import Plan
-from barlens.models.request import Outcomes, Terms, Training
+from barlens.models.request import DatasetNames, Outcomes, Terms, Training
 from barlens.schema import ModelRef, Name
 
 MAX_FOLDS = 100
@@ -25,6 +25,7 @@ class EvaluationRequest(Terms, Outcomes, Period):
 
     model: ModelRef | None = None
     dataset: Name | None = None
+    datasets: DatasetNames | None = None
     train: Training | None = None
     folds: int | None = Field(None, ge=1, le=MAX_FOLDS)
     """Cuts the rows into one part more than this, and scores each part but the first."""
@@ -36,15 +37,21 @@ class EvaluationRequest(Terms, Outcomes, Period):
         if (self.model is None) == (self.train is None):
             raise ValueError("give `model` to score a stored model, or `train` to walk forward")
         if self.train is None:
-            if self.dataset is None:
-                raise ValueError("give the `dataset` to score the model on")
+            if (self.dataset is None) == (self.datasets is None):
+                raise ValueError("give the `dataset` to score the model on, or `datasets`")
+            if len(self.dataset_names) > 1 and self.has_lists:
+                raise ValueError("with `datasets`, give outcomes by their columns' names")
             if self.folds or self.step:
                 raise ValueError("`folds` and `step` go with `train`, not with `model`")
         elif self.folds and self.step:
             raise ValueError("give `folds` or `step`, not both")
-        elif self.dataset or self.start or self.end or self.has_labels or self.returns:
+        elif self.dataset_names or self.start or self.end or self.has_labels or self.returns:
             raise ValueError("put the dataset, its period and its labels inside `train`")
         return self
+
+    @property
+    def dataset_names(self) -> list[str]:
+        return self.datasets or ([self.dataset] if self.dataset else [])
 
     def fold_edges(self, rows: int) -> list[tuple[int, int]]:
         """Where each fold starts and stops among so many examples."""
@@ -86,9 +93,11 @@ def check_evaluation(
     request: EvaluationRequest, model: Model, data: Sequence[Series], max_values: int
 ) -> None:
     _require_forecasts(model.info)
+    require_poolable(data)
     for table, source in data:
-        model.info.data.require_symbol(source.symbol)
-        model.require_spacing(table)
+        with naming(source.dataset, data):
+            model.info.data.require_symbol(source.symbol)
+            model.require_spacing(table)
     outcomes = request.outcomes_for(model.info, data[0].table)
     checked_rows(request.on_its_terms(model.info), data, request, outcomes, max_values)
 

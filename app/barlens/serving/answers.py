@@ -75,7 +75,8 @@ def answer(
         per_row = (list_length or 4) + options.explain * _NUMBERS_IN_AN_EXPLANATION
         require_reply_size(given.rows.shape[0] * per_row, max_numbers)
     batches = _batches(route, model, given, options, compute)
-    return Reply(fixed, batches, given.is_single, _CSV_FIELDS[route], csv_names)
+    last = ("dataset",) if options.datasets else ()
+    return Reply(fixed, batches, given.is_single, _CSV_FIELDS[route], csv_names, last)
 
 
 def _batches(

@@ -14,7 +14,7 @@ from barlens.market.features.recipe import Recipe
 from barlens.market.features.window import bar_features
 from barlens.market.files import Reading
 from barlens.market.sent_bars import bars_from_json, symbol_of
-from barlens.market.series import Source
+from barlens.market.series import Source, naming
 from barlens.market.table import Table
 from barlens.market.times import iso_times
 from barlens.models.inputs import (
@@ -57,6 +57,8 @@ def read_input(
         return Input(matrix, is_single=False)
     if request.dataset is not None:
         return _dataset_rows(request, model, datasets)
+    if request.datasets is not None:
+        return _newest_of_each(request, request.datasets, model, datasets)
     return _file_rows(sent_file, model) if sent_file else None
 
 
@@ -73,12 +75,22 @@ def load_part(part: DatasetPart, recipe: Recipe | None, datasets: Datasets) -> t
 
 
 def _require_one_input(request: PredictionRequest, sent_file: Reading | None) -> None:
-    inputs = (request.features, request.bars, request.rows, request.dataset, sent_file)
+    inputs = (
+        request.features,
+        request.bars,
+        request.rows,
+        request.dataset,
+        request.datasets,
+        sent_file,
+    )
     if len(inputs) - inputs.count(None) > 1:
         raise InvalidInputError(
             "conflicting_fields", "Send only one of `features`, `bars`, `rows` and `dataset`."
         )
-    if request.dataset is None and (request.latest or request.start or request.end):
+    if request.datasets and not request.latest:
+        raise InvalidInputError("conflicting_fields", "`datasets` gives newest rows: add `latest`.")
+    is_stored = request.dataset or request.datasets
+    if not is_stored and (request.latest or request.start or request.end):
         raise InvalidInputError("conflicting_fields", "`from`, `to` and `latest` need `dataset`.")
     if request.columns and request.rows is None:
         raise InvalidInputError("conflicting_fields", "`columns` names the values in `rows`.")
@@ -141,6 +153,25 @@ def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) 
         about["row"] = first_row + numbers
     about["in_sample"] = model.footprint.covers(table, plan, first_row)[numbers]
     return Input(features.at(numbers), request.latest, about, _reach(model, table, numbers))
+
+
+def _newest_of_each(
+    request: PredictionRequest, names: list[str], model: Model, datasets: Datasets
+) -> Input:
+    each = []
+    for name in names:
+        with naming(name, names):
+            each.append(
+                _dataset_rows(request.model_copy(update={"dataset": name}), model, datasets)
+            )
+    shared = [field for field in each[0].about if all(field in one.about for one in each)]
+    about = {field: np.concatenate([one.about[field] for one in each]) for field in shared}
+    about |= {
+        field: values.tolist() for field, values in about.items() if values.dtype.kind in "UO"
+    }
+    reaches = [one.reach for one in each if one.reach is not None]
+    reach = np.concatenate(reaches) if len(reaches) == len(each) else None
+    return Input(np.vstack([one.rows[:] for one in each]), False, about | {"dataset": names}, reach)
 
 
 def _file_rows(sent: Reading, model: Model) -> Input:

@@ -23,6 +23,8 @@ class Reply(NamedTuple):
     """In order. One that the reply lacks stays, empty, so that no column ever moves."""
     csv_names: Iterable[str] = ()
     """The header over the values of the last field, if that is a list."""
+    csv_last: tuple[str, ...] = ()
+    """Fields that follow even that."""
 
     def as_json(self) -> bytes:
         if self.is_single:
@@ -36,10 +38,11 @@ class Reply(NamedTuple):
     def as_csv(self) -> Iterator[bytes]:
         """The header comes with the first batch, so that its errors precede any output."""
         names = list(self.csv_names)
-        header = csv_header([*self.csv_fields[:-1], *names] if names else self.csv_fields)
+        titles = [*self.csv_fields[:-1], *names] if names else self.csv_fields
+        header = csv_header([*titles, *self.csv_last])
         for batch in self.batches:
             fields = self.fixed | batch
-            yield header + csv_rows(map(fields.get, self.csv_fields))
+            yield header + csv_rows(map(fields.get, self.csv_fields + self.csv_last))
             header = b""
 
 

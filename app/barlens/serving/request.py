@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from barlens.market.features.recipe import Recipe
 from barlens.market.period import Period
-from barlens.models.request import ColumnNames
+from barlens.models.request import ColumnNames, DatasetNames
 from barlens.schema import ModelRef, Name, Symbol, ValueRows, Values
 
 Format = Literal["json", "csv"]
@@ -21,6 +21,10 @@ Bars = Annotated[
 ]
 
 
+def _split_at_commas(names: object) -> object:
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+
 class DatasetPart(Period):
     dataset: Name | None = None
     latest: bool = False
@@ -31,6 +35,8 @@ class PredictionOptions(DatasetPart):
     """Each may be sent in the query or in the body."""
 
     model: ModelRef | None = None
+    datasets: Annotated[DatasetNames | None, BeforeValidator(_split_at_commas)] = None
+    """With `latest`, the newest row of each. In a query, with commas between them."""
     symbol: Symbol | None = None
     """Refused unless it is the model's, if the model has one."""
     threshold: float | None = Field(None, ge=0, le=1)

@@ -20,6 +20,8 @@ class _Forecaster(_Version):
 
 
 class _Row(Schema):
+    dataset: str | None = None
+    """Which of `datasets` the row is from."""
     row: int | None = None
     """The dataset's row, counted from 0, for a model of a table's own columns."""
     time: str | None = None

@@ -74,7 +74,7 @@ async def _predict(
     require_route(served, route)
     served.model.info.data.require_symbol(asked.symbol)
     work = (services, route, served, asked, read_options, sent_file)
-    if asked.dataset:
+    if asked.dataset or asked.datasets:
         return await run_in_threadpool(_respond, *work)
     is_small = not (asked.rows or sent_file or len(asked.bars or ()) > _MOST_BARS_ON_THE_LOOP)
     if is_small and services.compute.backend != "opencl":

@@ -93,7 +93,7 @@ def build_report(scored: Scored, setting: Setting) -> tuple[Report, TradeList | 
         rows=rows,
         start=period[0],
         end=period[1],
-        horizon=setting.horizon,
+        horizon=setting.horizon if len(markets) == 1 else markets[0].horizon,
         threshold=setting.threshold,
         cost_bps=markets[0].costs.cost_bps,
         daily_cost_bps=markets[0].costs.daily_cost_bps,

@@ -5,11 +5,12 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from barlens.arrays import Flags, Float64, Indices, Rows, Times
 from barlens.market.labels import forward_returns, label_bars
 from barlens.market.period import Period
-from barlens.market.series import Series
+from barlens.market.series import Series, naming
 from barlens.market.table import Table
 from barlens.market.times import in_microseconds
 from barlens.market.trades import Costs, spread_of
@@ -57,6 +58,12 @@ class Examples:
     def take(self, rows: slice | Flags | Indices) -> Self:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, **{k: v[rows] for k, v in arrays.items() if v is not None})
+
+    def pick(self, by_series: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        """Each example's entry, from an array for each series with an entry for each row."""
+        starts = np.cumsum([0, *map(len, by_series)])
+        picked: NDArray[Any] = np.concatenate(by_series)[starts[self.series] + self.numbers]
+        return picked
 
     def split(self, start: int, stop: int) -> tuple[Self, Self]:
         """What a model may learn from, and the examples from `start` to `stop` to score it on.
@@ -114,10 +121,7 @@ class Material:
         return _PooledRows(self.features, examples)
 
     def column_of(self, examples: Examples, name: str) -> Float64:
-        values = np.empty(len(examples))
-        for number, (table, _) in enumerate(self.data):
-            own = examples.series == number
-            values[own] = table.columns[name][examples.numbers[own]]
+        values: Float64 = examples.pick([table.columns[name] for table, _ in self.data])
         return values
 
 
@@ -152,7 +156,8 @@ def gather(
         wanted = period.rows_of(table)
         examples, left_out = _examples_of(number, plan, table, wanted, outcomes, target)
         if not len(examples):
-            raise no_examples(plan, data[number])
+            with naming(source.dataset, data):
+                raise no_examples(plan, data[number])
         seen.append(Series(table.take(slice(wanted.stop)), source))
         markets.append(_market(plan, seen[-1], values_in(table, "returns", outcomes.returns)))
         features.append(feature_rows(table, plan.features, plan.recipe, wanted))

@@ -7,8 +7,7 @@ import numpy as np
 
 from barlens.compute.backend import Compute
 from barlens.errors import InvalidInputError
-from barlens.market.series import Series
-from barlens.market.table import Table
+from barlens.market.series import Series, Source
 from barlens.market.times import iso_times
 from barlens.models.checks import require_fit
 from barlens.models.footprint import take_footprint
@@ -46,12 +45,16 @@ def train(
     if fitting is None or plan.refit:
         fitting = fit(material, served, "rows", compute, progress)
 
-    (table, source), seen = material.data[0], _rows_seen(plan, served)
+    footprint = take_footprint(
+        [table for table, _ in material.data], plan, _rows_seen(material, served)
+    )
+    trained_from, trained_until = footprint.period
+    source = Source.pooled([source for _, source in material.data])
     info = ModelInfo(
         **dict(plan) | fitting.settings,
         serves=routes_of(fitting.pipeline.stages),
-        trained_from=_time_of(table, seen[0]),
-        trained_until=_time_of(table, seen[-1]),
+        trained_from=trained_from,
+        trained_until=trained_until,
         data=source.model_copy(update={"symbol": source.symbol or request.symbol}),
         report=report,
         warnings=list(warnings_for(request, material, served, held, fitting)),
@@ -65,7 +68,6 @@ def train(
         ),
     )
     baseline = baseline_of(served) if plan.forecasts else None
-    footprint = take_footprint(table, plan, seen)
     return Model(info, fitting.pipeline, footprint, baseline, sample, trades)
 
 
@@ -140,11 +142,10 @@ def _require_learnable(plan: Plan, examples: Examples, which: str) -> None:
 
 
 def _holdout_sample(material: Material, held: Examples, scored: Scored) -> HoldoutSample:
-    held, probabilities = (
-        held.take(slice(-_SAMPLE_ROWS, None)),
-        scored.probabilities[-_SAMPLE_ROWS:],
-    )
-    buy, sell = probabilities.round(4).T.tolist()
+    """Of one series, since it is drawn as one chart."""
+    rows = np.flatnonzero(held.series == held.series.min())[-_SAMPLE_ROWS:]
+    held = held.take(rows)
+    buy, sell = scored.probabilities[rows].round(4).T.tolist()
     is_bars = material.data[0].table.kind == "bars"
     return HoldoutSample(
         row=held.numbers.tolist(),
@@ -152,15 +153,12 @@ def _holdout_sample(material: Material, held: Examples, scored: Scored) -> Holdo
         close=material.column_of(held, "close").tolist() if is_bars else None,
         buy=buy,
         sell=sell,
-        signal=signal_names(scored.sides[-_SAMPLE_ROWS:]),
+        signal=signal_names(scored.sides[rows]),
     )
 
 
-def _rows_seen(plan: Plan, examples: Examples) -> range:
-    """The rows that the fit learned from, with the bars that its labels looked ahead to."""
-    numbers = examples.numbers
-    return range(numbers[0], numbers[-1] + 1 + (plan.horizon if plan.label else 0))
-
-
-def _time_of(table: Table, row: int) -> str | None:
-    return None if table.time is None else iso_times(table.time[[row]])[0]
+def _rows_seen(material: Material, examples: Examples) -> list[range]:
+    """Of each series, the rows that the fit learned from and those that its labels looked at."""
+    ahead = material.plan.horizon if material.plan.label else 0
+    each = (examples.numbers[examples.series == number] for number in range(len(material.data)))
+    return [range(own[0], own[-1] + 1 + ahead) if len(own) else range(0) for own in each]
