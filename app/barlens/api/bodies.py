@@ -14,9 +14,9 @@ from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
-from barlens.api.problems import invalid_json, invalid_request
+from barlens.api.problems import invalid_json
 from barlens.api.services import services_of
-from barlens.errors import InvalidInputError, LimitError
+from barlens.errors import InvalidInputError, LimitError, invalid_request
 from barlens.market.files import json_text
 
 Body = TypeVar("Body", bound=BaseModel)

@@ -1,10 +1,9 @@
 """Every error as an RFC 9457 problem, whose detail names the field and the likely cause."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from http import HTTPStatus
 from json import JSONDecodeError
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -12,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from barlens import errors
-from barlens.errors import InvalidInputError
+from barlens.errors import NOT_FINITE, InvalidInputError, invalid_request
 from barlens.schema import Schema
 
 MEDIA_TYPE = "application/problem+json"
@@ -26,17 +25,8 @@ _STATUS_BY_ERROR = {
     errors.UnavailableError.__name__: 503,
 }
 _RETRY_SECONDS = "2"
-_MOST_FAULTS = 5
-_NOT_FINITE = (
-    "NaN and infinity usually come from an indicator that is not ready, a missing bar or a "
-    "division by zero"
-)
 # How C runtimes, and so MetaTrader, print what JSON has no word for.
 _PRINTED_NOT_FINITE = re.compile(r"(?i)[\[,:]\s*[-+]?(nan|inf|1\.#)")
-# pydantic puts the name of each member of a union into the path.
-_UNION_MEMBER = re.compile(r"(str|bool|Select|(list|dict|literal|function-\w+)\[.*)")
-
-Fault = Mapping[str, Any]
 
 
 class Problem(Schema):
@@ -85,46 +75,9 @@ def handle_errors(app: FastAPI) -> None:
         return problem(400, "incomplete_body", "The connection closed before the body ended.")
 
 
-def invalid_request(faults: Sequence[Fault]) -> InvalidInputError:
-    by_place = {_place(fault): fault for fault in reversed(faults[:100])}
-    # Of a union's faults, the deepest comes from the member that was meant.
-    sentences = [
-        _sentence(place, fault)
-        for place, fault in reversed(by_place.items())
-        if not any(other.startswith((f"{place}[", f"{place}.")) for other in by_place)
-    ]
-    not_finite = any(fault["type"] == "finite_number" for fault in by_place.values())
-    code = "not_finite" if not_finite else "invalid_request"
-    return InvalidInputError(code, " ".join(sentences[:_MOST_FAULTS]))
-
-
-def _place(fault: Fault) -> str:
-    steps = (step for step in fault["loc"] if not _UNION_MEMBER.fullmatch(str(step)))
-    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step:.80}" for step in steps)
-    return path.removeprefix(".")
-
-
-def _sentence(place: str, fault: Fault) -> str:
-    sent = fault.get("input")
-    match fault["type"]:
-        case "extra_forbidden":
-            return f"`{place}` is not a known field. Check its spelling in /docs."
-        case "missing":
-            return f"`{place}` is required."
-        case "finite_number":
-            return f"`{place}` is {sent}, not a finite number: {_NOT_FINITE}."
-        case "float_type" if sent is None:
-            return f"`{place}` is null, which is how many JSON writers send NaN: {_NOT_FINITE}."
-    message = fault["msg"].removeprefix("Value error, ").rstrip(".")
-    if not place:
-        return f"The request is not valid: {message}."
-    shown = f" is {sent!r:.60}" if isinstance(sent, str | int | float) else ""
-    return f"`{place}`{shown}: {message}."
-
-
 def invalid_json(error: JSONDecodeError) -> InvalidInputError:
     near = error.doc[max(0, error.pos - 20) : error.pos + 20]
     where = f"{error.msg} at line {error.lineno} column {error.colno}, near {near!r}"
     if _PRINTED_NOT_FINITE.search(near):
-        return InvalidInputError("not_finite", f"A number is not finite ({where}): {_NOT_FINITE}.")
+        return InvalidInputError("not_finite", f"A number is not finite ({where}): {NOT_FINITE}.")
     return InvalidInputError("invalid_json", f"The body is not valid JSON: {where}.")

@@ -11,11 +11,10 @@ from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from barlens.api.bodies import is_json, parse_json, read_file
-from barlens.api.problems import invalid_request
 from barlens.api.routes.prediction_replies import REPLIES, FeatureRows
 from barlens.api.routing import CSV_REPLY, Handler, encoded, new_router
 from barlens.api.services import Injected, Services, services_of
-from barlens.errors import InvalidInputError
+from barlens.errors import InvalidInputError, invalid_request
 from barlens.market.files import ReadOptions, read_table
 from barlens.models.stages.pipeline import Route
 from barlens.schema import Schema, Symbol
