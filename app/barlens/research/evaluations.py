@@ -34,7 +34,7 @@ def evaluate(
     seen = material.examples.pick([model.footprint.covers(table, plan) for table, _ in data])
     scored = replace(scored, in_sample=seen)
     report, trades = build_report(scored, material.setting)
-    return report, _trades_file(material, trades)
+    return report, trades_file(material, trades)
 
 
 def walk_forward(
@@ -47,21 +47,29 @@ def walk_forward(
     """The report over all the folds, with their out-of-sample signals and trades."""
     assert request.train is not None
     material = gather(plan, data, request.train, request.train, request.train.target)
-    edges, folds = request.fold_edges(len(material.examples)), []
-    for number, (start, stop) in enumerate(edges):
-        part = part_of_job(progress, f"fold {number + 1} of {len(edges)}: ", number, len(edges))
-        earlier, later = material.examples.split(start, stop)
-        fitting = fit(material, earlier, f"rows before fold {number + 1}", compute, part)
-        folds.append(score(material, later, fitting.pipeline, baseline_of(earlier), compute))
+    folds = walk_folds(material, request.fold_edges(len(material.examples)), compute, progress)
     setting = material.setting
     report, trades = build_report(Scored.join(folds), setting)
     report = report.model_copy(update={"folds": [build_report(f, setting)[0] for f in folds]})
     scored_rows = material.examples.take(slice(-report.rows, None))
     signals = _signals_file(material, scored_rows, folds, report.proven)
-    return report, {"signals": signals, **_trades_file(material, trades)}
+    return report, {"signals": signals, **trades_file(material, trades)}
 
 
-def _trades_file(material: Material, trades: TradeList | None) -> Outputs:
+def walk_folds(
+    material: Material, edges: Sequence[tuple[int, int]], compute: Compute, progress: StageProgress
+) -> list[Scored]:
+    """Scores the examples from each start to its stop, with a fit to those before them."""
+    folds = []
+    for number, (start, stop) in enumerate(edges):
+        part = part_of_job(progress, f"fold {number + 1} of {len(edges)}: ", number, len(edges))
+        earlier, later = material.examples.split(start, stop)
+        fitting = fit(material, earlier, f"rows before fold {number + 1}", compute, part)
+        folds.append(score(material, later, fitting.pipeline, baseline_of(earlier), compute))
+    return folds
+
+
+def trades_file(material: Material, trades: TradeList | None) -> Outputs:
     symbols = [market.symbol for market in material.markets]
     return {} if trades is None else {"trades": trades.as_csv(symbols)}
 

@@ -17,7 +17,7 @@ from barlens.models.request import DatasetNames, Outcomes, Terms, Training
 from barlens.schema import ModelRef, Name
 
 MAX_FOLDS = 100
-_DEFAULT_FOLDS = 5
+DEFAULT_FOLDS = 5
 
 
 class EvaluationRequest(Terms, Outcomes, Period):
@@ -58,7 +58,7 @@ class EvaluationRequest(Terms, Outcomes, Period):
         if self.step:
             edges = [*range(rows // 2, rows, self.step)[: MAX_FOLDS + 1], rows]
         else:
-            parts = (self.folds or _DEFAULT_FOLDS) + 1
+            parts = (self.folds or DEFAULT_FOLDS) + 1
             edges = [rows * part // parts for part in range(1, parts + 1)]
         if len(edges) - 1 > MAX_FOLDS:
             raise LimitError(
@@ -92,7 +92,7 @@ class EvaluationRequest(Terms, Outcomes, Period):
 def check_evaluation(
     request: EvaluationRequest, model: Model, data: Sequence[Series], max_values: int
 ) -> None:
-    _require_forecasts(model.info)
+    require_forecasts(model.info)
     require_poolable(data)
     for table, source in data:
         with naming(source.dataset, data):
@@ -106,14 +106,14 @@ def plan_walk_forward(request: EvaluationRequest, data: Sequence[Series], max_va
     assert request.train is not None
     plan, rows = plan_and_rows(request.train, data, max_values)
     plan = request.on_its_terms(plan)
-    _require_forecasts(plan)
+    require_forecasts(plan)
     edges = request.fold_edges(rows)
     require_fit(plan, edges[0][0] - plan.gap, "rows before the first fold")
     require_fit(plan, edges[-1][0] - plan.gap, "rows before the last fold", fits=len(edges))
     return plan
 
 
-def _require_forecasts(plan: Plan) -> None:
+def require_forecasts(plan: Plan) -> None:
     if not plan.forecasts:
         raise InvalidInputError(
             "not_served",

@@ -101,7 +101,7 @@ class ThresholdTrades(TradeGroup):
     threshold: float
 
 
-class TradeReport(TradeGroup):
+class TradeFigures(TradeGroup):
     """The trades that a bot would have made on the signals, one position a symbol at a time."""
 
     mean_bps_interval: Interval | None
@@ -118,6 +118,11 @@ class TradeReport(TradeGroup):
     """The deepest fall of the running total, as a share of the sum staked on each trade."""
     exposure: float
     """The share of the scored bars that were spent in a position."""
+
+
+class TradeReport(TradeFigures):
+    """The same, and in groups."""
+
     by_hour: list[HourTrades]
     by_year: list[YearTrades]
     by_symbol: list[SymbolTrades]

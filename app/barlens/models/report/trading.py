@@ -16,6 +16,7 @@ from barlens.models.report.schema import (
     HourTrades,
     SymbolTrades,
     ThresholdTrades,
+    TradeFigures,
     TradeReport,
     YearTrades,
 )
@@ -155,20 +156,14 @@ class Traded:
         return mean if len(rows) >= FEWEST_TRADES else Estimate(mean.value)
 
 
-def trade_report(
-    traded: Traded,
-    markets: Sequence[Market],
-    blocks: Blocks,
-    time: Times | None,
-    net_by_threshold: dict[float, Float64],
-) -> TradeReport:
+def trade_figures(
+    traded: Traded, markets: Sequence[Market], blocks: Blocks, time: Times | None
+) -> TradeFigures:
     """`time` is that of the scored rows."""
     trades, net = traded.trades, traded.trades.net_bps
     mean, losses = traded.mean(net, blocks), -net[net < 0].sum()
-    entered = _as_times(trades.entry_time) if trades.is_timed else np.empty(0, "datetime64[us]")
-    hours, years = hours_of(entered), entered.astype("datetime64[Y]").astype(np.int64) + 1970
     totals = np.append(0, net[np.argsort(trades.exit_time, kind="stable")].cumsum())
-    return TradeReport(
+    return TradeFigures(
         **_group(net),
         mean_bps_interval=mean.interval,
         gross_bps=float(trades.gross_bps.mean()) if len(net) else None,
@@ -177,6 +172,21 @@ def trade_report(
         sharpe=_sharpe(daily_totals(trades, net, time)) if time is not None and len(net) else None,
         max_drawdown=float((np.maximum.accumulate(totals) - totals).max() / BPS),
         exposure=min(1.0, float(traded.bars_held.sum() / max(1, blocks.rows))),
+    )
+
+
+def trade_report(
+    traded: Traded,
+    markets: Sequence[Market],
+    blocks: Blocks,
+    time: Times | None,
+    net_by_threshold: dict[float, Float64],
+) -> TradeReport:
+    trades, net = traded.trades, traded.trades.net_bps
+    entered = _as_times(trades.entry_time) if trades.is_timed else np.empty(0, "datetime64[us]")
+    hours, years = hours_of(entered), entered.astype("datetime64[Y]").astype(np.int64) + 1970
+    return TradeReport(
+        **dict(trade_figures(traded, markets, blocks, time)),
         by_hour=[HourTrades(hour=hour, **_group(net[hours == hour])) for hour in np.unique(hours)],
         by_year=[YearTrades(year=year, **_group(net[years == year])) for year in np.unique(years)],
         by_symbol=[

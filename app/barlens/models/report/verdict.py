@@ -41,12 +41,12 @@ def _on_money(report: Report, trades: TradeReport) -> list[str]:
     result = (
         f"{'Proven' if report.proven else 'Not proven'}: its {trades.count:,} "
         f"{'trade' if trades.count == 1 else 'trades'} {'made' if mean > 0 else 'lost'} "
-        f"{_bps(mean)} each {'after' if has_costs else 'before'} costs"
+        f"{in_bps(mean)} each {'after' if has_costs else 'before'} costs"
     )
     if interval:
-        result += f", give or take {_bps(interval[1] - mean)}"
+        result += f", give or take {in_bps(interval[1] - mean)}"
     if break_even > 0:
-        sentences = [f"{result}.", f"They break even at a cost of {_bps(break_even)} a trade."]
+        sentences = [f"{result}.", f"They break even at a cost of {in_bps(break_even)} a trade."]
     else:
         sentences = [f"{result}.", "They would not break even at a `cost_bps` of 0."]
     if interval is None:
@@ -80,5 +80,5 @@ def _on_skill(report: Report) -> str:
     return "The model does not clearly beat the naive forecast."
 
 
-def _bps(value: float) -> str:
+def in_bps(value: float) -> str:
     return f"{np.format_float_positional(abs(value), precision=3, fractional=False, trim='-')} bps"
