@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from barlens.datasets import Datasets
 from barlens.datasets.chunks import rows_per_chunk
-from barlens.errors import InvalidInputError
+from barlens.errors import ConflictError, InvalidInputError
 from barlens.market.files import Reading
 from barlens.market.table import Table
 from barlens.store.database import Store
 from barlens.store.tables import chunks
+from tests.support.faulty_bars import scaled, walk, without
 from tests.support.reading import assert_same_table, read
 from tests.support.tables import OHLCV, bars_at, hourly, random_rows, stored_chunks
 
@@ -43,17 +44,18 @@ def test_appends_equal_one_upload_of_the_newest_value_of_each_bar(datasets, stor
     whole = Table(columns, np.array(times, "datetime64[us]"))
     assert_same_table(datasets.load("a")[1], whole)
     appended = stored_chunks(store)
-    assert datasets.put("a", Reading(whole, [])) == info
+    uploaded = datasets.put("a", Reading(whole, []))
+    assert uploaded.model_dump(exclude={"warnings"}) == info.model_dump(exclude={"warnings"})
     assert stored_chunks(store) == appended
 
 
 def test_adding_or_correcting_a_bar_reads_and_writes_only_its_own_chunk(datasets, store):
-    datasets.put("a", hourly(0, 4 * CHUNK + 9))
+    datasets.put("a", hourly(0, 4 * CHUNK + 300))
     others = {datasets.snapshot("a")[1][position].sha256 for position in (0, 2, 3)}
     with store.engine.begin() as connection:
         unreadable = sa.update(chunks).where(chunks.c.sha256.in_(others)).values(content=b"")
         connection.execute(unreadable)
-    for hour in (4 * CHUNK + 9, CHUNK + 9):
+    for hour in (4 * CHUNK + 300, CHUNK + 300):
         before = stored_chunks(store)
         datasets.append("a", hourly(hour, hour + 1, seed=1))
         assert len(before ^ stored_chunks(store)) == 2
@@ -184,3 +186,118 @@ def test_unnamed_numbers_that_are_no_prices_do_not_become_a_bar(datasets):
     with pytest.raises(InvalidInputError, match="lack columns 'open'"):
         datasets.append("bars", read('[["2020.01.06 02:00", 4056, 1.1, 1.2, 1.0, 1.15]]'))
     assert datasets.describe("bars") == before
+
+
+def append(datasets, bars, rows=slice(None), **options):
+    return datasets.append("a", Reading(bars.take(rows), []), **options)
+
+
+@pytest.mark.parametrize("minutes", [1, 5, 60, 240, 1440])
+def test_right_bars_are_taken_in_any_order_and_with_any_left_out(datasets, minutes):
+    bars, rng = walk(160, minutes, "fx"), np.random.default_rng(minutes)
+    expected = datasets.put("whole", Reading(bars, [])).sha256
+    for first in (5, 100):
+        datasets.put("a", Reading(bars.take(slice(first)), []))
+        late = [[first + 3], [first + 1], [first + 5, first + 7, first + 9]]
+        resent = [[0, 2, 4], np.arange(0, first, 4), np.arange(0, first, 5)]
+        for rows in (*late, *resent, *rng.permutation(160)[:, None]):
+            info = append(datasets, bars, np.array(rows))
+        assert (info.sha256, info.spacing_seconds) == (expected, 60 * minutes)
+
+
+def test_bars_that_fill_every_fifth_minute_are_taken(datasets):
+    bars = walk(200, minutes=1)
+    datasets.put("a", Reading(without(bars, np.arange(100, 160, 5)), []))
+    assert append(datasets, bars, slice(100, 160, 5)).rows == 200
+
+
+@pytest.mark.parametrize(("minutes", "late"), [(60, 27), (240, 120), (240, 7), (1440, 937)])
+def test_a_bar_off_the_grid_is_refused_among_right_ones(datasets, minutes, late):
+    bars = walk(103, minutes, "fx")
+    datasets.put("a", Reading(bars.take(slice(100)), []))
+    bars.time[-1] += np.timedelta64(late, "m")
+    with pytest.raises(InvalidInputError, match="falls between"):
+        append(datasets, bars, slice(100, None))
+
+
+@pytest.mark.parametrize(
+    ("first", "spoil"),
+    [
+        *[(250, lambda bars, f=f: scaled(bars, slice(None), f)) for f in (0.25, 0.995, 1.02, 10)],
+        (250, lambda bars: scaled(bars, slice(270), 0.99)),
+        (250, lambda bars: scaled(bars, slice(None), 0.99, ["close"])),
+        (250, lambda bars: walk(303, seed=5)),
+        (299, lambda bars: scaled(bars, slice(None), 0.95)),
+        (290, lambda bars: scaled(bars, [295], 10, ["high"])),
+        (300, lambda bars: scaled(bars, slice(None), 0.25)),
+    ],
+)
+def test_bars_at_another_level_need_overwrite(datasets, first, spoil):
+    before = datasets.put("a", Reading(walk(303).take(slice(300)), []))
+    new = spoil(walk(303)).take(slice(first, None))
+    with pytest.raises(ConflictError, match="upload the whole history again"):
+        append(datasets, new)
+    assert datasets.describe("a") == before
+    assert append(datasets, new, overwrite=True).rows == 303
+    assert_same_table(datasets.tail("a", len(new)).table, new)
+
+
+def test_small_corrections_a_finished_bar_and_a_crash_just_work(datasets):
+    bars = walk(301)
+    datasets.put("a", Reading(bars.take(slice(300)), []))
+    for new in (
+        scaled(bars, slice(None), 1.0005).take(slice(280, 300)),
+        scaled(bars, [297], 1.01, ["high", "close"]).take(slice(297, 298)),
+        scaled(bars, [299], 0.8, ["low", "close"]).take(slice(299, 300)),
+    ):
+        assert append(datasets, new).warnings == []
+    assert append(datasets, scaled(bars, [300], 0.55), slice(300, None)).rows == 301
+
+
+def test_the_reply_tells_of_a_hole_until_it_is_filled(datasets):
+    bars = walk(CHUNK + 600)
+    datasets.put("a", Reading(bars.take(slice(CHUNK)), []))
+    for row in (CHUNK + 497, CHUNK + 498):
+        (warning,) = append(datasets, bars, [row]).warnings
+        assert "missing: about 497 between" in warning
+    assert append(datasets, bars, slice(CHUNK, None)).warnings == []
+
+
+@pytest.mark.parametrize(
+    "rows", [(0, 1), (0, CHUNK), (CHUNK, CHUNK + 1), (9, 2 * CHUNK + 3), (CHUNK, 2 * CHUNK + 5)]
+)
+def test_deleting_rows_equals_an_upload_without_them(datasets, store, rows):
+    bars = hourly(0, 2 * CHUNK + 5).table
+    datasets.put("a", Reading(bars, []))
+    info = datasets.delete_rows("a", bars.time[rows[0]], bars.time[rows[1] - 1])
+    left, kept = without(bars, np.arange(*rows)), stored_chunks(store)
+    assert_same_table(datasets.load("a").table, left)
+    assert datasets.put("a", Reading(left, [])).model_copy(update={"warnings": []}) == info
+    assert stored_chunks(store) == kept
+    with pytest.raises(InvalidInputError, match="DELETE /datasets/a"):
+        datasets.delete_rows("a", None, None)
+
+
+def test_a_stored_future_bar_lets_appends_in_and_can_be_deleted(datasets):
+    bars = walk(302)
+    bars.time[-1] = np.datetime64("2202-01-01T00:17")
+    datasets.put("a", Reading(without(bars, 300), []))
+    assert "future" in append(datasets, bars, [300]).warnings[0]
+    info = datasets.delete_rows("a", np.datetime64("2100"), None)
+    assert (info.rows, info.last_close) == (301, bars.columns["close"][300])
+
+
+def test_a_repeated_key_adds_nothing(datasets, monkeypatch):
+    monkeypatch.setattr("barlens.store.datasets.APPENDS_KEPT", 2)
+    rows = random_rows(3, "xy")
+    first, second = (datasets.append("a", rows, key=key) for key in "12")
+    assert [datasets.append("a", rows, key=key) for key in "12"] == [first, second]
+    assert datasets.describe("a").rows == 6
+    with pytest.raises(ConflictError, match="other rows"):
+        datasets.append("a", random_rows(3, "xy", seed=1), key="1")
+    assert datasets.append("b", rows, key="2").rows == 3
+    # Only the newest keys are kept, and none outlives the rows that it added.
+    assert [datasets.append("a", rows, key=key).rows for key in "31"] == [9, 12]
+    datasets.put("a", rows)
+    assert datasets.append("a", rows, key="1").rows == 6
+    datasets.delete("a")

@@ -22,7 +22,12 @@ def random_rows(rows, columns, minutes=None, seed=0):
 
 
 def bars_at(minutes, columns=OHLCV, seed=0):
-    return random_rows(len(minutes), columns, minutes, seed)
+    """Another seed moves a price by less than a bar's range, as a correction would."""
+    reading = random_rows(len(minutes), columns, minutes, seed)
+    for name, level in {"open": 1.5, "high": 1.502, "low": 1.498, "close": 1.5}.items():
+        if name in columns:
+            reading.table.columns[name] = level + reading.table.columns[name] / 500
+    return reading
 
 
 def hourly(first, stop, columns=OHLCV, seed=0):

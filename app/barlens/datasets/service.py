@@ -1,18 +1,17 @@
 """What the API and the jobs can do with datasets."""
 
 import builtins
+import hashlib
 import threading
-from typing import Any
-
-import numpy as np
 
 from barlens.datasets import chunks
+from barlens.datasets.editing import Editor, agreed_symbol
 from barlens.datasets.stored import DatasetInfo, Part, Stored, edge_fields, info_from, write_chunks
-from barlens.errors import InvalidInputError
-from barlens.market.column_names import list_names
+from barlens.errors import ConflictError, InvalidInputError
 from barlens.market.files import Reading
 from barlens.market.period import Moment
-from barlens.market.spacing import spacing_after_append, table_spacing
+from barlens.market.quality import judge
+from barlens.market.spacing import table_spacing
 from barlens.market.table import Table
 from barlens.store.chunks import Chunk
 from barlens.store.database import Store
@@ -38,15 +37,37 @@ class Datasets:
         with self._repository.edit(name) as edit:
             return _replace(edit, info, reading.table, encoded)
 
-    def append(self, name: str, reading: Reading, symbol: str | None = None) -> DatasetInfo:
-        """The reply carries this reading's warnings. The dataset keeps those of its upload."""
+    def append(
+        self,
+        name: str,
+        reading: Reading,
+        symbol: str | None = None,
+        overwrite: bool = False,
+        key: str | None = None,
+    ) -> DatasetInfo:
+        """Creates the dataset if it is absent. A repeat with the same `key` adds nothing."""
         _require_rows(reading.table)
+        key = key and hashlib.sha256(key.encode()).hexdigest()
+        body = f"{chunks.digest(chunks.encode(reading.table))} {symbol}" if key else ""
         with self._repository.edit(name) as edit:
+            if key and (earlier := _earlier_reply(edit, key, body)):
+                return earlier
             if edit.description is None:
                 info, encoded = _prepare(name, reading, symbol)
-                return _replace(edit, info, reading.table, encoded)
-            info = _add_rows(edit, reading, symbol)
-        return info.model_copy(update={"warnings": reading.warnings})
+                info = _replace(edit, info, reading.table, encoded)
+            else:
+                info = Editor(edit).add(reading, symbol, overwrite)
+            if key:
+                edit.remember_append(key, body, info.model_dump(exclude={"columns", "set_aside"}))
+        return info
+
+    def delete_rows(self, name: str, start: Moment | None, end: Moment | None) -> DatasetInfo:
+        """Those from `start` to `end`, inclusive."""
+        with self._repository.edit(name) as edit:
+            info = Editor(edit).remove(start, end)
+            # Or rows that are sent again under their old key would be dropped.
+            edit.forget_appends()
+        return info
 
     def describe(self, name: str) -> DatasetInfo:
         return info_from(name, self._repository.description(name))
@@ -107,7 +128,8 @@ class Datasets:
 def _prepare(name: str, reading: Reading, symbol: str | None) -> tuple[DatasetInfo, list[Chunk]]:
     table = reading.table
     _require_rows(table)
-    encoded = chunks.encode(table)
+    encoded, spacing = chunks.encode(table), table_spacing(table)
+    faults = judge(table, spacing).bearing_on(range(len(table)))
     info = DatasetInfo(
         name=name,
         kind=table.kind,
@@ -116,8 +138,8 @@ def _prepare(name: str, reading: Reading, symbol: str | None) -> tuple[DatasetIn
         set_aside=list(reading.set_aside),
         sha256=chunks.digest(encoded),
         symbol=symbol,
-        spacing_seconds=table_spacing(table),
-        warnings=reading.warnings,
+        spacing_seconds=spacing,
+        warnings=reading.warnings + [fault.detail for fault in faults],
         **edge_fields(table, "first"),
         **edge_fields(table, "last"),
     )
@@ -128,96 +150,12 @@ def _replace(edit: DatasetEdit, info: DatasetInfo, table: Table, new: list[Chunk
     last = -1
     if edit.description is not None:
         stored = Stored(edit)
-        info = info.model_copy(update={"symbol": _agreed_symbol(stored.info, info.symbol)})
+        info = info.model_copy(update={"symbol": agreed_symbol(stored.info, info.symbol)})
         last = stored.last_position
+        edit.forget_appends()
     edit.describe(info.model_dump(), chunks.rows_per_chunk(len(table.columns)))
     write_chunks(edit, 0, last, table, new)
     return info
-
-
-def _add_rows(edit: DatasetEdit, reading: Reading, symbol: str | None) -> DatasetInfo:
-    """Rewrites the chunks that the new rows overlap, and later ones only if their rows move."""
-    dataset = Stored(edit)
-    info, end = dataset.info, dataset.last_position
-    changes: dict[str, Any] = {"symbol": _agreed_symbol(info, symbol)}
-    new = _fitted_to(info, reading)
-
-    first = last = end
-    if new.time is not None:
-        first, last = dataset.positions_between(np.min(new.time), np.max(new.time))
-    removed = edit.chunks(first, last)
-    stored = chunks.decode(removed)
-    merged = _merge(stored, new)
-    changes["rows"] = info.rows + len(merged) - len(stored)
-    if len(merged) > len(stored) and last < end:
-        moved = edit.chunks(last + 1, end)
-        merged, removed, last = merged.join(chunks.decode(moved)), removed + moved, end
-    if info.kind == "bars":
-        changes["spacing_seconds"] = spacing_after_append(
-            info.spacing_seconds, info.rows, stored.times, new.times, merged.times
-        )
-
-    added = chunks.encode(merged, edit.chunk_rows)
-    changes["sha256"] = chunks.revised_digest(info.sha256, first, removed, added)
-    changes |= edge_fields(merged, "first") if first == 0 else {}
-    changes |= edge_fields(merged, "last") if last == end else {}
-    info = info.model_copy(update=changes)
-    edit.describe(info.model_dump(), edit.chunk_rows)
-    write_chunks(edit, first, last, merged, added)
-    return info
-
-
-def _fitted_to(info: DatasetInfo, reading: Reading) -> Table:
-    """The new rows under the dataset's column names."""
-    columns = reading.table.columns
-    if reading.named:
-        # A text column is read as numbers when the new rows leave it blank.
-        ignored = set(info.set_aside).difference(info.columns)
-        columns = {name: values for name, values in columns.items() if name not in ignored}
-    elif reading.table.kind == "bars":
-        # Vendors differ in what follows the volume, so without names it has no place.
-        columns = {name: values for name, values in columns.items() if name in info.columns}
-    elif info.kind == "table" and len(columns) == len(info.columns):
-        columns = dict(zip(info.columns, columns.values(), strict=True))
-    new = Table(columns, reading.table.time)
-    _require_fitting_columns(info, new)
-    return new
-
-
-def _require_fitting_columns(info: DatasetInfo, new: Table) -> None:
-    """New bars may lack columns beyond the prices. A table's rows need every column."""
-    if (info.first_time is None) != (new.time is None):
-        having, lacking = ("has", "have none") if info.first_time else ("has no", "have them")
-        raise _mismatch(info, f"It {having} times, and the new rows {lacking}")
-    missing = [name for name in info.columns if name not in new.columns]
-    if missing and "table" in (info.kind, new.kind):
-        raise _mismatch(info, f"The new rows lack {_listed(missing)}")
-    known = set(info.columns)
-    if unknown := [name for name in new.columns if name not in known]:
-        raise _mismatch(info, f"It has no {_listed(unknown)}")
-
-
-def _merge(stored: Table, new: Table) -> Table:
-    """In time order. A new bar overwrites the columns that it has of a bar at the same time."""
-    if stored.time is None or new.time is None:
-        return stored.join(new)
-    if stored.kind == "table":
-        order = np.argsort(np.concatenate([stored.time, new.time]), kind="stable")
-        return stored.join(new).take(order)
-    time = np.sort(np.concatenate([stored.time, new.time]), kind="stable")
-    time = time[np.append(True, time[1:] != time[:-1])]
-    stored_rows, new_rows = time.searchsorted(stored.time), time.searchsorted(new.time)
-    columns = {name: np.full(len(time), np.nan) for name in stored.columns}
-    for name, values in columns.items():
-        values[stored_rows] = stored.columns[name]
-        if name in new.columns:
-            values[new_rows] = new.columns[name]
-    return Table(columns, time)
-
-
-def _agreed_symbol(stored: DatasetInfo, symbol: str | None) -> str | None:
-    stored.source.require_symbol(symbol)
-    return stored.symbol or symbol
 
 
 def _require_rows(table: Table) -> None:
@@ -225,13 +163,12 @@ def _require_rows(table: Table) -> None:
         raise InvalidInputError("no_rows", "The data holds no numbers. Send at least one row.")
 
 
-def _mismatch(info: DatasetInfo, fault: str) -> InvalidInputError:
-    return InvalidInputError(
-        "columns_mismatch",
-        f"Dataset '{info.name}' holds {_listed(info.columns)}. {fault}. "
-        "Send the same columns, or replace the dataset with PUT.",
-    )
-
-
-def _listed(names: list[str]) -> str:
-    return f"{'column' if len(names) == 1 else 'columns'} {list_names(names)}"
+def _earlier_reply(edit: DatasetEdit, key: str, body: str) -> DatasetInfo | None:
+    if not (edit.description and (earlier := edit.earlier_append(key))):
+        return None
+    if earlier[0] != body:
+        raise ConflictError(
+            "idempotency_key_reused",
+            "That Idempotency-Key was used for other rows. Use a new key for each append.",
+        )
+    return info_from(edit.name, edit.description | earlier[1])

@@ -1,4 +1,4 @@
-"""A stored dataset: what is known of it, and reading and rewriting only the chunks concerned."""
+"""A stored dataset: what is known of it, and reading only the chunks concerned."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -96,13 +96,17 @@ class Stored:
         first, last = in_microseconds(bounds(start, end)).tolist()
         return self._view.position_before(first), self._view.position_before(last + 1)
 
+    def rows_between(self, table: Table, start: Moment | None, end: Moment | None) -> range:
+        info = self.info
+        span = f"Dataset '{info.name}' runs from {info.first_time} to {info.last_time}."
+        return rows_between(table, start, end, span)
+
     def period(self, start: Moment | None, end: Moment | None, lookback: int) -> Part:
         info, size = self.info, self._view.chunk_rows
         first, last = self.positions_between(start, end)
         first = max(0, min(first, last) + -lookback // size)
         table = chunks.decode(self._view.chunks(first, last))
-        span = f"Dataset '{info.name}' runs from {info.first_time} to {info.last_time}."
-        rows = rows_between(table, start, end, span)
+        rows = self.rows_between(table, start, end)
         begin = max(0, rows.start - lookback)
         return Part(info, table.take(slice(begin, rows.stop)), first * size + begin)
 

@@ -5,7 +5,7 @@ import numpy as np
 from barlens.arrays import Indices, Times
 from barlens.errors import InvalidInputError
 from barlens.market.table import Table
-from barlens.market.times import MICROSECONDS, in_microseconds, iso_times
+from barlens.market.times import MICROSECONDS, in_microseconds
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -13,8 +13,6 @@ WEEK = 7 * DAY
 MONTH = 30 * DAY
 """Stands for a calendar month, as it does in MetaTrader."""
 
-_BARS_THAT_SETTLE_SPACING = 32
-_TIMEFRAMES = (300, 900, 1800, HOUR, 4 * HOUR, DAY)
 _UNITS = {"month": MONTH, "week": WEEK, "day": DAY, "hour": HOUR, "minute": 60, "second": 1}
 
 
@@ -41,47 +39,6 @@ def require_spacing(time: Times, expected_seconds: int | None) -> None:
         found = int(np.median(gaps))
     if found is not None and _contradicts(gaps, found, expected_seconds):
         raise wrong_spacing(found, expected_seconds)
-
-
-def spacing_after_append(
-    spacing: int | None, rows: int, stored: Times, new: Times, merged: Times
-) -> int | None:
-    """Refuses new bars of another timeframe. `stored` holds the times around them."""
-    # A dataset's first two bars may lie either side of a weekend.
-    is_settled = rows >= _BARS_THAT_SETTLE_SPACING or (
-        np.count_nonzero(np.diff(stored) == np.timedelta64(spacing or 0, "s")) >= 2
-    )
-    if not is_settled:
-        return bar_spacing(merged)
-    require_spacing(new, spacing)
-    if spacing:
-        _require_same_grid(stored, new, spacing)
-    # One bar has no spacing of its own, and bars on a shifted grid have the right one. Both show
-    # against their neighbours, as gaps of a length that the stored bars never have.
-    first, last = merged.searchsorted(new[[0, -1]])
-    seam = merged[max(first - 1, 0) : last + 2]
-    if not np.isin(np.diff(seam), np.diff(stored)).all():
-        require_spacing(seam, spacing)
-    return spacing
-
-
-def _require_same_grid(stored: Times, new: Times, spacing: int) -> None:
-    """Catches what a few bars cannot show by their gaps alone."""
-    stored_seconds, seconds = (in_microseconds(time) // MICROSECONDS for time in (stored, new))
-    step = int(np.diff(seconds).min(initial=DAY + 1))
-    is_timeframe = step in _TIMEFRAMES and step > spacing and not (seconds % step).any()
-    # In a quiet market, short bars can be a few minutes apart by chance.
-    passes_over_bars = len(new) > 1 and ((stored > new[0]) & (stored < new[1])).any()
-    if is_timeframe and (passes_over_bars or step > HOUR):
-        raise wrong_spacing(step, spacing)
-    offsets = np.unique(stored_seconds % spacing)
-    is_one_grid = spacing <= HOUR and len(offsets) == 1 and len(stored) >= _BARS_THAT_SETTLE_SPACING
-    if is_one_grid and (seconds % spacing != offsets[0]).all():
-        raise InvalidInputError(
-            "wrong_spacing",
-            f"The bar at {iso_times(new[:1])[0]} falls between the dataset's, which are "
-            f"{describe_spacing(spacing)} apart. Send that timeframe, with each bar's open time.",
-        )
 
 
 def wrong_spacing(found_seconds: int, expected_seconds: int) -> InvalidInputError:

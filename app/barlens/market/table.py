@@ -39,6 +39,12 @@ class Table:
         assert self.time is not None
         return self.time
 
+    @property
+    def prices(self) -> tuple[Float64, Float64, Float64, Float64]:
+        """Of bars: open, high, low and close."""
+        columns = self.columns
+        return columns["open"], columns["high"], columns["low"], columns["close"]
+
     def take(self, rows: slice | Indices | Flags) -> Self:
         columns = {name: values[rows] for name, values in self.columns.items()}
         return type(self)(columns, None if self.time is None else self.time[rows])
@@ -54,13 +60,13 @@ class Table:
 
     def count_broken_bars(self) -> int:
         """Bars whose high and low do not enclose their open and close."""
-        open_, high, low, close = (self.columns[name] for name in PRICE_COLUMNS)
+        open_, high, low, close = self.prices
         broken = (high < open_) | (high < close) | (low > open_) | (low > close)
         return int(np.count_nonzero(broken))
 
     def unfilled_bars(self) -> Flags:
         """Bars of four zeros, unless prices also go below 0, as a spread's do."""
-        open_, high, low, close = (self.columns[name] for name in PRICE_COLUMNS)
+        open_, high, low, close = self.prices
         unfilled: Flags = high == 0
         if unfilled.any():
             unfilled &= (open_ == 0) & (low == 0) & (close == 0) & ~(low < 0).any()

@@ -119,6 +119,10 @@ def iso_times(time: Times) -> list[str]:
     return texts
 
 
+def in_seconds(time: Times) -> Indices:
+    return in_microseconds(time) // MICROSECONDS
+
+
 def in_microseconds(time: Times) -> Indices:
     return time.astype("datetime64[us]", copy=False).view(np.int64)
 

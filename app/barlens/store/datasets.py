@@ -7,10 +7,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from barlens.store.chunks import Chunk, collect_chunks, store_chunks, unlink_chunks
-from barlens.store.tables import chunks, dataset_chunks, datasets
+from barlens.store.tables import chunks, dataset_appends, dataset_chunks, datasets
 from barlens.store.transactions import Transactions
 
 Description = dict[str, Any]
+
+APPENDS_KEPT = 1000
 
 _OF_DATASET = dataset_chunks.c.dataset == sa.bindparam("name")
 _DESCRIPTION = sa.select(datasets).where(datasets.c.name == sa.bindparam("name"))
@@ -26,6 +28,16 @@ _POSITION_BEFORE = (
     .where(_OF_DATASET, dataset_chunks.c.first_time < sa.bindparam("time"))
     .order_by(dataset_chunks.c.first_time.desc(), dataset_chunks.c.position.desc())
     .limit(1)
+)
+
+_ITS_APPENDS = dataset_appends.c.dataset == sa.bindparam("name")
+_APPEND = sa.select(dataset_appends).where(
+    _ITS_APPENDS, dataset_appends.c.key_sha256 == sa.bindparam("key")
+)
+_LAST_APPEND = sa.select(sa.func.max(dataset_appends.c.number)).where(_ITS_APPENDS)
+_REMEMBER = sa.insert(dataset_appends)
+_FORGET = sa.delete(dataset_appends).where(
+    _ITS_APPENDS, dataset_appends.c.number <= sa.bindparam("last")
 )
 
 
@@ -74,7 +86,25 @@ class DatasetEdit(DatasetView):
         self._connection.execute(sa.insert(dataset_chunks), links)
         collect_chunks(self._connection, old)
 
+    def earlier_append(self, key_sha256: str) -> tuple[str, Description] | None:
+        """The hash of what was sent with this key, and the reply."""
+        row = self._connection.execute(_APPEND, {"name": self.name, "key": key_sha256}).first()
+        return (row.body_sha256, row.reply) if row else None
+
+    def remember_append(self, key_sha256: str, body_sha256: str, reply: Description) -> None:
+        """Forgets all but the newest `APPENDS_KEPT`."""
+        number = (self._connection.scalar(_LAST_APPEND, {"name": self.name}) or 0) + 1
+        row = {"key_sha256": key_sha256, "body_sha256": body_sha256, "reply": reply}
+        self._connection.execute(_REMEMBER, row | {"dataset": self.name, "number": number})
+        self._connection.execute(_FORGET, {"name": self.name, "last": number - APPENDS_KEPT})
+
+    def forget_appends(self) -> None:
+        self._connection.execute(
+            sa.delete(dataset_appends).where(_ITS_APPENDS), {"name": self.name}
+        )
+
     def delete(self) -> None:
+        self.forget_appends()
         collect_chunks(self._connection, self._unlink(sa.true()))
         self._connection.execute(sa.delete(datasets).where(datasets.c.name == self.name))
 

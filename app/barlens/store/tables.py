@@ -59,6 +59,18 @@ dataset_chunks = sa.Table(
     sa.Index("ix_dataset_chunks_time", "dataset", "first_time", "position"),
 )
 
+# The newest appends that came with an Idempotency-Key.
+dataset_appends = sa.Table(
+    "dataset_appends",
+    metadata,
+    sa.Column("dataset", sa.Text, sa.ForeignKey("datasets.name"), primary_key=True),
+    sa.Column("key_sha256", sa.Text, primary_key=True),
+    sa.Column("number", sa.BigInteger, nullable=False),
+    sa.Column("body_sha256", sa.Text, nullable=False),
+    sa.Column("reply", sa.JSON, nullable=False),
+    sa.Index("ix_dataset_appends_number", "dataset", "number"),
+)
+
 jobs = sa.Table(
     "jobs",
     metadata,

@@ -1,4 +1,4 @@
-"""Each dataset states how many rows its chunks hold."""
+"""Each dataset states how many rows its chunks hold, and remembers the keys of its appends."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +12,15 @@ _datasets = sa.table(
 
 
 def upgrade() -> None:
+    op.create_table(
+        "dataset_appends",
+        sa.Column("dataset", sa.Text, sa.ForeignKey("datasets.name"), primary_key=True),
+        sa.Column("key_sha256", sa.Text, primary_key=True),
+        sa.Column("number", sa.BigInteger, nullable=False),
+        sa.Column("body_sha256", sa.Text, nullable=False),
+        sa.Column("reply", sa.JSON, nullable=False),
+        sa.Index("ix_dataset_appends_number", "dataset", "number"),
+    )
     # SQLite adds a column that cannot be null only if it has a default.
     op.add_column(
         "datasets", sa.Column("chunk_rows", sa.Integer, nullable=False, server_default="0")

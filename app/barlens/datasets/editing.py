@@ -1,0 +1,169 @@
+"""Adding rows to a dataset and removing them, by rewriting only the chunks concerned."""
+
+from typing import Any
+
+import numpy as np
+
+from barlens.datasets import chunks
+from barlens.datasets.stored import DatasetInfo, Stored, edge_fields, write_chunks
+from barlens.errors import InvalidInputError
+from barlens.market import quality
+from barlens.market.column_names import list_names
+from barlens.market.files import Reading
+from barlens.market.period import Moment
+from barlens.market.spacing import table_spacing
+from barlens.market.table import Table
+from barlens.store.chunks import Chunk
+from barlens.store.datasets import DatasetEdit
+
+# The stored bars that new ones are judged with: more than a day of minute bars.
+_BARS_BEFORE, _FEWEST_BARS_BEFORE = 1500, 250
+
+
+class Editor(Stored):
+    def __init__(self, edit: DatasetEdit) -> None:
+        super().__init__(edit)
+        self._edit = edit
+
+    def add(self, reading: Reading, symbol: str | None, overwrite: bool) -> DatasetInfo:
+        """The reply's warnings are about these rows. The dataset keeps those of its upload."""
+        info, edit = self.info, self._edit
+        changes: dict[str, Any] = {"symbol": agreed_symbol(info, symbol)}
+        new = _fitted_to(info, reading)
+        first = last = self.last_position
+        if new.time is not None and not _follows(info, new):
+            first, last = self.positions_between(np.min(new.time), np.max(new.time))
+        removed = edit.chunks(first, last)
+        stored = chunks.decode(removed)
+        merged = _merge(stored, new)
+        changes["rows"] = info.rows + len(merged) - len(stored)
+        if len(merged) > len(stored) and last < self.last_position:
+            moved = edit.chunks(last + 1, self.last_position)
+            later = chunks.decode(moved)
+            stored, merged, removed = stored.join(later), merged.join(later), removed + moved
+        warnings = reading.warnings
+        if info.kind == "bars":
+            changes["spacing_seconds"], faults = self._judge(first, stored, new, merged, overwrite)
+            warnings = warnings + faults
+        return self._rewrite(first, removed, merged, changes).model_copy(
+            update={"warnings": warnings}
+        )
+
+    def remove(self, start: Moment | None, end: Moment | None) -> DatasetInfo:
+        # The first of these chunks starts before the period, so it is never emptied in mid-dataset.
+        first, _ = self.positions_between(start, end)
+        removed = self._edit.chunks(first, self.last_position)
+        stored = chunks.decode(removed)
+        rows = self.rows_between(stored, start, end)
+        if len(rows) == self.info.rows:
+            raise InvalidInputError(
+                "no_rows",
+                f"That would leave no rows. To remove them all, DELETE /datasets/{self.info.name}.",
+            )
+        left = stored.take(slice(rows.start)).join(stored.take(slice(rows.stop, None)))
+        changes: dict[str, Any] = {"rows": self.info.rows - len(rows)}
+        if first == 0:
+            changes["spacing_seconds"] = table_spacing(left)
+        return self._rewrite(first, removed, left, changes)
+
+    def _judge(
+        self, position: int, stored: Table, new: Table, merged: Table, overwrite: bool
+    ) -> tuple[int | None, list[str]]:
+        """The spacing with the new bars, and the warnings about them."""
+        if position and stored.times.searchsorted(new.times[0]) < _FEWEST_BARS_BEFORE:
+            earlier = chunks.decode(self._edit.chunks(position - 1, position - 1))
+            stored, merged = earlier.join(stored), earlier.join(merged)
+        spacing = quality.spacing_after_append(self.info.spacing_seconds, stored, new)
+        if not overwrite:
+            quality.require_same_history(stored, new, spacing)
+        first, last = merged.times.searchsorted(new.times[[0, -1]]).tolist()
+        begin = max(0, first - _BARS_BEFORE)
+        bars = merged.take(slice(begin, last + _FEWEST_BARS_BEFORE))
+        faults = quality.judge(bars, spacing).bearing_on(range(first - begin, len(bars)))
+        return spacing, [fault.detail for fault in faults]
+
+    def _rewrite(
+        self, first: int, removed: list[Chunk], table: Table, changes: dict[str, Any]
+    ) -> DatasetInfo:
+        """Puts the table in place of the chunks from position `first`."""
+        edit, last = self._edit, first + len(removed) - 1
+        added = chunks.encode(table, edit.chunk_rows)
+        changes["sha256"] = chunks.revised_digest(self.info.sha256, first, removed, added)
+        changes |= edge_fields(table, "first") if first == 0 else {}
+        changes |= edge_fields(table, "last") if last == self.last_position else {}
+        info = self.info.model_copy(update=changes)
+        edit.describe(info.model_dump(), edit.chunk_rows)
+        write_chunks(edit, first, last, table, added)
+        return info
+
+
+def _follows(info: DatasetInfo, new: Table) -> bool:
+    return bool(new.times.min() > np.datetime64(info.last_time))
+
+
+def _fitted_to(info: DatasetInfo, reading: Reading) -> Table:
+    """The new rows under the dataset's column names."""
+    columns = reading.table.columns
+    if reading.named:
+        # A text column is read as numbers when the new rows leave it blank.
+        ignored = set(info.set_aside).difference(info.columns)
+        columns = {name: values for name, values in columns.items() if name not in ignored}
+    elif reading.table.kind == "bars":
+        # Vendors differ in what follows the volume, so without names it has no place.
+        columns = {name: values for name, values in columns.items() if name in info.columns}
+    elif info.kind == "table" and len(columns) == len(info.columns):
+        columns = dict(zip(info.columns, columns.values(), strict=True))
+    new = Table(columns, reading.table.time)
+    _require_fitting_columns(info, new)
+    return new
+
+
+def _require_fitting_columns(info: DatasetInfo, new: Table) -> None:
+    """New bars may lack columns beyond the prices. A table's rows need every column."""
+    if (info.first_time is None) != (new.time is None):
+        having, lacking = ("has", "have none") if info.first_time else ("has no", "have them")
+        raise _mismatch(info, f"It {having} times, and the new rows {lacking}")
+    missing = [name for name in info.columns if name not in new.columns]
+    if missing and "table" in (info.kind, new.kind):
+        raise _mismatch(info, f"The new rows lack {_listed(missing)}")
+    known = set(info.columns)
+    if unknown := [name for name in new.columns if name not in known]:
+        raise _mismatch(info, f"It has no {_listed(unknown)}")
+
+
+def _merge(stored: Table, new: Table) -> Table:
+    """In time order. A new bar overwrites the columns that it has of a bar at the same time."""
+    if stored.time is None or new.time is None:
+        return stored.join(new)
+    if stored.kind == "table":
+        order = np.argsort(np.concatenate([stored.time, new.time]), kind="stable")
+        return stored.join(new).take(order)
+    if stored.time[-1] < new.time[0]:
+        lacking = dict.fromkeys(stored.columns, np.full(len(new), np.nan))
+        return stored.join(Table(lacking | new.columns, new.time))
+    time = np.sort(np.concatenate([stored.time, new.time]), kind="stable")
+    time = time[np.append(True, time[1:] != time[:-1])]
+    stored_rows, new_rows = time.searchsorted(stored.time), time.searchsorted(new.time)
+    columns = {name: np.full(len(time), np.nan) for name in stored.columns}
+    for name, values in columns.items():
+        values[stored_rows] = stored.columns[name]
+        if name in new.columns:
+            values[new_rows] = new.columns[name]
+    return Table(columns, time)
+
+
+def agreed_symbol(stored: DatasetInfo, symbol: str | None) -> str | None:
+    stored.source.require_symbol(symbol)
+    return stored.symbol or symbol
+
+
+def _mismatch(info: DatasetInfo, fault: str) -> InvalidInputError:
+    return InvalidInputError(
+        "columns_mismatch",
+        f"Dataset '{info.name}' holds {_listed(info.columns)}. {fault}. "
+        "Send the same columns, or replace the dataset with PUT.",
+    )
+
+
+def _listed(names: list[str]) -> str:
+    return f"{'column' if len(names) == 1 else 'columns'} {list_names(names)}"

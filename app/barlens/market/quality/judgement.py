@@ -1,0 +1,220 @@
+"""What is refused outright, and what is made of the bars that are let in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from barlens.arrays import Flags, Float64, Indices
+from barlens.errors import InvalidInputError
+from barlens.market.quality import clock, prices
+from barlens.market.quality.fault import Fault, Span, newest_of, spans_of, when
+from barlens.market.table import PRICE_COLUMNS, Table
+from barlens.market.times import in_seconds, iso_times
+
+# Until a new level has lasted, it may yet turn out to be a run of wrong bars.
+_BARS_THAT_SETTLE_A_SPLIT = 48
+_USUAL_WINDOW = 700
+
+
+def require_possible(bars: Table, place: Callable[[int], str]) -> None:
+    """Refuses bars that no market gave. They may be in any order, and `place` names a row."""
+    if len(missing := prices.missing_prices(bars)):
+        row = int(missing[0])
+        zeros = [name for name in PRICE_COLUMNS if bars.columns[name][row] == 0]
+        what = (
+            f"{zeros[0]} of {place(row)} is"
+            if len(zeros) < 4
+            else f"prices of {place(row)} are all"
+        )
+        raise InvalidInputError(
+            "bad_value",
+            f"The {what} 0, which stands for a missing price, as in an array that was not "
+            "filled. Correct the bar, or leave it out.",
+        )
+    newest = int(bars.times.argmax())
+    if not clock.first_future_bar(bars.times[newest : newest + 1]):
+        raise InvalidInputError(
+            "future_bar",
+            f"The time of {place(newest)} is {iso_times(bars.times[[newest]])[0]}, which is in "
+            "the future in every time zone. Correct it, or check the order of day and month.",
+        )
+    if (broken := bars.count_broken_bars()) > max(len(bars) // 2, 2):
+        open_, high, low, _ = bars.prices
+        is_only_close = 10 * np.count_nonzero((open_ > high) | (open_ < low)) < broken
+        raise InvalidInputError(
+            "bad_bar",
+            f"In {broken:,} of these {len(bars):,} bars the high and low do not enclose the "
+            + (
+                "close, as when only the close is adjusted for dividends or splits. Adjust all "
+                "four prices, or none."
+                if is_only_close
+                else "open and close. Check that the order is time, open, high, low, close."
+            ),
+        )
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """Row numbers, in `faults` too, are those of the table that was judged."""
+
+    sound: Table
+    """Without filler and wrong bars, and with the prices before a split adjusted for it."""
+    faults: Sequence[Fault] = ()
+    kept: Indices | None = None
+    """The row of each sound bar, unless every row is kept."""
+
+    def bearing_on(self, rows: range, window: int = _USUAL_WINDOW) -> list[Fault]:
+        """The faults that are worth telling of to someone who uses these rows."""
+
+        def matters(fault: Fault) -> bool:
+            first = rows.stop - 1 if fault.weight == "minor" else rows.start
+            return any(
+                start < rows.stop and stop + min(reach, window - 1) > first
+                for start, stop, reach in fault.spans
+            )
+
+        return list(filter(matters, self.faults))
+
+    def has(self, code: str) -> bool:
+        return any(fault.code == code for fault in self.faults)
+
+    def places(self, rows: Indices) -> Indices:
+        """Where rows are among the sound bars. One that is left out gets the bar before it."""
+        return rows if self.kept is None else self.kept.searchsorted(rows, "right") - 1
+
+    def doubts(self, rows: Indices, window: int) -> NDArray[np.object_]:
+        """For each of these rising rows, why it gives no signal from `window` bars, or None."""
+        codes = np.full(len(rows), None)
+        for fault in reversed(self.faults):
+            starts, stops, reaches = np.array(fault.spans).T
+            ends = stops + np.minimum(reaches, window - 1)
+            if self.kept is not None:
+                # Bars that are left out do not count in a window.
+                last = self.places(stops - 1) + np.minimum(reaches, window - 1)
+                following = np.append(self.kept, ends.max() + self.kept[-1])
+                ends = np.where(reaches, following[np.minimum(last + 1, len(self.kept))], stops)
+            changes = np.bincount(rows.searchsorted(starts), minlength=len(rows) + 1)
+            changes -= np.bincount(rows.searchsorted(ends), minlength=len(rows) + 1)
+            codes[changes.cumsum()[:-1] > 0] = fault.code
+        return codes
+
+
+def judge(table: Table, spacing: int | None, pauses: Sequence[int] | None = None) -> Judgement:
+    """Finds nothing in a plain table. `pauses` is `usual_pauses` of a longer history."""
+    if table.kind != "bars":
+        return Judgement(table)
+    time, seconds = table.times, in_seconds(table.times)
+    faults = [*clock.unfinished(time, seconds, spacing)]
+    is_filler, is_wrong = prices.filler(table, spacing), None
+    left_out = is_filler
+    is_positive = min(each.min() for each in table.prices) > 0
+    if not is_positive and 0 < len(missing := prices.missing_prices(table)) < len(table):
+        is_wrong = _flags(len(table), missing)
+        left_out = is_wrong if is_filler is None else is_wrong | is_filler
+    bars, kept = _without(table, left_out)
+
+    found = prices.breaks(bars, spacing)
+    rows = np.arange(len(table)) if kept is None else kept
+    if found.wrong:
+        wrong = np.concatenate([rows[start:stop] for start, stop, _ in found.wrong])
+        is_wrong = _flags(len(table), wrong) | (False if is_wrong is None else is_wrong)
+        bars, kept = _without(table, is_wrong if left_out is None else is_wrong | left_out)
+    if is_wrong is not None:
+        faults.append(_wrong_prices(table, is_wrong))
+    faults += [_renumbered(fault, kept) for fault in prices.made_up_prices(bars)]
+    if not is_positive and (bars.columns["low"] <= 0).any():
+        faults.append(_cross_zero(table))
+    else:
+        if splits := {int(rows[row]): factor for row, factor in found.splits.items()}:
+            faults.append(_splits(table, splits))
+            bars = _adjusted(bars, _factors(len(table), splits), kept)
+        if found.jumps:
+            faults.append(_jumps(table, rows[found.jumps].tolist()))
+    if is_filler is not None:
+        faults.append(_filler(table, is_filler))
+    faults += clock.irregular(time, seconds, spacing, pauses)
+    return Judgement(bars, faults, kept)
+
+
+def _flags(count: int, rows: Indices) -> Flags:
+    flags = np.zeros(count, np.bool_)
+    flags[rows] = True
+    return flags
+
+
+def _without(table: Table, left_out: Flags | None) -> tuple[Table, Indices | None]:
+    if left_out is None or left_out.all():
+        return table, None
+    kept = np.flatnonzero(~left_out)
+    return table.take(kept), kept
+
+
+def _renumbered(fault: Fault, kept: Indices | None) -> Fault:
+    if kept is None:
+        return fault
+    spans = [Span(int(kept[start]), int(kept[stop - 1]) + 1) for start, stop, _ in fault.spans]
+    return fault._replace(spans=spans)
+
+
+def _factors(count: int, splits: dict[int, float]) -> Float64:
+    """What brings each row to the newest level."""
+    steps = np.ones(count)
+    steps[[row - 1 for row in splits]] = list(splits.values())
+    return steps[::-1].cumprod()[::-1].astype(np.float64, copy=False)
+
+
+def _adjusted(bars: Table, factors: Float64, kept: Indices | None) -> Table:
+    factors = factors if kept is None else factors[kept]
+    adjusted = {name: bars.columns[name] * factors for name in PRICE_COLUMNS}
+    return Table(bars.columns | adjusted, bars.time)
+
+
+def _wrong_prices(bars: Table, is_wrong: Flags) -> Fault:
+    spans = spans_of(is_wrong)
+    detail = (
+        f"The prices {when(bars.times, spans)} are 0, or off by a large factor from those on "
+        "both sides. Those bars are left out. Correct or delete them."
+    )
+    return Fault("wrong_price", detail, spans, "doubt")
+
+
+def _cross_zero(bars: Table) -> Fault:
+    spans = spans_of(bars.columns["low"] <= 0)
+    detail = (
+        f"Prices reach or cross zero {when(bars.times, spans)}, so returns in bps mean nothing. "
+        "For a spread or a back-adjusted future, add a constant to every price."
+    )
+    return Fault("prices_cross_zero", detail, spans, "doubt")
+
+
+def _splits(bars: Table, splits: dict[int, float]) -> Fault:
+    named = [
+        f"{'×' if factor > 1 else '÷'}{max(factor, 1 / factor):.4g} at {time}"
+        for factor, time in zip(splits.values(), iso_times(bars.times[list(splits)]), strict=True)
+    ]
+    detail = (
+        f"Prices step by {newest_of(named)}, as at a split that was not adjusted for. The step "
+        "is not counted as a return, though a crash could look the same. Upload adjusted prices."
+    )
+    spans = [Span(row, row + 1, _BARS_THAT_SETTLE_A_SPLIT - 1) for row in splits]
+    return Fault("unadjusted_split", detail, spans, "doubt")
+
+
+def _jumps(bars: Table, rows: list[int]) -> Fault:
+    spans = [Span(row, row + 1) for row in rows]
+    detail = (
+        f"The price jumps {when(bars.times, spans)}, far further than it usually moves. That "
+        "counts as a real move. If the bars are wrong, or another instrument's, delete them."
+    )
+    return Fault("price_jump", detail, spans)
+
+
+def _filler(bars: Table, is_filler: Flags) -> Fault:
+    spans = spans_of(is_filler, reach=0)
+    detail = (
+        f"{np.count_nonzero(is_filler):,} filler bars, which only repeat a price while nothing "
+        f"traded, are not trained on, scored or traded: {when(bars.times, spans)}."
+    )
+    return Fault("filler_bar", detail, spans)
