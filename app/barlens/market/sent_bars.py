@@ -16,7 +16,6 @@ from barlens.market.column_names import find_roles
 from barlens.market.feeds import (
     FORMING_ROLES,
     choose_symbol,
-    fitting_order,
     flat_bars,
     forming_bars,
     layout_of,
@@ -24,6 +23,7 @@ from barlens.market.feeds import (
     roles_of_keys,
     same_symbol,
 )
+from barlens.market.quality import require_possible
 from barlens.market.table import LARGEST_VALUE, PRICE_COLUMNS, Table
 from barlens.market.times import iso_times, order_and_repeats, parse_times
 
@@ -49,7 +49,7 @@ def bars_from_json(bars: Sequence[Any], symbol: str | None = None) -> Table:
     positions = _wanted_positions(bars, time, symbol)
     if len(positions) < len(bars):
         table, time = table.take(positions), time[positions]
-    _require_sound_prices(table, positions)
+    require_possible(table, lambda row: f"bars[{positions[row]}]")
     if (time[1:] > time[:-1]).all():
         return table
     order, repeats = order_and_repeats(time)
@@ -170,21 +170,3 @@ def _fault(value: Any) -> str | None:
     if abs(number) > LARGEST_VALUE:
         return "that is too large; MetaTrader gives EMPTY_VALUE for data that is not ready yet"
     return None
-
-
-def _require_sound_prices(bars: Table, positions: Indices) -> None:
-    if (unfilled := bars.unfilled_bars()).any():
-        raise InvalidInputError(
-            "bad_value",
-            f"The prices of bars[{positions[unfilled.argmax()]}] are all 0, as in an array that "
-            "was not filled. Leave the bar out.",
-        )
-    if bars.has_swapped_prices():
-        assert bars.time is not None
-        order = fitting_order([bars.columns[name] for name in PRICE_COLUMNS], bars.time)
-        hint = f" They fit the order time, {', '.join(order)}." if order else ""
-        raise InvalidInputError(
-            "bad_bar",
-            "In most of these bars the high and low do not enclose the open and close."
-            f"{hint} {_SHAPE}",
-        )

@@ -8,12 +8,14 @@ from barlens.market.table import Table
 _STEPS_PER_BAR = 24
 _FIRST_MONDAY = np.datetime64("2020-01-06", "us")
 _WEEKDAY_HOURS, _WEEK_HOURS = 120, 168
+_MOST_WEEKS = 310
 
 
 def random_walk(bars: int, seed: int, drift: Float64 | float = 0) -> Table:
     """Hourly weekday bars near 1.1, with busy and quiet hours, and random moves of about 0.001.
 
     Each bar also moves by its `drift`. A longer walk starts with a shorter one of the same seed.
+    It starts in 2020, or earlier if it would otherwise run past 2025.
     """
     step_rng, volume_rng = np.random.default_rng(seed).spawn(2)
     weeks, hours = np.divmod(np.arange(bars), _WEEKDAY_HOURS)
@@ -31,4 +33,5 @@ def random_walk(bars: int, seed: int, drift: Float64 | float = 0) -> Table:
         "close": close,
         "volume": np.rint(1000 * activity * volume_rng.lognormal(0, 0.3, bars)),
     }
+    weeks -= max(0, bars // _WEEKDAY_HOURS - _MOST_WEEKS)
     return Table(columns, _FIRST_MONDAY + (weeks * _WEEK_HOURS + hours).astype("timedelta64[h]"))

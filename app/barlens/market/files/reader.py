@@ -30,6 +30,7 @@ from barlens.market.files.symbols import pick_columns, pick_rows, symbols_in_row
 from barlens.market.files.time_columns import find_time, read_times
 from barlens.market.files.trade_lists import read_trades, trades_in_report
 from barlens.market.files.workbooks import is_page, page_text, workbook_text
+from barlens.market.quality import require_possible
 from barlens.market.table import PRICE_COLUMNS, Table
 from barlens.market.times import iso_times, order_and_repeats
 
@@ -192,6 +193,7 @@ def _with_whole_bars(bars: Table, rows: Indices, warnings: list[str]) -> tuple[T
     if empty.any():
         warnings.append(skipped(rows[empty], "empty row"))
         bars, rows = bars.take(~empty), rows[~empty]
+    require_possible(bars, lambda row: f"row {rows[row]}")
     if broken := bars.count_broken_bars():
         warnings.append(
             f"Kept {counted(broken, 'bar')} whose high and low do not enclose the open and close."

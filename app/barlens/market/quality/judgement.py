@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from barlens.arrays import Flags, Float64, Indices
 from barlens.errors import InvalidInputError
+from barlens.market.feeds import fitting_order
 from barlens.market.quality import clock, prices
 from barlens.market.quality.fault import Fault, Span, newest_of, spans_of, when
 from barlens.market.table import PRICE_COLUMNS, Table
@@ -41,18 +42,20 @@ def require_possible(bars: Table, place: Callable[[int], str]) -> None:
             "the future in every time zone. Correct it, or check the order of day and month.",
         )
     if (broken := bars.count_broken_bars()) > max(len(bars) // 2, 2):
-        open_, high, low, _ = bars.prices
-        is_only_close = 10 * np.count_nonzero((open_ > high) | (open_ < low)) < broken
         raise InvalidInputError(
             "bad_bar",
-            f"In {broken:,} of these {len(bars):,} bars the high and low do not enclose the "
-            + (
-                "close, as when only the close is adjusted for dividends or splits. Adjust all "
-                "four prices, or none."
-                if is_only_close
-                else "open and close. Check that the order is time, open, high, low, close."
-            ),
+            f"In {broken:,} of these {len(bars):,} bars the high and low do not enclose the open "
+            f"and close. {_why_broken(bars, broken)}",
         )
+
+
+def _why_broken(bars: Table, broken: int) -> str:
+    open_, high, low, _ = bars.prices
+    if 10 * np.count_nonzero((open_ > high) | (open_ < low)) < broken:
+        return "It seems that only the close is adjusted. Adjust all four prices, or none."
+    if (order := fitting_order(bars.prices, bars.times)) and order != PRICE_COLUMNS:
+        return f"They fit the order time, {', '.join(order)}, not time, open, high, low, close."
+    return "Check that the columns are time, open, high, low and close."
 
 
 @dataclass(frozen=True)
