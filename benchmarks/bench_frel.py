@@ -12,7 +12,7 @@ from barlens.arrays import Float64, Indices
 from barlens.compute.backend import Compute
 from barlens.compute.neighbours import LabelledPoints
 from barlens.market.features.recipe import Recipe
-from barlens.market.features.window import bar_features
+from barlens.market.features.rows import bar_features
 from barlens.market.labels import FractalLabel, label_bars
 from barlens.models.stages.frel.fit import bin_target, fit_frel
 from barlens.models.stages.frel.objective import Energy

@@ -14,7 +14,7 @@ import polars as pl
 
 from barlens.arrays import blocks
 from barlens.market.features.recipe import Recipe
-from barlens.market.features.window import bar_features
+from barlens.market.features.rows import bar_features
 from barlens.market.files import ReadOptions, read_table
 from barlens.market.sent_bars import bars_from_json
 from barlens.market.spacing import require_spacing

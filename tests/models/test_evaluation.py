@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from barlens.errors import InvalidInputError
-from barlens.market.features.window import bar_features
+from barlens.market.features.rows import bar_features
 from barlens.market.series import Series
 from barlens.market.synthetic import random_walk
 from barlens.market.table import PRICE_COLUMNS, Table

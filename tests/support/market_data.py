@@ -9,7 +9,7 @@ import pytest
 
 from barlens.arrays import blocks
 from barlens.market.features.recipe import Recipe
-from barlens.market.features.window import bar_features
+from barlens.market.features.rows import bar_features
 from barlens.market.table import PRICE_COLUMNS, Table
 
 

@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from barlens.arrays import Flags, Float64, Indices
-from barlens.market.features import indicators
 from barlens.market.spacing import hours_of
+from barlens.market.features.primitives import ratio
+from barlens.market.features.rows import series_of
 from barlens.market.table import Table
 from barlens.schema import Schema
 
@@ -66,7 +67,7 @@ def forward_returns(bars: Table, horizon: int) -> Float64:
     end = close[horizon:]
     start = bars.columns["open"][1:][: len(end)]
     returns = np.full(len(close), np.nan)
-    returns[:-horizon] = np.where(start == 0, np.nan, indicators.ratio(end - start, np.abs(start)))
+    returns[:-horizon] = np.where(start == 0, np.nan, ratio(end - start, np.abs(start)))
     return returns
 
 
@@ -80,8 +81,8 @@ def fractal_cues(bars: Table, atr_period: int) -> Float64:
     cues = np.zeros((len(bars), 2, 2))
     cues[1:, 0, 0] = low[1:] < low[:-1]
     cues[1:, 1, 0] = high[1:] > high[:-1]
-    cues[:, 0, 1] = indicators.ratio(close - low, atr)
-    cues[:, 1, 1] = indicators.ratio(high - close, atr)
+    cues[:, 0, 1] = ratio(close - low, atr)
+    cues[:, 1, 1] = ratio(high - close, atr)
     return cues
 
 
@@ -91,7 +92,7 @@ def move_cues(bars: Table, atr_period: int, long_period: int) -> Float64:
     true_ranges, count = _atr_by_bar(bars, 1).cumsum(), np.arange(len(bars))
     true_ranges[long_period:] -= true_ranges[:-long_period].copy()
     long_range = true_ranges / count.clip(1, long_period)
-    calm = indicators.ratio(long_range, _atr_by_bar(bars, atr_period))
+    calm = ratio(long_range, _atr_by_bar(bars, atr_period))
     return np.column_stack([hours_of(bars.time), calm])[:, None]
 
 
@@ -130,11 +131,7 @@ def first_touches(
 
 def _atr_by_bar(bars: Table, atr_period: int) -> Float64:
     """(bars,): 0 until there are enough bars."""
-    atr = np.zeros(len(bars))
-    if len(bars) > atr_period:
-        high, low, close = (bars.columns[name] for name in ("high", "low", "close"))
-        atr[atr_period:] = indicators.atr(high, low, close, atr_period)
-    return atr
+    return np.nan_to_num(series_of(bars, f"atr({atr_period})"), copy=False)
 
 
 def _fractals(bars: Table) -> tuple[Flags, Flags]:

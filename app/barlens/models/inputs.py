@@ -10,7 +10,7 @@ from barlens.arrays import ChosenRows, Float64, Indices, Rows, Times, blocks
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles, list_names
 from barlens.market.features.recipe import Recipe
-from barlens.market.features.window import bar_features
+from barlens.market.features.rows import bar_features
 from barlens.market.table import LARGEST_VALUE, Table
 from barlens.market.times import is_recent, times_from_numbers
 

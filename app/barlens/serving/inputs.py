@@ -11,7 +11,7 @@ from barlens.datasets import Datasets, Part
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import list_names
 from barlens.market.features.recipe import Recipe
-from barlens.market.features.window import bar_features
+from barlens.market.features.rows import bar_features
 from barlens.market.files import Reading
 from barlens.market.sent_bars import bars_from_json, symbol_of
 from barlens.market.series import Source, naming

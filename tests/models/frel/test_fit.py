@@ -3,7 +3,7 @@ import pytest
 
 from barlens.errors import InvalidInputError
 from barlens.market.features.recipe import Recipe
-from barlens.market.features.window import bar_features
+from barlens.market.features.rows import bar_features
 from barlens.market.files import ReadOptions, read_table
 from barlens.market.labels import FractalLabel, label_bars
 from tests.support.frel import fit_weights, heaviest, noise, slow_noise

@@ -1,94 +1,132 @@
-"""RSI, CCI, ATR and MACD as MetaTrader defines them, which is not as TA-Lib does.
+"""The functions of a formula. Indicators are MetaTrader's, which are not TA-Lib's.
 
-Each leaves out the first bars, for which it has no value, so results line up at their ends.
-A value is computed from its own and earlier bars only, in an order that later bars cannot change.
+Stored models name these functions, so a definition's values must never change.
 """
 
-import numpy as np
-from scipy.linalg.blas import dtbsv
+import ast
+from functools import cached_property
 
-from barlens.arrays import Float64, blocks
-from barlens.market.table import LARGEST_VALUE
-
-# Equal typical prices, summed from different highs and lows, differ by this share of themselves.
-_ROUNDING = 4 * float(np.finfo(np.float64).eps)
+from barlens.schema import Schema
 
 
-def rsi(price: Float64, period: int) -> Float64:
-    """(n - period,). Wilder's smoothing, started from the plain mean of the first changes."""
-    change = price[1:] - price[:-1]
-    gain = _wilder_sums(np.maximum(change, 0.0), period)
-    movement = _wilder_sums(np.abs(change), period)
-    share: Float64 = np.divide(gain, movement, out=np.full(len(gain), 0.5), where=movement > 0)
-    return 100 * share
+class Function(Schema):
+    call: str
+    """With its arguments, and the defaults of those that may be left out."""
+    meaning: str
+    definition: str | None = None
+    """In terms of other functions. Null for a primitive."""
+
+    @cached_property
+    def arguments(self) -> dict[str, ast.expr | None]:
+        """Each with its default."""
+        call = ast.parse(self.call, mode="eval").body
+        if not isinstance(call, ast.Call):
+            return {}
+        required = dict.fromkeys(map(ast.unparse, call.args))
+        return required | {str(keyword.arg): keyword.value for keyword in call.keywords}
+
+    @cached_property
+    def body(self) -> ast.expr | None:
+        return ast.parse(self.definition, mode="eval").body if self.definition else None
 
 
-def cci(price: Float64, period: int) -> Float64:
-    """(n - period + 1,). A window that is flat to within rounding gives 0."""
-    windows = sliding_windows(price, period)
-    newest = windows[:, -1]
-    excess, deviation = np.empty((2, len(windows)))
-    for rows in blocks(*windows.shape):
-        # Measured from the newest price, small moves in a large price keep all their digits.
-        below = newest[rows, None] - windows[rows]
-        excess[rows] = np.einsum("ij->i", below) / period
-        below -= excess[rows, None]
-        deviation[rows] = np.einsum("ij->i", np.abs(below, out=below)) / period
-    deviation[deviation <= _ROUNDING * np.abs(newest)] = 0
-    return ratio(excess, 0.015 * deviation)
+_PRIMITIVES = {
+    "lag(x, n=1)": "x, n bars ago.",
+    "sum(x, n)": "The sum of the last n values.",
+    "ema(x, n)": "The exponential moving average, with the weight 2 / (n + 1).",
+    "wilder(x, n)": "Wilder's smoothed average, with the weight 1 / n.",
+    "std(x, n)": "The standard deviation of the last n values, dividing by n.",
+    "mad(x, n)": "The mean distance of the last n values from their mean.",
+    "highest(x, n)": "The largest of the last n values.",
+    "lowest(x, n)": "The smallest of the last n values.",
+    "abs(x)": "x without its sign.",
+    "log(x)": "The natural logarithm. Undefined unless x is above 0.",
+    "sqrt(x)": "The square root. Undefined below 0.",
+    "sign(x)": "-1, 0 or 1.",
+    "min(a, b)": "The smaller of the two.",
+    "max(a, b)": "The larger of the two.",
+    "where(condition, a, b)": "a where the condition holds, and otherwise b.",
+    "ratio(a, b)": "a / b, but 0 where b is 0.",
+    "fill(x, other)": "x, or `other` where x is undefined.",
+    "same_time(x, days, ahead=0)": "The mean of x at this time of day over the last `days` "
+    "calendar days. With `ahead`, of x that many bars after this time.",
+    "same_weekday(x, weeks, ahead=0)": "As same_time, but on this day of the week only.",
+    "on(timeframe, x)": "x on longer bars, such as '15m', '4h', '1d' or '1w', as of the newest "
+    "one that has closed.",
+    "column(name)": "A column whose name is not one plain word, as in column('Open Interest').",
+    "minute": "0 to 59, of the bar's open time as it is written.",
+    "hour": "0 to 23, of the bar's open time as it is written.",
+    "weekday": "0 for Sunday to 6 for Saturday, as in MetaTrader.",
+}
 
+_DEFINITIONS = {
+    "sma(x, n)": ("sum(x, n) / n", "The mean of the last n values."),
+    "change(x, n=1)": ("x - lag(x, n)", "The change over n bars."),
+    "roc(x, n)": ("100 * change(x, n) / lag(x, n)", "The change over n bars, in percent."),
+    "momentum(x, n=14)": ("100 * x / lag(x, n)", "x as a percentage of x n bars ago."),
+    "zscore(x, n)": ("ratio(x - sma(x, n), std(x, n))", "Deviations from the mean. 0 if flat."),
+    "clip(x, least, most)": ("min(max(x, least), most)", "x, kept between two bounds."),
+    "crossed(a, b)": ("sign(change(a > b))", "1 where a passes above b, -1 where it falls back."),
+    "typical": ("(high + low + close) / 3", "The typical price."),
+    "true_range(x=close)": (
+        "max(high, lag(x)) - min(low, lag(x))",
+        "The bar's range, with any gap before it.",
+    ),
+    "atr(n=14)": ("sma(true_range, n)", "The average true range: a simple mean."),
+    "rsi(x, n=14)": (
+        "where(wilder(abs(change(x)), n),"
+        " 100 * (wilder(max(change(x), 0), n) / wilder(abs(change(x)), n)), 50)",
+        "The relative strength index. 50 if flat.",
+    ),
+    "cci(x, n=14)": (
+        "ratio(x - sma(x, n), 0.015 * mad(x, n))",
+        "The commodity channel index, usually of `typical`. 0 if flat.",
+    ),
+    "macd(x, fast=12, slow=26)": ("ema(x, fast) - ema(x, slow)", "MACD's main line."),
+    "macd_signal(x, fast=12, slow=26, n=9)": (
+        "sma(macd(x, fast, slow), n)",
+        "MACD's signal line: a simple mean.",
+    ),
+    "plus_di(n=14, x=close)": (
+        "ema(100 * ratio(max(change(high), 0) * (change(high) > -change(low)), true_range(x)), n)",
+        "ADX's +DI line.",
+    ),
+    "minus_di(n=14, x=close)": (
+        "ema(100 * ratio(max(-change(low), 0) * (-change(low) > change(high)), true_range(x)), n)",
+        "ADX's -DI line.",
+    ),
+    "adx(n=14, x=close)": (
+        "ema(100 * ratio(abs(plus_di(n, x) - minus_di(n, x)), plus_di(n, x) + minus_di(n, x)), n)",
+        "The average directional index.",
+    ),
+    "stochastic(n=5, slowing=3)": (
+        "100 - 100 * ratio(sum(highest(high, n) - close, slowing),"
+        " sum(highest(high, n) - lowest(low, n), slowing))",
+        "The stochastic oscillator's main line. 100 if flat.",
+    ),
+    "stochastic_signal(n=5, slowing=3, signal=3)": (
+        "sma(stochastic(n, slowing), signal)",
+        "The stochastic oscillator's signal line.",
+    ),
+    "wpr(n=14)": ("stochastic(n, 1) - 100", "Williams' percent range, from -100 to 0."),
+    "upper_band(x, n=20, width=2)": ("sma(x, n) + width * std(x, n)", "Bollinger's upper band."),
+    "lower_band(x, n=20, width=2)": ("sma(x, n) - width * std(x, n)", "Bollinger's lower band."),
+    "vwap(n)": (
+        "sum(typical * volume, n) / sum(volume, n)",
+        "The mean typical price of n bars, weighted by volume.",
+    ),
+    "mfi(n=14)": (
+        "100 - 100 * ratio(sum(typical * volume * (change(typical) < 0), n),"
+        " sum(typical * volume * (change(typical) != 0), n))",
+        "The money flow index. 100 with no falls.",
+    ),
+}
 
-def atr(high: Float64, low: Float64, close: Float64, period: int) -> Float64:
-    """(n - period,). The simple mean of the true range."""
-    true_range = np.maximum(high[1:], close[:-1]) - np.minimum(low[1:], close[:-1])
-    return _simple_mean(true_range, period)
-
-
-def macd(price: Float64, fast: int, slow: int, signal: int) -> tuple[Float64, Float64]:
-    """The main line, (n,), and its simple mean, (n - signal + 1,)."""
-    change = np.zeros(len(price))
-    np.subtract(price[1:], price[:-1], out=change[1:])
-    main = _lead_over_ema(change, slow) - _lead_over_ema(change, fast)
-    return main, _simple_mean(main, signal)
-
-
-def ratio(numerator: Float64 | float, denominator: Float64) -> Float64:
-    """The quotient, or 0 where the denominator is 0 or so near it that a price would overflow."""
-    usable = np.abs(denominator) > 1 / LARGEST_VALUE
-    quotient: Float64 = np.divide(numerator, denominator, out=np.zeros(len(usable)), where=usable)
-    return quotient
-
-
-def sliding_windows(values: Float64, width: int, step: int = 1) -> Float64:
-    """A (windows, width) view. NumPy's `sliding_window_view` takes ten times as long to make."""
-    values = np.ascontiguousarray(values, np.float64)
-    shape = ((values.size - width) // step + 1, width)
-    return np.ndarray(shape, np.float64, values, strides=(step * values.itemsize, values.itemsize))
-
-
-def _simple_mean(values: Float64, period: int) -> Float64:
-    # Each window is summed afresh: a running sum would carry old, large prices' rounding along.
-    sums: Float64 = np.correlate(values, np.ones(period))
-    return sums / period
-
-
-def _wilder_sums(values: Float64, period: int) -> Float64:
-    """`period` times Wilder's average. Overwrites `values`."""
-    values[period - 1] = values[:period].sum()
-    return _decaying_sums(values[period - 1 :], 1 - 1 / period)
-
-
-def _lead_over_ema(change: Float64, period: int) -> Float64:
-    """Price minus its EMA, from the price's changes, so that a flat price gives exactly 0."""
-    decay = 1 - 2 / (period + 1)
-    return _decaying_sums(decay * change, decay)
-
-
-def _decaying_sums(values: Float64, decay: float) -> Float64:
-    """sums[t] = values[t] + decay * sums[t - 1]. Overwrites `values`.
-
-    That is a bidiagonal system. `scipy.signal.lfilter` would add a second to every start.
-    """
-    band = np.full((len(values), 2), -decay).T
-    sums: Float64 = dtbsv(1, band, values, lower=1, diag=1, overwrite_x=1)
-    return sums
+_ALL = [
+    *(Function(call=call, meaning=meaning) for call, meaning in _PRIMITIVES.items()),
+    *(
+        Function(call=call, meaning=meaning, definition=definition)
+        for call, (definition, meaning) in _DEFINITIONS.items()
+    ),
+]
+FUNCTIONS = {function.call.partition("(")[0]: function for function in _ALL}

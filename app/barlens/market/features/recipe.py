@@ -1,53 +1,216 @@
-"""How bars become features."""
+"""How bars become features: a base, and the user's own formulas."""
 
-import math
-from typing import Annotated, Self
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    StringConstraints,
+    model_serializer,
+    model_validator,
+)
 
+from barlens.errors import InvalidInputError
+from barlens.market.features import bases
+from barlens.market.features.evaluation import Evaluation
+from barlens.market.features.formulas import Place, Reader, refuse_unknown_column
+from barlens.market.features.graph import Node
+from barlens.market.features.primitives import PRIMITIVES
+from barlens.market.table import PRICE_COLUMNS
 from barlens.schema import Schema
 
-BAR_VALUES = ("lower", "upper", "body", "rsi", "cci", "atr", "macd", "macd_signal")
-FLAG_NAMES = ("lower_low", "higher_high")
+MAX_FORMULAS = 200
 
-_WARM_UP = 200
-_RSI, _MACD_SLOW, _MACD_SIGNAL = 14, 26, 9
-
+Base = Literal["window", "market", "none"]
 Period = Annotated[int, Field(ge=1, le=1000)]
+FeatureName = Annotated[str, StringConstraints(pattern=r"^\w([\w .%/-]{0,62}[\w%])?$")]
+Formulas = Annotated[dict[FeatureName, str], Field(max_length=MAX_FORMULAS)]
+
+_WINDOW_ONLY = ("window", "relative", "rsi", "cci", "macd")
 
 
 class Recipe(Schema):
-    """Eight values for each bar of a window, newest bar first."""
+    """A base of ready-made features, and formulas of your own."""
 
+    base: Base | None = None
+    """Default: `market` for a `return` or `barrier` label with no window setting, else `window`."""
+    add: Formulas = Field({})
+    """Formulas by name, whose features follow the base's."""
+    exclude: list[str] = Field([], max_length=10_000, fail_fast=True)
+    """Features to leave out."""
     window: Period = 20
-    """Bars in a row."""
+    """Bars in a row of the `window` base."""
     relative: bool = True
     """Divide price-unit values by the newest ATR, and add `lower_low` and `higher_high`."""
-    rsi: Period = _RSI
+    rsi: Period = 14
     cci: Period = 14
     atr: Period = 14
-    macd: tuple[Period, Period, Period] = (12, _MACD_SLOW, _MACD_SIGNAL)
+    """For the labels too."""
+    macd: tuple[Period, Period, Period] = (12, 26, 9)
     """The fast, slow and signal periods."""
+    base_formulas: Formulas = Field({})
+    """The `market` base as it fitted the training data. Training fills this in."""
+    spacing_seconds: int | None = Field(None, ge=1)
+    """The timeframe that the formulas count days by. Training fills this in."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_window_setting_names_the_base(cls, fields: Any) -> Any:
+        is_open = isinstance(fields, dict) and fields.get("base") is None
+        if is_open and fields.keys() & {*_WINDOW_ONLY, "atr"}:
+            return fields | {"base": "window"}
+        return fields
 
     @model_validator(mode="after")
-    def _fast_before_slow(self) -> Self:
+    def _is_sound(self) -> Self:
         if self.macd[0] >= self.macd[1]:
             raise ValueError("macd is [fast, slow, signal], and fast must be less than slow")
+        for name in () if self._is_window else _WINDOW_ONLY:
+            if getattr(self, name) != Recipe.model_fields[name].default:
+                raise ValueError(f"`{name}` is a setting of the `window` base, not of {self.base}")
+        if self.base_formulas and self.base != "market":
+            raise ValueError("`base_formulas` belongs to the `market` base. Use `add`")
+        if self.base == "none" and not self.add:
+            raise ValueError("the base `none` has no features, so give some in `add`")
+        _read(Reader(self.spacing_seconds), self.base_formulas | self.add)
         return self
 
-    @property
-    def warm_up(self) -> int:
-        """Bars before the first window, in which RSI and the EMAs forget how they started."""
-        _, slow, signal = self.macd
-        for_rsi = math.ceil(_WARM_UP * self.rsi / _RSI)
-        for_macd = math.ceil(_WARM_UP * slow / _MACD_SLOW) + signal - _MACD_SIGNAL
-        return max(_WARM_UP, for_rsi, for_macd, self.cci, self.atr)
+    @model_serializer(mode="wrap")
+    def _only_what_applies(self, write: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        # A window setting that was written out would choose the base when it is read again.
+        # With a return type, the schema would describe that type instead of the fields.
+        idle = {"window": (), None: (*_WINDOW_ONLY, "atr")}.get(self.base, _WINDOW_ONLY)
+        fields = write(self).items()
+        return {k: v for k, v in fields if k not in idle and v not in (None, {}, [])}
+
+    def __hash__(self) -> int:
+        # Equality ignores the formulas' order, which the compiled features must not.
+        return hash((self.base, self.window, self.rsi, *self.base_formulas, *self.add.items()))
 
     @property
-    def bars_needed(self) -> int:
-        return self.warm_up + self.window
+    def _is_window(self) -> bool:
+        return self.base in ("window", None)
+
+    @property
+    def program(self) -> "Program":
+        return _compile(self)
 
     @property
     def names(self) -> list[str]:
-        names = [f"{value}_{lag}" for lag in range(self.window) for value in BAR_VALUES]
-        return [*names, *FLAG_NAMES] if self.relative else names
+        return list(self.program.names)
+
+    @property
+    def bars_needed(self) -> int:
+        return self.program.bars_needed
+
+    @property
+    def history(self) -> int:
+        """After this many bars, features equal those from the whole history to the last digits."""
+        return (self.bars_needed - 1) * (3 if self.program.remembers else 1)
+
+    @property
+    def extra_columns(self) -> list[str]:
+        """Those that it reads beside the prices."""
+        names = (node.settings[0] for node in self.program.columns)
+        return [name for name in names if name not in PRICE_COLUMNS]
+
+    def settled(
+        self,
+        spacing: int | None,
+        most_bars: int,
+        default_base: Base = "window",
+        exclude: Iterable[str] = (),
+    ) -> "Recipe":
+        """With all that depends on the data filled in, so that its features can never change.
+
+        The `market` base does without what needs more than `most_bars`. Of `exclude`, the recipe
+        takes the names of its own features.
+        """
+        base, formulas = self.base or default_base, self.base_formulas
+        if base == "market" and not (formulas and spacing == self.spacing_seconds):
+            formulas = bases.market_formulas(spacing, self.atr, most_bars)
+        timed = spacing if formulas or self.add else None
+        fields = {"base": base, "base_formulas": formulas, "spacing_seconds": timed}
+        whole = self.model_copy(update={**fields, "exclude": []})
+        names = set(whole.names)
+        # A name stays known even where this history is too short for its feature.
+        known = names | set(bases.market_names() if base == "market" else ())
+        if unknown := [name for name in self.exclude if name not in known]:
+            similar = get_close_matches(unknown[0], known, n=1)
+            hint = f" Did you mean {similar[0]!r}?" if similar else ""
+            raise InvalidInputError(
+                "unknown_column", f"`exclude` names {unknown[0]!r:.80}, which is no feature.{hint}"
+            )
+        left_out = [name for name in dict.fromkeys([*self.exclude, *exclude]) if name in names]
+        return whole.model_copy(update={"exclude": left_out})
+
+
+@dataclass(frozen=True)
+class Program:
+    """A recipe as a graph of primitives."""
+
+    names: tuple[str, ...]
+    outputs: list[Node]
+    """One for each name."""
+    nodes: list[Node]
+    """All that the outputs need, each after its inputs."""
+    bars_needed: int
+    columns: dict[Node, Place]
+    time: Node | None
+    always_defined: bool
+    evaluation: Evaluation
+
+    @property
+    def remembers(self) -> bool:
+        """Whether bars before `bars_needed` still count, if only slightly."""
+        return any(node.inputs and PRIMITIVES[node.operation].reads_all for node in self.nodes)
+
+    def require_columns(self, known: Collection[str]) -> None:
+        for node, place in self.columns.items():
+            if node.settings[0] not in known:
+                refuse_unknown_column(node.settings[0], place, known)
+
+
+@lru_cache(maxsize=256)
+def _compile(recipe: Recipe) -> Program:
+    if recipe.base == "market" and not recipe.base_formulas:
+        raise ValueError("a recipe with the `market` base must be settled before it is used")
+    reader = Reader(recipe.spacing_seconds)
+    features, added = _read(reader, recipe.base_formulas), _read(reader, recipe.add)
+    least_bars = 1
+    if recipe.base in ("window", None):
+        periods = recipe.rsi, recipe.cci, recipe.atr, recipe.macd
+        formulas = bases.window_formulas(*periods)
+        features = bases.window_features(reader, formulas, recipe.window, recipe.relative)
+        least_bars = bases.window_warm_up(*periods) + recipe.window
+    if taken := [name for name in added if name in features or name == "time"]:
+        raise InvalidInputError(
+            "bad_formula", f"The name {taken[0]!r} is taken. Give the formula another."
+        )
+    left_out = set(recipe.exclude)
+    kept = {name: node for name, node in (features | added).items() if name not in left_out}
+    if not kept:
+        raise InvalidInputError("no_features", "No feature is left once `exclude` is set aside.")
+    written = [node for name, node in kept.items() if name in added or recipe.base_formulas]
+    outputs = list(kept.values())
+    nodes = reader.graph.needed_for(outputs)
+    for node in () if recipe.spacing_seconds else reader.timed.keys() & nodes:
+        reader.timed[node].refuse("this needs evenly spaced bars, and these keep to no timeframe.")
+    return Program(
+        names=tuple(kept),
+        outputs=outputs,
+        nodes=nodes,
+        bars_needed=max([least_bars, *(node.lookback + 1 for node in written)]),
+        columns={node: reader.columns[node] for node in nodes if node in reader.columns},
+        time=next((node for node in nodes if node.operation == "time"), None),
+        always_defined=not written,
+        evaluation=Evaluation(nodes, outputs),
+    )
+
+
+def _read(reader: Reader, formulas: dict[str, str]) -> dict[str, Node]:
+    return {name: reader.read(name, formula) for name, formula in formulas.items()}

@@ -4,12 +4,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pydantic import ValidationError
 
 from barlens.errors import InvalidInputError
-from barlens.market.features import indicators
 from barlens.market.features.recipe import Recipe
-from barlens.market.features.window import bar_features
+from barlens.market.features.rows import bar_features
 from barlens.market.files import ReadOptions, read_table
 from barlens.market.synthetic import random_walk
 from barlens.market.table import PRICE_COLUMNS, Table
+from tests.support.features import looks_ahead, values_of, worst_warm_up_error
 
 BARS = random_walk(3000, seed=2)
 RECIPES = pytest.mark.parametrize(
@@ -30,22 +30,6 @@ def with_prices(change):
     return Table({name: change(BARS.columns[name]) for name in PRICE_COLUMNS}, BARS.time)
 
 
-def looks_ahead(features, bars, recipe):
-    whole = features(bars, recipe)[:]
-    ends = [recipe.bars_needed + extra for extra in (0, 1, 2, 7, 93, 1001)]
-    earlier = (features(bars.take(slice(end)), recipe)[:] for end in ends)
-    return any(rows.tobytes() != whole[: len(rows)].tobytes() for rows in earlier)
-
-
-def worst_warm_up_error(bars, recipe, rows):
-    whole = bar_features(bars, recipe)[:]
-    alone = [
-        bar_features(bars.take(slice(row, row + recipe.bars_needed)), recipe)[:] for row in rows
-    ]
-    errors = np.abs(np.vstack(alone) - whole[rows])
-    return (errors / np.maximum(whole.std(axis=0), np.finfo(float).tiny)).max()
-
-
 def test_defaults():
     recipe = Recipe()
     assert recipe.bars_needed == 220
@@ -58,13 +42,12 @@ def test_defaults():
 def test_each_name_holds_its_value(relative):
     recipe = Recipe(relative=relative)
     open_, high, low, close = (BARS.columns[name] for name in PRICE_COLUMNS)
-    main, signal = indicators.macd(close, 12, 26, 9)
-    atr = indicators.atr(high, low, close, 14)
+    main, signal, atr = (values_of(x, BARS) for x in ("macd(close)", "macd_signal(close)", "atr()"))
     priced = {"lower": open_ - low, "upper": high - open_, "body": close - open_, "atr": atr}
     priced |= {"macd": main, "macd_signal": signal}
     series = {name: values / (atr[-1] if relative else 1) for name, values in priced.items()}
-    series["rsi"] = indicators.rsi(close, 14)
-    series["cci"] = indicators.cci((high + low + close) / 3, 14)
+    series["rsi"] = values_of("rsi(close, 14)", BARS)
+    series["cci"] = values_of("cci((high + low + close) / 3, 14)", BARS)
     expected = {f"{name}_{lag}": series[name][-1 - lag] for name in series for lag in range(20)}
     if relative:
         expected["atr_0"] = atr[-1] / close[-1]

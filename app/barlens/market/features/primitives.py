@@ -1,0 +1,264 @@
+"""The closed set of operations that every feature is made of, each with how far back it looks.
+
+A series is oldest first. An operation leaves out the first bars, for which it has no value, so
+series line up at their ends. A value comes from its own and earlier bars only, in an order that
+later bars cannot change. NaN is an undefined value, and whatever reads one is undefined too.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy.linalg.blas import dtbsv
+
+from barlens.arrays import Flags, Float64, Int32, blocks
+from barlens.market.spacing import DAY, WEEK
+from barlens.market.table import LARGEST_VALUE
+
+# Equal typical prices, summed from different highs and lows, differ by this share of themselves.
+_ROUNDING = 4 * float(np.finfo(np.float64).eps)
+# Epoch time starts on a Thursday, and MetaTrader's week on a Sunday.
+SUNDAY_TO_EPOCH = 4 * DAY
+
+Summary = Literal["first", "last", "highest", "lowest", "sum", "start"]
+
+
+@dataclass(frozen=True)
+class Primitive:
+    """Each function takes the node's settings, which for `compute` follow the series."""
+
+    compute: Callable[..., Any]
+    reach: Callable[..., int] | None = None
+    """How many earlier values of its first series one value needs. None if it goes bar by bar."""
+    cost: Callable[..., float] = lambda *_: 2
+    """Roughly, in nanoseconds a bar."""
+    reads_all: bool = False
+    """It is given all the history that there is, of which `reach` is enough."""
+    stride: Callable[..., int] = lambda *_: 1
+    """The most bars in one value of its first series."""
+
+
+def ratio(numerator: Float64 | float, denominator: Float64 | float) -> Float64:
+    """The quotient, or 0 where the denominator is 0 or so near it that a price would overflow."""
+    quotient: Float64 = numerator / np.where(
+        np.abs(denominator) <= 1 / LARGEST_VALUE, np.inf, denominator
+    )
+    return quotient
+
+
+def sliding_windows(values: Float64, width: int) -> Float64:
+    """A (windows, width) view. NumPy's `sliding_window_view` takes ten times as long to make."""
+    values = np.ascontiguousarray(values, np.float64)
+    shape = (values.size - width + 1, width)
+    return np.ndarray(shape, np.float64, values, strides=(values.itemsize, values.itemsize))
+
+
+def _finite(function: Callable[..., Float64]) -> Callable[..., Float64]:
+    """An infinity would pass for a number in the next comparison or division."""
+
+    def compute(*series: Float64) -> Float64:
+        result = function(*series)
+        return np.where(np.isinf(result), np.nan, result)
+
+    return compute
+
+
+def _power(base: Float64, exponent: Float64) -> Float64:
+    # NumPy takes NaN ** 0 and 1 ** NaN for 1.
+    return np.where(np.isnan(base + exponent), np.nan, np.power(base, exponent))
+
+
+def _where(condition: Float64, then: Float64, otherwise: Float64) -> Float64:
+    return np.where(np.isnan(condition), np.nan, np.where(condition != 0, then, otherwise))
+
+
+def _sum(values: Float64, period: int) -> Float64:
+    # Each window is summed afresh: a running sum would carry old, large prices' rounding along.
+    sums: Float64 = np.correlate(values, _ONES[:period])
+    return sums
+
+
+def _extreme(pick: np.ufunc) -> Callable[[Float64, int], Float64]:
+    def compute(values: Float64, period: int) -> Any:
+        if len(values) == period:
+            return pick.reduce(values, keepdims=True)
+        covered = 1
+        while covered < period:
+            step = min(covered, period - covered)
+            values, covered = pick(values[step:], values[:-step]), covered + step
+        return values
+
+    return compute
+
+
+def _deviation(values: Float64, period: int, power: Literal[1, 2]) -> Float64:
+    """From the window's mean: the mean absolute one, or the standard one. 0 for a flat window."""
+    windows = sliding_windows(values, period)
+    newest, deviation = windows[:, -1], np.empty(len(windows))
+    size = np.abs if power == 1 else np.square
+    for rows in blocks(*windows.shape):
+        # Measured from the newest price, small moves in a large price keep all their digits.
+        below = newest[rows, None] - windows[rows]
+        below -= np.einsum("ij->i", below)[:, None] / period
+        deviation[rows] = np.einsum("ij->i", size(below, out=below)) / period
+    if power == 2:
+        np.sqrt(deviation, out=deviation)
+    deviation[deviation <= _ROUNDING * np.abs(newest)] = 0
+    return deviation
+
+
+def _ema(values: Float64, period: int) -> Float64:
+    """Started at the first value. It is built from the changes, so a flat series stays exact."""
+    decay = 1 - 2 / (period + 1)
+    change = np.zeros(len(values))
+    np.subtract(values[1:], values[:-1], out=change[1:])
+    change *= decay
+    return values - _decaying_sums(change, decay)
+
+
+def _wilder(values: Float64, period: int) -> Float64:
+    """Started from the plain mean of the first values."""
+    terms = values[period - 1 :].copy()
+    terms[0] = values[:period].sum()
+    return _decaying_sums(terms, 1 - 1 / period) / period
+
+
+def _decaying_sums(values: Float64, decay: float) -> Float64:
+    """sums[t] = values[t] + decay * sums[t - 1]. Overwrites `values`.
+
+    That is a bidiagonal system. `scipy.signal.lfilter` would add a second to every start.
+    """
+    band = np.full((len(values), 2), -decay).T
+    sums: Float64 = dtbsv(1, band, values, lower=1, diag=1, overwrite_x=1)
+    return sums
+
+
+def _fading(decay: float, share: float) -> int:
+    """The bars after which an average's start counts for under `share`."""
+    return math.ceil(math.log(share) / math.log(decay)) if decay else 0
+
+
+def _average(smooth: Callable[[Float64, int], Float64], reach: Callable[[int], int]) -> Primitive:
+    """One that never forgets entirely. An undefined value spoils it for `reach` bars only."""
+
+    def compute(values: Float64, period: int) -> Float64:
+        averages = smooth(values, period)
+        if math.isfinite(averages[-1]):
+            return averages
+        undefined, places = ~np.isfinite(values), np.arange(len(values))
+        next_defined = np.minimum.accumulate(np.where(undefined, places[-1], places)[::-1])[::-1]
+        averages = smooth(values[next_defined], period)
+        since = places - np.maximum.accumulate(np.where(undefined, places, -np.inf))
+        averages[since[-len(averages) :] <= reach(period)] = np.nan
+        return averages
+
+    return Primitive(compute, reach, lambda _: 15, reads_all=True)
+
+
+def _days_reach(step: int, count: int, spacing: int) -> int:
+    return math.ceil(step * count / spacing)
+
+
+def _bars_ago(time: Float64, step: int, count: int, spacing: int) -> Int32:
+    """(bars, count): how many bars ago it was `step`, 2 × `step`… seconds earlier, or else 0.
+
+    A bar counts if it opened within half a bar of then, since clocks change.
+    """
+    reach = _days_reach(step, count, spacing)
+    earliest = np.arange(step + spacing / 2, step * count + spacing, step)[:count]
+    ago = np.empty((len(time) - reach, count), np.int32)
+    for rows in blocks(*ago.shape):
+        own = np.arange(rows.start + reach, rows.stop + reach)[:, None]
+        after = time[own] - earliest
+        found = time.searchsorted(after, "right")
+        distance = own - found
+        ago[rows] = distance * ((time[found] - after < spacing) & (distance <= reach))
+    return ago
+
+
+def _mean_then(values: Float64, ago: Int32, reach: int, ahead: int) -> Float64:
+    """The mean over the bars `ahead` after those of `ago`, as far as they have closed."""
+    means = np.empty(len(ago))
+    for rows in blocks(*ago.shape):
+        usable = ago[rows] >= max(ahead, 1)
+        places = np.arange(rows.start + reach + ahead, rows.stop + reach + ahead)[:, None]
+        then = np.where(usable, values.take(places - ago[rows], mode="clip"), 0)
+        means[rows] = np.add.reduce(then, axis=1) / np.add.reduce(usable, axis=1)
+    return means
+
+
+def _periods(time: Float64, seconds: int, spacing: int) -> tuple[Float64, Flags, Flags]:
+    """For each bar: when its longer bar starts, whether it opens that, and whether it closes it."""
+    start = time - (time + (SUNDAY_TO_EPOCH if seconds == WEEK else 0)) % seconds
+    closes = time + spacing >= start + seconds
+    return start, np.append(True, (start[1:] != start[:-1]) | closes[:-1]), closes
+
+
+def _resample(values: Float64, time: Float64, how: Summary, seconds: int, spacing: int) -> Float64:
+    """A value for each longer bar. The last may be unfinished."""
+    start, opens, _ = _periods(time, seconds, spacing)
+    firsts = np.flatnonzero(opens)
+    if how in ("start", "first"):
+        return (start if how == "start" else values)[firsts]
+    if how == "last":
+        return values[np.append(firsts[1:], len(values)) - 1]
+    combine: np.ufunc = {"highest": np.maximum, "lowest": np.minimum, "sum": np.add}[how]
+    combined: Float64 = combine.reduceat(values, firsts)
+    return combined
+
+
+def _last_closed(values: Float64, time: Float64, seconds: int, spacing: int) -> Float64:
+    """For each bar, the value of the newest longer bar that has closed."""
+    _, opens, closes = _periods(time, seconds, spacing)
+    begun = np.cumsum(opens)
+    places = begun - begun[-1] + len(values) - 2 + closes
+    return np.where(places >= 0, values.take(places, mode="clip"), np.nan)
+
+
+MAX_PERIOD = 5000
+_ONES = np.ones(MAX_PERIOD)
+
+PRIMITIVES: dict[str, Primitive] = {
+    "add": Primitive(np.add),
+    "subtract": Primitive(np.subtract),
+    "multiply": Primitive(np.multiply),
+    "divide": Primitive(_finite(np.divide)),
+    "ratio": Primitive(ratio),
+    "power": Primitive(_finite(_power), cost=lambda: 20),
+    "abs": Primitive(np.abs),
+    "log": Primitive(_finite(np.log), cost=lambda: 8),
+    "sqrt": Primitive(np.sqrt),
+    "sign": Primitive(np.sign),
+    "min": Primitive(np.minimum),
+    "max": Primitive(np.maximum),
+    "less": Primitive(lambda left, right: np.heaviside(right - left, 0.0)),
+    "where": Primitive(_where),
+    "fill": Primitive(lambda values, other: np.where(np.isnan(values), other, values)),
+    "lag": Primitive(lambda values, bars: values[:-bars], lambda bars: bars),
+    "sum": Primitive(_sum, lambda n: n - 1, lambda n: 20 + n / 6),
+    "highest": Primitive(_extreme(np.maximum), lambda n: n - 1, lambda _: 20),
+    "lowest": Primitive(_extreme(np.minimum), lambda n: n - 1, lambda _: 20),
+    "std": Primitive(lambda x, n: _deviation(x, n, 2), lambda n: n - 1, lambda n: 20 + 2 * n),
+    "mad": Primitive(lambda x, n: _deviation(x, n, 1), lambda n: n - 1, lambda n: 20 + 2 * n),
+    # An EMA starts from one value, which may be far out. Wilder's starts from a mean.
+    "ema": _average(_ema, lambda n: _fading(1 - 2 / (n + 1), 1e-7)),
+    "wilder": _average(_wilder, lambda n: n - 1 + _fading(1 - 1 / n, 1e-6)),
+    "clock": Primitive(
+        lambda time, unit, cycle: (time + SUNDAY_TO_EPOCH) // unit % cycle,
+        lambda *_: 0,
+        lambda *_: 30,
+    ),
+    "bars_ago": Primitive(_bars_ago, _days_reach, lambda _, count, __: 60 * count),
+    "mean_then": Primitive(_mean_then, lambda reach, _: reach, lambda *_: 300),
+    "resample": Primitive(_resample, lambda *_: 0, lambda *_: 30, reads_all=True),
+    "last_closed": Primitive(
+        _last_closed,
+        # The rest of the longer bar that is shown, and an unfinished one after it.
+        lambda seconds, spacing: 2 * (seconds // spacing - 1),
+        lambda *_: 40,
+        reads_all=True,
+        stride=lambda seconds, spacing: seconds // spacing,
+    ),
+}

@@ -1,0 +1,107 @@
+"""The one function from bars to feature rows, for training and for serving."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from barlens.arrays import Flags, Float64, Indices, blocks
+from barlens.errors import InvalidInputError
+from barlens.market.features.graph import Node
+from barlens.market.features.recipe import Program, Recipe
+from barlens.market.table import LARGEST_VALUE, Table
+from barlens.market.times import MICROSECONDS, in_microseconds, iso_times
+
+
+def bar_features(bars: Table, recipe: Recipe) -> "FeatureRows":
+    """(len(bars) - bars_needed + 1, features). Row i ends at bar i + bars_needed - 1."""
+    program = recipe.program
+    program.require_columns(bars.columns)
+    if len(bars) < program.bars_needed:
+        raise InvalidInputError(
+            "too_few_bars",
+            f"{program.bars_needed} closed bars are needed, since the features look that far "
+            f"back, but there are {len(bars)}.",
+        )
+    return FeatureRows(bars, program)
+
+
+def series_of(bars: Table, formula: str) -> Float64:
+    """(bars,): one formula's values, with NaN until there are enough bars."""
+    recipe = _recipe_of(formula)
+    values = np.full(len(bars), np.nan)
+    if len(bars) >= recipe.bars_needed:
+        values[recipe.bars_needed - 1 :] = bar_features(bars, recipe)[:][:, 0]
+    return values
+
+
+@lru_cache
+def _recipe_of(formula: str) -> Recipe:
+    return Recipe(base="none", add={"series": formula})
+
+
+class FeatureRows:
+    """Rows are built when asked for: held whole, they would be many times the size of the bars."""
+
+    def __init__(self, bars: Table, program: Program) -> None:
+        self._bars, self._program = bars, program
+        self.shape = (len(bars) - program.bars_needed + 1, len(program.names))
+
+    def __getitem__(self, rows: slice | Indices, /) -> Float64:
+        """An undefined value is NaN, or too large: see `defined`."""
+        count = self.shape[0]
+        if not isinstance(rows, slice):
+            if len(rows) and not -count <= rows.min() <= rows.max() < count:
+                raise IndexError(f"there are only {count} rows")
+            return self._program.evaluation.rows(self._series, count, rows % count)
+        wanted = range(count)[rows]
+        if wanted.step != 1:
+            return self[np.array(wanted, np.int64)]
+        if wanted == range(count - 1, count):
+            return self._newest.copy()
+        return self._program.evaluation.rows(self._series, count, wanted)
+
+    def defined(self, first: int = 0) -> Flags:
+        """For each row from `first` on, whether every feature has a value."""
+        defined = np.ones(self.shape[0] - first, np.bool_)
+        if not self._program.always_defined:
+            for part in blocks(len(defined), self.shape[1]):
+                rows = self[first + part.start : first + part.stop]
+                defined[part] = _is_value(rows).all(axis=1)
+        return defined
+
+    def require_defined(self, row: int) -> Float64:
+        """(1, features): that row. Negative counts from the end."""
+        row %= self.shape[0]
+        values = self[row : row + 1]
+        if self._program.always_defined or (known := _is_value(values[0])).all():
+            return values
+        assert self._bars.time is not None
+        time = iso_times(self._bars.time[[row - self.shape[0]]])[0]
+        raise InvalidInputError(
+            "undefined_feature",
+            f"The feature {self._program.names[known.argmin()]!r} has no value at the bar of "
+            f"{time}: its formula reads an empty cell, divides by 0, or takes the log or root of "
+            "too small a number. Fill the cell, or say what then holds with fill(x, 0).",
+        )
+
+    @cached_property
+    def _series(self) -> Float64:
+        return self._program.evaluation.series(self._leaves(), self.shape[0])
+
+    @cached_property
+    def _newest(self) -> Float64:
+        """A live signal needs only this row, and so only the ends of the series."""
+        evaluation = self._program.evaluation
+        return evaluation.rows(evaluation.series(self._leaves(), 1), 1, range(1))
+
+    def _leaves(self) -> dict[Node, Float64]:
+        bars = self._bars
+        leaves = {node: bars.columns[node.settings[0]] for node in self._program.columns}
+        if self._program.time:
+            assert bars.time is not None
+            leaves[self._program.time] = in_microseconds(bars.time) / MICROSECONDS
+        return leaves
+
+
+def _is_value(values: Float64) -> Flags:
+    return np.abs(values) <= LARGEST_VALUE
