@@ -115,7 +115,7 @@ private:
       {
          body += (i == 0 ? "[" : ",[") + Quoted(TimeToString(bars[i].time));
          body += Price(bars[i].open) + Price(bars[i].high) + Price(bars[i].low);
-         body += Price(bars[i].close) + "]";
+         body += Price(bars[i].close) + "," + IntegerToString(bars[i].tick_volume) + "]";
       }
       return body + "]}";
    }

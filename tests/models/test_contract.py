@@ -126,7 +126,7 @@ def test_few_odd_rows_give_a_sound_model_or_a_named_cause(kind, compute, data):
 def test_without_refit_the_holdout_cannot_reach_the_arrays(kind, compute, walk):
     fields = {"refit": False, "holdout": 0.2, "label": {"type": "return"}}
     model = fit(walk, compute, kind, **fields)
-    first_held = len(walk) - 12 - round(0.2 * (len(walk) - 219 - 12))
+    first_held = len(walk) - 12 - round(0.2 * (len(walk) - (model.info.bars_needed - 1) - 12))
     noisy = walk.take(np.arange(len(walk)))
     noise = np.random.default_rng(0).uniform(0.9, 1.1, len(walk) - first_held)
     for price in ("open", "high", "low", "close"):

@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
@@ -34,18 +35,27 @@ _LONGEST_PLAIN_BAR = 8
 _SHAPE = "A bar is [time, open, high, low, close, …], or an object with those names."
 
 
-def bars_from_json(bars: Sequence[Any], symbol: str | None = None) -> Table:
-    """Time and the four prices of the closed bars, oldest first. `symbol` picks one of several.
+def bars_from_json(
+    bars: Sequence[Any],
+    symbol: str | None = None,
+    extra: Sequence[str] = (),
+    names: Sequence[str] | None = None,
+) -> Table:
+    """Time, the four prices and the `extra` columns of the closed bars, oldest first.
 
-    Errors count positions from 0, as sent.
+    `symbol` picks one of several, and `names` are those of a list's values. Errors count
+    positions from 0, as sent.
     """
     if not bars:
         raise InvalidInputError("too_few_bars", f"bars is empty. {_SHAPE}")
+    if names:
+        bars = [_named(bar, position, names) for position, bar in enumerate(bars)]
     kinds = set(map(type, bars))
     bars = flat_bars(bars) if kinds == {dict} else bars
     sent_times, *sent_prices = _fields(bars, kinds)
     time = parse_times(sent_times, lambda position: f"The time of bars[{position}]")
-    table = Table(dict(zip(PRICE_COLUMNS, _prices(sent_prices), strict=True)), time)
+    columns = dict(zip(PRICE_COLUMNS, _prices(sent_prices), strict=True))
+    table = Table(columns | {name: _extra_column(bars, name) for name in extra}, time)
     positions = _wanted_positions(bars, time, symbol)
     if len(positions) < len(bars):
         table, time = table.take(positions), time[positions]
@@ -105,6 +115,55 @@ def _remarks(bars: Sequence[Any]) -> dict[str, list[Any]]:
     return {}
 
 
+def _named(bar: object, position: int, names: Sequence[str]) -> object:
+    if not isinstance(bar, list | tuple):
+        return bar
+    if len(bar) != len(names):
+        raise InvalidInputError(
+            "bad_bar", f"bars[{position}] has {len(bar)} values, and `columns` names {len(names)}."
+        )
+    return dict(zip(names, bar, strict=True))
+
+
+def _extra_column(bars: Sequence[Any], name: str) -> Float64:
+    """A missing or null value is an empty cell. A list has only volume, or an exchange's layout."""
+    key, place = name, len(_FIELDS) if name == "volume" else sys.maxsize
+    if isinstance(last := bars[-1], dict):
+        key = roles_of_keys(last).get(name, name) if name == "volume" else name
+    elif name in (layout := layout_of(last)) and tuple(layout[:4]) == PRICE_COLUMNS:
+        place = 1 + layout.index(name)
+    sent = [
+        bar.get(key) if isinstance(bar, dict) else bar[place] if place < len(bar) else None
+        for bar in bars
+    ]
+    if sent.count(None) == len(sent):
+        raise InvalidInputError(
+            "unknown_column",
+            f"A formula reads the column {name!r}, and the bars have none. Send each bar as an "
+            "object, or name a list's values in `columns`. Unnamed, the sixth is `volume`.",
+        )
+    if set(map(type, sent)) <= {float, int, bool, type(None)}:
+        with suppress(OverflowError):
+            values = np.array(sent, np.float64)
+            if not (np.abs(values) > LARGEST_VALUE).any():
+                return values
+    return np.array([_cell(value, name, position) for position, value in enumerate(sent)])
+
+
+def _cell(value: Any, name: str, position: int) -> float:
+    if value is None or value == "":
+        return math.nan
+    if not isinstance(value, bool) and (cause := _fault(value)):
+        raise _bad_value(name, position, value, cause.replace("a price", "it"))
+    return float(value)
+
+
+def _bad_value(name: str, position: int, value: Any, cause: str) -> InvalidInputError:
+    return InvalidInputError(
+        "bad_value", f"The {name} of bars[{position}] is {reprlib.repr(value)}: {cause}."
+    )
+
+
 def _fields(bars: Sequence[Any], kinds: set[type]) -> list[tuple[Any, ...]]:
     """The five fields, each across all bars."""
     if kinds == {list} and min(map(len, bars)) >= len(_FIELDS):
@@ -149,9 +208,7 @@ def _prices(sent: list[tuple[Any, ...]]) -> Float64:
         for name, value in zip(PRICE_COLUMNS, bar, strict=True)
         if (cause := _fault(value))
     )
-    raise InvalidInputError(
-        "bad_value", f"The {name} of bars[{position}] is {reprlib.repr(value)}: {cause}."
-    )
+    raise _bad_value(name, position, value, cause)
 
 
 def _fault(value: Any) -> str | None:

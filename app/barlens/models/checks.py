@@ -35,11 +35,14 @@ def plan_and_rows(request: Training, data: Sequence[Series], max_values: int) ->
             source.require_symbol(request.symbol)
             request.rows_of(table)
             values_in(table, "target", request.target)
+    plan = plan_training(request, data)
+    features_left_out = plan.recipe.exclude if plan.recipe else []
+    for table, source in data:
+        with naming(source.dataset, data):
             # A misspelt name would leave in the very column that was meant to go.
             for name in request.exclude:
-                if name not in source.set_aside:
+                if name not in source.set_aside and name not in features_left_out:
                     column_of(table, name)
-    plan = plan_training(request, data)
     return plan, checked_rows(plan, data, request, request, max_values)
 
 
@@ -51,6 +54,8 @@ def checked_rows(
         with naming(source.dataset, data):
             if plan.recipe or plan.label:
                 require_bars(table)
+            if plan.recipe:
+                plan.recipe.program.require_columns(table.columns)
             outcomes.labels_in(table)
             values_in(table, "returns", outcomes.returns)
             if plan.daily_cost_bps:

@@ -6,11 +6,11 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from barlens.arrays import ChosenRows, Float64, Indices, Rows, Times, blocks
+from barlens.arrays import ChosenRows, Flags, Float64, Indices, Rows, Times, blocks
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles, list_names
 from barlens.market.features.recipe import Recipe
-from barlens.market.features.rows import bar_features
+from barlens.market.features.rows import BarRows, bar_features
 from barlens.market.table import LARGEST_VALUE, Table
 from barlens.market.times import is_recent, times_from_numbers
 
@@ -82,13 +82,16 @@ def column_of(table: Table, name: str) -> Float64:
 
 def history_rows(recipe: Recipe | None) -> int:
     """After this many bars, features equal those from the whole history to the last digits."""
-    return 3 * (recipe.bars_needed - 1) if recipe else 0
+    return recipe.history if recipe else 0
 
 
 def complete_rows(
     table: Table, features: Sequence[str], recipe: Recipe | None, wanted: range
 ) -> Indices:
-    """The numbers of the wanted rows that have a value for every feature."""
+    """The numbers of the wanted rows that have a value for every feature.
+
+    Formulas are not computed here: `FeatureRows.defined` tells where they have no value.
+    """
     if recipe:
         return np.arange(max(wanted.start, recipe.bars_needed - 1), wanted.stop)
     complete = np.ones(len(wanted), np.bool_)
@@ -106,6 +109,19 @@ class FeatureRows:
 
     def at(self, numbers: Indices) -> Rows:
         return ChosenRows(self.rows, numbers - self.first_number)
+
+    def defined(self, numbers: Indices) -> Flags:
+        """For some complete rows, oldest first: whether every formula has a value.
+
+        If none of the rows passes, that is refused, naming a formula.
+        """
+        if not isinstance(self.rows, BarRows) or not len(numbers):
+            return np.ones(len(numbers), np.bool_)
+        rows = numbers - self.first_number
+        defined: Flags = self.rows.defined(int(rows[0]))[rows - rows[0]]
+        if not defined.any():
+            self.rows.require_defined(int(rows[-1]))
+        return defined
 
 
 def feature_rows(

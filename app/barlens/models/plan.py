@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from barlens.arrays import Float64
 from barlens.errors import InvalidInputError
-from barlens.market.features.recipe import Recipe
+from barlens.market.features.recipe import Recipe, warm_up_allowance
 from barlens.market.labels import FractalLabel, Label, barrier_distance
 from barlens.market.period import Period
 from barlens.market.series import Series, naming
@@ -15,6 +15,7 @@ from barlens.models.kinds import KINDS, KindName, stage_named, stages_of
 from barlens.models.report.signals import SignalRule
 from barlens.models.request import Terms, Training
 from barlens.models.stages.direction import Direction
+from barlens.models.stages.fitting import Defaults
 from barlens.models.stages.frel.stage import Select
 from barlens.models.stages.pipeline import Stage, routes_of
 
@@ -87,15 +88,18 @@ def plan_training(request: Training, data: Sequence[Series]) -> Plan:
     own_routes = routes_of(kind.stages)
     if request.recipe or request.label:
         require_bars(table)
-    recipe, label = _recipe(request, table), _label(request, table, own_routes == ["weights"])
+    label = _label(request, table, own_routes == ["weights"])
+    on_moves = label is not None and label.type != "fractal"
+    recipe = _recipe(request, data, on_moves)
     has_labels = request.has_labels or label is not None
     if "probability" in own_routes and not has_labels:
         raise InvalidInputError(
             "no_labels", f"A {request.kind} model needs labels. Give `buy` and `sell`, or `side`."
         )
     features = recipe.names if recipe else _feature_columns(request, table)
-    tuned_for_bars = recipe is not None and not is_article
-    select = _select(request, kind.top_on_bars if tuned_for_bars else None, len(features))
+    defaults = kind.on_moves if on_moves else kind.on_bars
+    defaults = kind.in_article if is_article else defaults if recipe else Defaults()
+    select = _select(request, defaults.top, len(features))
     if select and "weights" in own_routes:
         raise InvalidInputError(
             "conflicting_fields",
@@ -105,9 +109,6 @@ def plan_training(request: Training, data: Sequence[Series]) -> Plan:
         raise InvalidInputError(
             "no_target", "FREL needs something to rank by. Give `target`, or labels."
         )
-    defaults = kind.params_on_bars if tuned_for_bars else {}
-    defaults = kind.params_in_article if is_article else defaults
-    on_moves = label is not None and label.type != "fractal"
     stages = stages_of(request.kind, select is not None, has_labels, on_moves)
     plan = Plan(
         **request.given_terms(),
@@ -123,7 +124,7 @@ def plan_training(request: Training, data: Sequence[Series]) -> Plan:
         horizon=label.horizon if label else request.horizon or 1,
         scale=request.scale or ("none" if is_article else "standard"),
         select=select,
-        params=kind.params.model_validate(defaults | request.params).model_dump(mode="json"),
+        params=kind.params(**defaults.params | request.params).model_dump(mode="json"),
         holdout=request.holdout or 0,
         refit=request.refit,
         seed=request.seed,
@@ -139,14 +140,29 @@ def outcome_and_target_columns(request: Training) -> set[str]:
     return target | set(request.column_names().values())
 
 
-def _recipe(request: Training, table: Table) -> Recipe | None:
+def _recipe(request: Training, data: Sequence[Series], on_moves: bool) -> Recipe | None:
     if request.columns and request.recipe:
         raise InvalidInputError(
             "conflicting_fields", "Features come from `columns` or from `recipe`. Give one."
         )
-    if request.columns or table.kind != "bars":
+    if request.columns or data[0].table.kind != "bars":
         return None
-    return request.recipe or Recipe(relative=request.preset != "article")
+    # Bars before the period warm up for free.
+    periods = (request.rows_of(table) for table, _ in data)
+    most_bars = min(max(rows.start + 1, warm_up_allowance(rows.stop)) for rows in periods)
+    recipe = request.recipe or (Recipe(relative=False) if request.preset == "article" else Recipe())
+    recipe = recipe.settled(
+        data[0].source.spacing_seconds,
+        most_bars,
+        "market" if on_moves else "window",
+        request.exclude,
+    )
+    if both := outcome_and_target_columns(request).intersection(recipe.extra_columns):
+        raise InvalidInputError(
+            "label_among_features",
+            f"A formula reads {min(both)!r}, which is an outcome to predict. Take it out.",
+        )
+    return recipe
 
 
 def _label(request: Training, table: Table, only_ranks: bool) -> Label | None:

@@ -135,8 +135,9 @@ class Training(Terms, Outcomes, Period):
     @classmethod
     def _article_recipe_is_absolute(cls, fields: Any) -> Any:
         is_article = isinstance(fields, dict) and fields.get("preset") == "article"
-        if is_article and isinstance(fields.get("recipe"), dict):
-            return fields | {"recipe": {"relative": False} | fields["recipe"]}
+        recipe = fields.get("recipe") if is_article else None
+        if isinstance(recipe, dict) and recipe.get("base") in (None, "window"):
+            return fields | {"recipe": {"relative": False} | recipe}
         return fields
 
     @model_validator(mode="after")

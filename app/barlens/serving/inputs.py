@@ -46,7 +46,8 @@ def read_input(
     if request.features is not None:
         return Input(_vector(request.features, model.info.features), is_single=True)
     if request.bars is not None:
-        bars = bars_from_json(request.bars, request.symbol)
+        extra = model.info.recipe.extra_columns if model.info.recipe else ()
+        bars = bars_from_json(request.bars, request.symbol, extra, request.columns)
         model.info.data.require_symbol(request.symbol or symbol_of(request.bars))
         return _newest_bar(bars, model)
     if request.rows is not None:
@@ -92,8 +93,8 @@ def _require_one_input(request: PredictionRequest, sent_file: Reading | None) ->
     is_stored = request.dataset or request.datasets
     if not is_stored and (request.latest or request.start or request.end):
         raise InvalidInputError("conflicting_fields", "`from`, `to` and `latest` need `dataset`.")
-    if request.columns and request.rows is None:
-        raise InvalidInputError("conflicting_fields", "`columns` names the values in `rows`.")
+    if request.columns and request.rows is None and request.bars is None:
+        raise InvalidInputError("conflicting_fields", "`columns` goes with `rows` or `bars`.")
 
 
 def _vector(sent: list[float] | dict[str, float], names: list[str]) -> Float64:
@@ -130,11 +131,11 @@ def _newest_bar(bars: Table, model: Model) -> Input:
             "This model was trained on a table's own columns, so it cannot build its features "
             "from `bars`. Send `features`.",
         )
-    row = bar_features(bars, model.info.recipe)[-1:]
+    rows = bar_features(bars, model.info.recipe)
     model.require_spacing(bars)
     newest = np.array([len(bars) - 1])
     about = _describe_rows(bars, model.info.data, newest)
-    return Input(row, True, about, _reach(model, bars, newest))
+    return Input(rows.require_defined(-1), True, about, _reach(model, bars, newest))
 
 
 def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) -> Input:
@@ -145,6 +146,7 @@ def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) 
     model.require_spacing(table)
     features = feature_rows(table, plan.features, plan.recipe, wanted)
     numbers = complete_rows(table, plan.features, plan.recipe, wanted)
+    numbers = numbers[features.defined(numbers)]
     if not len(numbers):
         which = "The newest row" if request.latest else "Every row"
         raise InvalidInputError("empty_cell", f"{which} of {info.name!r} has an empty feature.")

@@ -15,7 +15,7 @@ Format = Literal["json", "csv"]
 Bars = Annotated[
     list[Any],
     Field(
-        description="Closed bars, each [time, open, high, low, close, …] or an object by name.",
+        description="Closed bars: [time, open, high, low, close, volume] or an object by name.",
         json_schema_extra={"items": {"type": ["array", "object"]}},
     ),
 ]
@@ -53,11 +53,13 @@ class PredictionRequest(PredictionOptions):
     bars: Bars | None = None
     rows: ValueRows | None = None
     columns: ColumnNames | None = None
-    """Names for the values in `rows`, if they are not in the model's order."""
+    """Names for the values in `rows`, if they are not in the model's order, or in `bars`."""
 
 
 class FeaturesRequest(DatasetPart):
     """Takes `dataset` or `bars`."""
 
     bars: Bars | None = None
+    columns: ColumnNames | None = None
+    """Names for the values in `bars`."""
     recipe: Recipe = Field(default_factory=Recipe)

@@ -5,8 +5,10 @@ from pydantic import Field
 from barlens.arrays import blocks
 from barlens.datasets import Datasets
 from barlens.errors import InvalidInputError
+from barlens.market.features.recipe import warm_up_allowance
 from barlens.market.period import Period
 from barlens.market.sent_bars import bars_from_json
+from barlens.market.spacing import table_spacing
 from barlens.market.table import PRICE_COLUMNS
 from barlens.market.times import iso_times
 from barlens.models.inputs import complete_rows, feature_rows, require_bars
@@ -40,18 +42,25 @@ def recent_bars(datasets: Datasets, name: str, query: BarsQuery) -> RecentBars:
 
 
 def show_features(request: FeaturesRequest, datasets: Datasets, max_numbers: int | None) -> Reply:
-    recipe = request.recipe
     if (request.bars is None) == (request.dataset is None):
         raise InvalidInputError("no_input", "Send either `dataset` or `bars`.")
     if request.bars is None:
+        info = datasets.describe(request.dataset or "")
+        if info.kind != "bars":
+            require_bars(datasets.tail(info.name, 1)[1])
+        recipe = request.recipe.settled(info.spacing_seconds, warm_up_allowance(info.rows))
         (_, bars, _), wanted = load_part(request, recipe, datasets)
     else:
-        bars = bars_from_json(request.bars)
+        bars = bars_from_json(request.bars, names=request.columns)
+        recipe = request.recipe.settled(table_spacing(bars), len(bars))
+        if recipe.extra_columns:
+            bars = bars_from_json(request.bars, None, recipe.extra_columns, request.columns)
         wanted = request.rows_of(bars)[-1 if request.latest else 0 :]
     features = feature_rows(bars, recipe.names, recipe, wanted)
     numbers = complete_rows(bars, recipe.names, recipe, wanted)
-    time, rows = require_bars(bars)[numbers], features.at(numbers)
     if max_numbers is not None:
-        require_reply_size(rows.shape[0] * rows.shape[1], max_numbers)
+        require_reply_size(len(numbers) * len(recipe.names), max_numbers)
+    numbers = numbers[features.defined(numbers)]
+    time, rows = require_bars(bars)[numbers], features.at(numbers)
     batches = ({"time": iso_times(time[part]), "rows": rows[part]} for part in blocks(*rows.shape))
     return Reply({"names": recipe.names}, batches, False, ("time", "rows"), recipe.names)

@@ -17,7 +17,7 @@ using ulong = unsigned long;
 using datetime = long long;
 template <class T> using Array = std::vector<T>;
 
-struct MqlRates { datetime time; double open, high, low, close; };
+struct MqlRates { datetime time; double open, high, low, close; long tick_volume = 1; };
 enum ENUM_TIMEFRAMES { PERIOD_CURRENT };
 enum ENUM_MQL_INFO_INTEGER { MQL_TESTER };
 enum ENUM_INIT_RETCODE { INIT_SUCCEEDED, INIT_FAILED };

@@ -15,6 +15,7 @@ from barlens.api.routes.prediction_replies import REPLIES, FeatureRows
 from barlens.api.routing import CSV_REPLY, Handler, encoded, new_router
 from barlens.api.services import Injected, Services, services_of
 from barlens.errors import InvalidInputError, invalid_request
+from barlens.market.features.indicators import FUNCTIONS, Function
 from barlens.market.files import ReadOptions, read_table
 from barlens.models.stages.pipeline import Route
 from barlens.schema import Schema, Symbol
@@ -146,3 +147,9 @@ def features(
     services.datasets.require_symbol(body.dataset, query.symbol)
     max_numbers = services.settings.max_reply_numbers if query.format == "json" else None
     return encoded(show_features(body, services.datasets, max_numbers), query.format)
+
+
+@features_router.get("/features/functions")
+def list_functions() -> list[Function]:
+    """What a formula can call."""
+    return list(FUNCTIONS.values())

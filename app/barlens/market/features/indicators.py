@@ -10,6 +10,7 @@ from barlens.schema import Schema
 
 
 class Function(Schema):
+    name: str
     call: str
     """With its arguments, and the defaults of those that may be left out."""
     meaning: str
@@ -122,11 +123,13 @@ _DEFINITIONS = {
     ),
 }
 
-_ALL = [
-    *(Function(call=call, meaning=meaning) for call, meaning in _PRIMITIVES.items()),
-    *(
-        Function(call=call, meaning=meaning, definition=definition)
-        for call, (definition, meaning) in _DEFINITIONS.items()
-    ),
-]
-FUNCTIONS = {function.call.partition("(")[0]: function for function in _ALL}
+
+def _function(call: str, definition: str | None, meaning: str) -> tuple[str, Function]:
+    name = call.partition("(")[0]
+    return name, Function(name=name, call=call, meaning=meaning, definition=definition)
+
+
+FUNCTIONS = dict(
+    [_function(call, None, meaning) for call, meaning in _PRIMITIVES.items()]
+    + [_function(call, *rest) for call, rest in _DEFINITIONS.items()]
+)

@@ -196,7 +196,7 @@ def _periods(time: Float64, seconds: int, spacing: int) -> tuple[Float64, Flags,
     return start, np.append(True, (start[1:] != start[:-1]) | closes[:-1]), closes
 
 
-def _resample(values: Float64, time: Float64, how: Summary, seconds: int, spacing: int) -> Float64:
+def _resample(values: Float64, time: Float64, how: Summary, seconds: int, spacing: int) -> Any:
     """A value for each longer bar. The last may be unfinished."""
     start, opens, _ = _periods(time, seconds, spacing)
     firsts = np.flatnonzero(opens)
@@ -205,8 +205,7 @@ def _resample(values: Float64, time: Float64, how: Summary, seconds: int, spacin
     if how == "last":
         return values[np.append(firsts[1:], len(values)) - 1]
     combine: np.ufunc = {"highest": np.maximum, "lowest": np.minimum, "sum": np.add}[how]
-    combined: Float64 = combine.reduceat(values, firsts)
-    return combined
+    return combine.reduceat(values, firsts)
 
 
 def _last_closed(values: Float64, time: Float64, seconds: int, spacing: int) -> Float64:

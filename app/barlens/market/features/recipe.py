@@ -30,6 +30,7 @@ Period = Annotated[int, Field(ge=1, le=1000)]
 FeatureName = Annotated[str, StringConstraints(pattern=r"^\w([\w .%/-]{0,62}[\w%])?$")]
 Formulas = Annotated[dict[FeatureName, str], Field(max_length=MAX_FORMULAS)]
 
+_FILLED_IN: dict[str, Any] = {"readOnly": True}
 _WINDOW_ONLY = ("window", "relative", "rsi", "cci", "macd")
 
 
@@ -38,9 +39,9 @@ class Recipe(Schema):
 
     base: Base | None = None
     """Default: `market` for a `return` or `barrier` label with no window setting, else `window`."""
-    add: Formulas = Field({})
+    add: Formulas = Field({}, examples=[{"stretch": "(close - sma(close, 50)) / atr(14)"}])
     """Formulas by name, whose features follow the base's."""
-    exclude: list[str] = Field([], max_length=10_000, fail_fast=True)
+    exclude: list[str] = Field([], max_length=10_000, fail_fast=True, examples=[["body_0"]])
     """Features to leave out."""
     window: Period = 20
     """Bars in a row of the `window` base."""
@@ -52,9 +53,9 @@ class Recipe(Schema):
     """For the labels too."""
     macd: tuple[Period, Period, Period] = (12, 26, 9)
     """The fast, slow and signal periods."""
-    base_formulas: Formulas = Field({})
+    base_formulas: Formulas = Field({}, json_schema_extra=_FILLED_IN)
     """The `market` base as it fitted the training data. Training fills this in."""
-    spacing_seconds: int | None = Field(None, ge=1)
+    spacing_seconds: int | None = Field(None, ge=1, json_schema_extra=_FILLED_IN)
     """The timeframe that the formulas count days by. Training fills this in."""
 
     @model_validator(mode="before")
@@ -136,17 +137,21 @@ class Recipe(Schema):
         timed = spacing if formulas or self.add else None
         fields = {"base": base, "base_formulas": formulas, "spacing_seconds": timed}
         whole = self.model_copy(update={**fields, "exclude": []})
-        names = set(whole.names)
         # A name stays known even where this history is too short for its feature.
-        known = names | set(bases.market_names() if base == "market" else ())
+        known = {*whole.names, *(bases.market_names() if base == "market" else ())}
         if unknown := [name for name in self.exclude if name not in known]:
             similar = get_close_matches(unknown[0], known, n=1)
             hint = f" Did you mean {similar[0]!r}?" if similar else ""
             raise InvalidInputError(
                 "unknown_column", f"`exclude` names {unknown[0]!r:.80}, which is no feature.{hint}"
             )
-        left_out = [name for name in dict.fromkeys([*self.exclude, *exclude]) if name in names]
+        left_out = [name for name in dict.fromkeys([*self.exclude, *exclude]) if name in known]
         return whole.model_copy(update={"exclude": left_out})
+
+
+def warm_up_allowance(bars: int) -> int:
+    """The most bars that the `market` base may need, to leave enough of a history to learn from."""
+    return bars // 2
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from barlens.market.table import LARGEST_VALUE, Table
 from barlens.market.times import MICROSECONDS, in_microseconds, iso_times
 
 
-def bar_features(bars: Table, recipe: Recipe) -> "FeatureRows":
+def bar_features(bars: Table, recipe: Recipe) -> "BarRows":
     """(len(bars) - bars_needed + 1, features). Row i ends at bar i + bars_needed - 1."""
     program = recipe.program
     program.require_columns(bars.columns)
@@ -22,7 +22,7 @@ def bar_features(bars: Table, recipe: Recipe) -> "FeatureRows":
             f"{program.bars_needed} closed bars are needed, since the features look that far "
             f"back, but there are {len(bars)}.",
         )
-    return FeatureRows(bars, program)
+    return BarRows(bars, program)
 
 
 def series_of(bars: Table, formula: str) -> Float64:
@@ -39,7 +39,7 @@ def _recipe_of(formula: str) -> Recipe:
     return Recipe(base="none", add={"series": formula})
 
 
-class FeatureRows:
+class BarRows:
     """Rows are built when asked for: held whole, they would be many times the size of the bars."""
 
     def __init__(self, bars: Table, program: Program) -> None:

@@ -40,15 +40,23 @@ class Params(Schema):
 
 
 @dataclass(frozen=True)
+class Defaults:
+    top: int | None = None
+    """How many features `select` keeps."""
+    params: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Kind:
     params: type[Params]
     stages: tuple[type[Stage], ...]
     """Those between scaling and selection, which come first, and familiarity, which comes last."""
     stages_with_labels: tuple[type[Stage], ...] = ()
-    top_on_bars: int | None = None
-    """The default `select` on features built from bars."""
-    params_on_bars: dict[str, Any] = field(default_factory=dict)
-    params_in_article: dict[str, Any] = field(default_factory=dict)
+    on_bars: Defaults = field(default_factory=Defaults)
+    """For features built from bars, with fractals or the user's own labels."""
+    on_moves: Defaults = field(default_factory=Defaults)
+    """For features built from bars, with a `return` or `barrier` label."""
+    in_article: Defaults = field(default_factory=Defaults)
 
 
 @dataclass

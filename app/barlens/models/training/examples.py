@@ -161,8 +161,9 @@ def gather(
         seen.append(Series(table.take(slice(wanted.stop)), source))
         markets.append(_market(plan, seen[-1], values_in(table, "returns", outcomes.returns)))
         features.append(feature_rows(table, plan.features, plan.recipe, wanted))
-        parts.append(examples)
-        incomplete += left_out
+        defined = features[-1].defined(examples.numbers)
+        parts.append(examples if defined.all() else examples.take(defined))
+        incomplete += left_out + len(examples) - len(parts[-1])
     return Material(plan, seen, markets, features, Examples.join(parts), incomplete)
 
 

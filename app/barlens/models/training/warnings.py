@@ -36,9 +36,11 @@ def warnings_for(
     plan, names = material.plan, np.array(material.plan.features)
     table, scale = material.data[0].table, fitting.pipeline.get(Scale)
     if material.incomplete_rows:
+        emptiest = emptiest_columns(table)
         yield (
-            f"Left out {material.incomplete_rows} rows with an empty feature or label. "
-            f"The emptiest columns are {emptiest_columns(table)}."
+            f"Left out {material.incomplete_rows} rows with an empty feature or label."
+            + (f" The emptiest columns are {emptiest}." if emptiest else "")
+            + (" POST /features shows where formulas have values." if plan.recipe else "")
         )
     given = (request.buy, request.sell, request.side, request.target, request.returns)
     if request.dataset and table.time is not None and list in map(type, given):
@@ -49,14 +51,16 @@ def warnings_for(
     if not scale.varies.all():
         constant = list_names(names[~scale.varies].tolist())
         yield f"These features are constant and count for nothing: {constant}."
-    known = {*PRICE_COLUMNS, *request.exclude, *outcome_and_target_columns(request)}
+    extra_columns = plan.recipe.extra_columns if plan.recipe else []
+    known = {*PRICE_COLUMNS, *extra_columns, *request.exclude, *outcome_and_target_columns(request)}
     known.update(name for name in table.columns if plain_name(name) in _BAR_COLUMNS)
     if plan.recipe and (unused := [name for name in table.columns if name not in known]):
         yield (
             f"Features were built from the prices, so these columns are unused: "
-            f"{list_names(unused)}. To train on columns instead, name them in `columns`."
+            f"{list_names(unused)}. A formula in `recipe.add` can read them. To train on columns "
+            "instead, name them in `columns`."
         )
-    if not (plan.recipe and plan.label and request.target is None):
+    if extra_columns or not (plan.recipe and plan.label and request.target is None):
         yield from _suspicions(material, served, fitting)
     if plan.forecasts and _is_constant(fitting):
         yield "It found no pattern that it could trust, so it gives every row the same forecast."

@@ -11,7 +11,7 @@ from pydantic import Field
 from barlens.arrays import Float32, Float64, Indices, require_array
 from barlens.compute.softmax import Centers
 from barlens.errors import InvalidInputError
-from barlens.models.stages.fitting import Kind, Params, Workload
+from barlens.models.stages.fitting import Defaults, Kind, Params, Workload
 from barlens.models.stages.pipeline import Flow, Stage, Widths
 
 MAX_CLUSTERS = 20_000
@@ -102,4 +102,4 @@ class ClusterRates(Stage):
             raise ValueError("a cluster's rate is not a probability")
 
 
-KIND = Kind(KMeansParams, (Clusters,), stages_with_labels=(ClusterRates,))
+KIND = Kind(KMeansParams, (Clusters,), stages_with_labels=(ClusterRates,), on_moves=Defaults(top=6))

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from barlens.arrays import Float32, Float64, Floats, blocks, require_array
-from barlens.models.stages.fitting import Kind, Params, Workload
+from barlens.models.stages.fitting import Defaults, Kind, Params, Workload
 from barlens.models.stages.kmeans.stage import MAX_CLUSTERS, Clusters, KMeansParams
 from barlens.models.stages.pipeline import Flow, Stage, Widths
 
@@ -156,6 +156,7 @@ class Perceptron(Stage):
 KIND = Kind(
     PerceptronParams,
     (Clusters, Perceptron),
-    top_on_bars=16,
-    params_in_article={"inputs": "softmax", "hidden": [300, 300, 300]},
+    on_bars=Defaults(top=16),
+    on_moves=Defaults(top=16),
+    in_article=Defaults(params={"inputs": "softmax", "hidden": [300, 300, 300]}),
 )

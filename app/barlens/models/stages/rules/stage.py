@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from barlens.arrays import Float64
-from barlens.models.stages.fitting import Kind, Params
+from barlens.models.stages.fitting import Defaults, Kind, Params
 from barlens.models.stages.pipeline import Flow, Stage, Widths
 from barlens.models.stages.rules.ruleset import MAX_LENGTH, RuleSet
 from barlens.models.stages.rules.sections import MAX_SECTIONS, Binning
@@ -71,9 +71,11 @@ class Rules(Stage):
         ]
 
 
+_ON_BARS = {"sections": 5, "binning": "quantile", "min_support": 0.002}
+
 KIND = Kind(
     RuleParams,
     (Rules,),
-    top_on_bars=8,
-    params_on_bars={"sections": 5, "binning": "quantile", "min_support": 0.002},
+    on_bars=Defaults(top=8, params=_ON_BARS),
+    on_moves=Defaults(top=8, params=_ON_BARS | {"min_confidence": 0}),
 )

@@ -6,7 +6,7 @@ import { field, select } from "../parts/forms.js";
 import { card, columns, facts, muted, panel, row } from "../parts/widgets.js";
 import { count, counted, percent, significant } from "../parts/words.js";
 import { refOf, remember } from "../routes.js";
-import { describeFeature, lagAxis, lagMap } from "./features.js";
+import { describeFeature, isWindow, lagAxis, lagMap } from "./features.js";
 
 const MOST_FEATURES_SHOWN = 24;
 
@@ -140,7 +140,7 @@ function centreView(
     ["Sell rate", sell_rates && percent(sell_rates[cluster])],
   ];
   const pictures =
-    recipe && !selection
+    isWindow(recipe) && !selection
       ? windowPictures(values, scores, recipe)
       : featurePicture(values, scores, recipe);
   return [facts(figures, "large"), pictures];

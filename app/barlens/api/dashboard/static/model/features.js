@@ -20,10 +20,14 @@ export const FLAGS = {
   higher_high: ["the high is not above the previous high", "the high is above the previous high"],
 };
 
+/** Whether its features are the articles' window, whole and alone. */
+export const isWindow = (recipe) => Boolean(recipe?.window && !recipe.add && !recipe.exclude);
+
 /** A feature in plain words, and the unit that follows its values. */
 export function describeFeature(name, recipe) {
-  const [, value, lag] = (recipe && name.match(/^(\w+)_(\d+)$/)) || [];
-  if (!value) return { words: recipe ? name.replace("_", " ") : name, unit: "" };
+  if (!recipe?.window || name in (recipe.add ?? {})) return { words: name, unit: "" };
+  const [, value, lag] = name.match(/^(\w+)_(\d+)$/) || [];
+  if (!value) return { words: name.replace("_", " "), unit: "" };
   if (recipe.relative && name === "atr_0") return { words: "ATR ÷ close", unit: "" };
   const words = lag === "0" ? VALUES[value] : `${VALUES[value]} ${counted(Number(lag), "bar")} ago`;
   return { words, unit: recipe.relative && !UNITLESS.includes(value) ? " ATR" : "" };

@@ -6,6 +6,13 @@ import { card, facts, warnings } from "../parts/widgets.js";
 import { count, labelWords, localTime, period, significant } from "../parts/words.js";
 import { refOf } from "../routes.js";
 
+function written(value) {
+  if (!(value instanceof Object) || Array.isArray(value)) return [value].flat().join(", ");
+  return Object.entries(value)
+    .map(([name, formula]) => `${name} = ${formula}`)
+    .join("; ");
+}
+
 /** By the names that a request gives them, such as `params.clusters`. */
 export function settingsOf({
   kind,
@@ -40,8 +47,8 @@ export function settingsOf({
   );
   return new Map(
     flat
-      .filter(([, value]) => value !== null)
-      .map(([name, value]) => [name, [value].flat().join(", ")]),
+      .filter(([name, value]) => value !== null && name !== "recipe.base_formulas")
+      .map(([name, value]) => [name, written(value)]),
   );
 }
 

@@ -6,7 +6,7 @@ import { field, select } from "../parts/forms.js";
 import { card, muted, panel, row, warnings } from "../parts/widgets.js";
 import { count, fixed } from "../parts/words.js";
 import { refOf } from "../routes.js";
-import { describeFeature, lagMap } from "./features.js";
+import { describeFeature, isWindow, lagMap } from "./features.js";
 
 const FIRST_SHOWN = 20;
 const MOST_SHOWN = 1000;
@@ -34,7 +34,7 @@ export async function weightsTab(model) {
   return [
     model.kind === "frel" && warnings(model.warnings),
     ranked,
-    model.recipe && lagCard(ranking, model.recipe),
+    isWindow(model.recipe) && lagCard(ranking, model.recipe),
   ];
 }
 

@@ -48,7 +48,8 @@ export function nameInput(value) {
 export function valueOf(control) {
   const text = control.value.trim();
   if (text === "") return undefined;
-  if (control.tagName === "SELECT" || control.type === "radio") return JSON.parse(text);
+  if (control.tagName === "SELECT" || control.type === "radio" || "json" in control.dataset)
+    return JSON.parse(text);
   if (control.type === "number") return Number(text);
   return "numbers" in control.dataset ? text.match(/\d+/g).map(Number) : text;
 }

@@ -18,7 +18,7 @@ export async function loadSchema() {
 export function componentFields(component, group, values) {
   const { properties, required = [] } = description.components.schemas[component];
   return Object.entries(properties)
-    .filter(([, property]) => !("const" in property))
+    .filter(([, property]) => !("const" in property) && !property.readOnly)
     .sort(([first], [second]) => required.includes(second) - required.includes(first))
     .map(([name, property]) => {
       const shown = DEFAULTS_VARY.includes(component)
@@ -45,7 +45,7 @@ function written(value) {
 
 function control(
   name,
-  { type, enum: words, default: usual, minimum, maximum, minItems },
+  { type, enum: words, default: usual, minimum, maximum, minItems, items, examples },
   value,
   required,
 ) {
@@ -59,6 +59,10 @@ function control(
     );
   const common = { name, required, placeholder: required ? null : unset };
   if (type === "string") return el("input", { ...common, value });
+  if (type === "object" || items?.type === "string") {
+    const placeholder = JSON.stringify(examples?.[0]);
+    return el("input", { name, placeholder, value: JSON.stringify(value), "data-json": true });
+  }
   if (type === "array") {
     const pattern = String.raw`\s*\d+([,\s]+\d+){${minItems - 1}}\s*`;
     return el("input", {
