@@ -1,5 +1,6 @@
 """Estimates and splits that several stages, or the report too, rest on."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,27 +33,38 @@ class Rates(NamedTuple):
     """Each row's rate, as it comes out of the other runs of rows."""
 
 
-def shrunk_rates(assignment: Indices, labels: Flags, groups: int) -> Rates:
+def shrunk_rates(
+    assignment: Indices, labels: Flags, groups: int, circles: Sequence[Indices] = ()
+) -> Rates:
     """Each group gets some extra rows at the base rate: as many as best forecast left-out rows.
 
-    Rows are left out in runs. Neighbours share a group and often a label, so leaving out one
-    at a time would take noise for signal.
+    Where it forecasts better, they come at the rate of one of `circles` instead, which gives for
+    each group some others like it. Rows are left out in runs. Neighbours share a group and often
+    a label, so leaving out one at a time would take noise for signal.
     """
     cells = np.arange(len(labels)) * _BLOCKS // len(labels) * groups + assignment
     rows = np.bincount(cells, minlength=_BLOCKS * groups).reshape(_BLOCKS, groups)
     hits = np.bincount(cells, labels, _BLOCKS * groups).reshape(_BLOCKS, groups)
-    all_hits, all_rows, base_rate = hits.sum(axis=0), rows.sum(axis=0), float(labels.mean())
+    # Without each run in turn, and lastly with them all.
+    seen_rows, seen_hits = (
+        np.vstack([counts.sum(axis=0) - counts, counts.sum(axis=0)]) for counts in (rows, hits)
+    )
+    base_rate = float(labels.mean())
+    priors = [base_rate] + [
+        (seen_hits[:, near].sum(axis=2) + base_rate) / (seen_rows[:, near].sum(axis=2) + 1)
+        for near in circles
+    ]
 
-    def shrink(hits: Float64, rows: Float64, prior_rows: float) -> Float64:
-        return (hits + prior_rows * base_rate) / (rows + prior_rows)
+    def left_out_error(rates: Float64) -> float:
+        return float((rows * rates[:-1] ** 2 - 2 * hits * rates[:-1]).sum())
 
-    def left_out_error(prior_rows: float) -> float:
-        rates = shrink(all_hits - hits, all_rows - rows, prior_rows)
-        return float((rows * rates**2 - 2 * hits * rates).sum())
-
-    best = min(_PRIOR_ROWS, key=left_out_error)
-    left_out = shrink(all_hits - hits, all_rows - rows, best).ravel()[cells]
-    return Rates(shrink(all_hits, all_rows, best), left_out)
+    options = (
+        (seen_hits + extra * prior) / (seen_rows + extra)
+        for prior in priors
+        for extra in _PRIOR_ROWS
+    )
+    best = min(options, key=left_out_error)
+    return Rates(best[-1], best.ravel()[cells])
 
 
 def even_steps(steps: Indices, rows: int, bins: int) -> Indices:

@@ -11,8 +11,20 @@ MOST_MARKET_BARS = 700
 
 _WARM_UP = 200
 _SHAPE = {"lower": "open - low", "upper": "high - open", "body": "close - open"}
-_CANDLES = range(3)
+_FLAGS = {"lower_low": "low < lag(low)", "higher_high": "high > lag(high)"}
+_CANDLES = range(2)
 _NEAR, _FAR = 4, 12
+# Rules and clusters cannot add features up, so one feature does it for them. The shares are
+# rounded from regressions of the next bars' size on hourly EURUSD and BTC.
+_OUTLOOK = {
+    "day_surge_4": 0.45,
+    "week_surge_4": 0.2,
+    "week_surge_12": 0.1,
+    "week_range_4": 0.15,
+    "range_120": 0.3,
+    "range_3": 0.15,
+    "range_1": 0.1,
+}
 
 
 def window_warm_up(rsi: int, cci: int, atr: int, macd: tuple[int, int, int]) -> int:
@@ -40,12 +52,8 @@ def window_features(
     """Each of `formulas` for each bar, newest bar first."""
     graph = reader.graph
     values = {name: reader.read(name, formula) for name, formula in formulas.items()}
-    flags = {
-        "atr_0": f"ratio({formulas['atr']}, close)",
-        "lower_low": "low < lag(low)",
-        "higher_high": "high > lag(high)",
-    }
-    others = {name: reader.read(name, formula) for name, formula in flags.items()}
+    newest = {"atr_0": f"ratio({formulas['atr']}, close)"} | _FLAGS
+    others = {name: reader.read(name, formula) for name, formula in newest.items()}
     # In units of the newest ATR, prices stay in range as they drift.
     per_atr = graph.node("ratio", graph.number(1), values["atr"])
     features = {}
@@ -61,16 +69,22 @@ def window_features(
 
 def market_formulas(spacing: int | None, atr: int, most_bars: int) -> dict[str, str]:
     """Those that need at most `most_bars` bars. A name's formula does not depend on that."""
-    formulas = _moves(atr) | (_usual_ranges(atr, spacing) if spacing else {})
+    formulas = _all_formulas(atr, spacing)
     reader = Reader(spacing)
     needs = {name: reader.read(name, formula).lookback + 1 for name, formula in formulas.items()}
-    most_bars = max(min(most_bars, MOST_MARKET_BARS), atr + len(_CANDLES))
+    most_bars = max(min(most_bars, MOST_MARKET_BARS), atr + 1)
     return {name: formula for name, formula in formulas.items() if needs[name] <= most_bars}
 
 
 def market_names() -> list[str]:
     """Of every feature that the base can have."""
-    return list(_moves(1) | _usual_ranges(1, HOUR))
+    return list(_all_formulas(1, HOUR))
+
+
+def _all_formulas(atr: int, spacing: int | None) -> dict[str, str]:
+    formulas = _moves(atr) | (_usual_ranges(atr, spacing) if spacing else {})
+    terms = (f"{share} * {formulas[name]}" for name, share in _OUTLOOK.items() if name in formulas)
+    return formulas | {"outlook": " + ".join(terms)}
 
 
 def _log_size(size: str, unit: str) -> str:
@@ -84,6 +98,9 @@ def _moves(atr: int) -> dict[str, str]:
     for lag in _CANDLES:
         for name, size in _SHAPE.items():
             formulas[f"{name}_{lag}"] = f"ratio(lag({size}, {lag}), {unit})"
+    formulas |= _FLAGS
+    formulas["above_low"] = f"ratio(close - low, {unit})"
+    formulas["below_high"] = f"ratio(high - close, {unit})"
     for bars in (1, 3, 6, 12, 24, 120):
         formulas[f"move_{bars}"] = f"ratio(change(close, {bars}), {unit})"
     for bars in (6, 24, 120):

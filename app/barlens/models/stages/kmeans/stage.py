@@ -102,4 +102,6 @@ class ClusterRates(Stage):
             raise ValueError("a cluster's rate is not a probability")
 
 
-KIND = Kind(KMeansParams, (Clusters,), stages_with_labels=(ClusterRates,), on_moves=Defaults(top=6))
+KIND = Kind(
+    KMeansParams, (Clusters,), stages_with_labels=(ClusterRates,), on_moves=Defaults(top=12)
+)

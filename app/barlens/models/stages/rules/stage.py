@@ -77,5 +77,5 @@ KIND = Kind(
     RuleParams,
     (Rules,),
     on_bars=Defaults(top=8, params=_ON_BARS),
-    on_moves=Defaults(top=8, params=_ON_BARS | {"min_confidence": 0}),
+    on_moves=Defaults(top=16, params=_ON_BARS | {"sections": 8, "min_confidence": 0}),
 )
