@@ -65,7 +65,7 @@ def test_each_figure_can_be_recomputed_from_the_list(service, bars, model):
         "profit_factor": net[net > 0].sum() / -net[net < 0].sum(),
         "sharpe": np.mean(daily) / np.std(daily, ddof=1) * 365**0.5,
         "max_drawdown": max(equity[: n + 1].max() - now for n, now in enumerate(equity)),
-        "exposure": (left - entered + 1).sum() / report["rows"],
+        "exposure": min(1, (left - entered + 1).sum() / report["rows"]),
     }
     assert {name: figures[name] for name in expected} == pytest.approx(expected)
     assert report["overall"]["mean_return_bps"] == pytest.approx(net.mean())

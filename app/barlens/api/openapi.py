@@ -6,6 +6,7 @@ from fastapi import FastAPI
 
 from barlens.api.gate import OPEN_PATHS
 from barlens.api.problems import MEDIA_TYPE, Problem
+from barlens.market.features.indicators import FUNCTIONS
 
 # The examples use the names that `serve --demo` creates.
 _DATASET = "demo-synthetic"
@@ -59,6 +60,7 @@ _BODIES: dict[str, dict[str, Any]] = {
 
 _REPLIES: dict[str, Any] = {
     "GET /datasets": [],
+    "GET /features/functions": [FUNCTIONS["atr"].model_dump()],
     "GET /models": [],
     "GET /jobs": [],
     "GET /health": {"backend": "numpy", "device": None, "pool": None, "reason": "No device."},

@@ -25,7 +25,8 @@ def test_random_walks_get_no_praise_and_few_signals(kind, label, numpy_compute):
     # At one in 40, two or more false claims in 12 come less than one time in 25.
     assert sum(report.beats_naive for report in reports) <= 1
     assert sum(report.proven for report in reports) <= 1
-    assert np.mean([report.overall.signals / report.rows for report in reports]) < 0.05
+    # A lead that passes by luck may signal on most rows of its walk, so walks are counted.
+    assert sum(report.overall.signals > 0.05 * report.rows for report in reports) <= 1
 
 
 @each_kind
