@@ -75,6 +75,10 @@ class Footprint:
         inside: Flags = (keys >= landmarks[0] - shift) & (keys <= last - shift)
         return inside
 
+    def could_be_market(self, times: Indices, prices: Float64) -> bool:
+        """False only if these prices, at their times in microseconds, clearly move otherwise."""
+        return self._shift_by_moves(times, prices) is not None
+
     def _shift_by_values(
         self, landmarks: Indices, keys: Indices, values: Float64, is_timed: bool
     ) -> int | None:

@@ -1,6 +1,6 @@
 """What a kind of model declares, and what its stages are fitted from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pkgutil import resolve_name
@@ -10,6 +10,7 @@ import numpy as np
 
 from barlens.arrays import Flags, Float64, Indices, MappedRows, Rows
 from barlens.compute.backend import Compute
+from barlens.models.memo import NO_MEMO, Memo, Value
 from barlens.models.stages.pipeline import Pipeline, Stage
 from barlens.schema import Schema
 
@@ -75,6 +76,9 @@ class Fitting:
     """The plan's `scale`, `select` and `params`. Stages put in the values that the data gave."""
     compute: Compute
     rng: np.random.Generator
+    memo: Memo = NO_MEMO
+    features_key: Callable[[], Hashable] = object
+    """What `features` go by in the memo."""
     pipeline: Pipeline = field(default_factory=Pipeline)
     facts: dict[str, Any] = field(default_factory=dict)
     """Fields of `TrainingFacts`."""
@@ -101,6 +105,14 @@ class Fitting:
             return getattr(produce(raw), result)
 
         return MappedRows(self.features, convert, convert(self.features[:1]).shape[1])
+
+    def shared(self, inputs: Callable[[], Hashable], make: Callable[[], Value]) -> Value:
+        """What `make` gives, or gave another fit with these inputs. `rng` moves on just as far."""
+        bits = self.rng.bit_generator
+        value, bits.state = self.memo.get(
+            lambda: (inputs(), repr(bits.state)), lambda: (make(), bits.state)
+        )
+        return value
 
     def fit(self, stages: Sequence[type[Stage]], progress: StageProgress) -> None:
         total, done = sum(stage.effort for stage in stages), 0

@@ -1,7 +1,8 @@
 """The usable rows of some series, each with what followed it, and their splits in time."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from barlens.market.times import in_microseconds
 from barlens.market.trades import Costs, spread_of
 from barlens.models.checks import no_examples
 from barlens.models.inputs import FeatureRows, complete_rows, feature_rows
+from barlens.models.memo import NO_MEMO, Memo
 from barlens.models.plan import Plan
 from barlens.models.report.baseline import naive_cues
 from barlens.models.report.build import Setting
@@ -98,6 +100,9 @@ class Material:
     examples: Examples
     incomplete_rows: int
     """Left out for an empty feature or label."""
+    memo: Memo = NO_MEMO
+    features_key: Hashable = None
+    """What the features go by in the memo."""
 
     @property
     def setting(self) -> Setting:
@@ -149,34 +154,61 @@ def gather(
     period: Period,
     outcomes: Outcomes,
     target: Column | None = None,
+    memo: Memo = NO_MEMO,
 ) -> Material:
     """Nothing after the period is seen, not even by a label. Bars before it warm indicators up."""
-    seen, markets, features, parts, incomplete = [], [], [], [], 0
+    seen, markets, features, keys, parts, incomplete = [], [], [], [], [], 0
     for number, (table, source) in enumerate(data):
         wanted = period.rows_of(table)
-        examples, left_out = _examples_of(number, plan, table, wanted, outcomes, target)
+        examples, left_out = _examples_of(
+            number, plan, data[number], wanted, outcomes, target, memo
+        )
         if not len(examples):
             with naming(source.dataset, data):
                 raise no_examples(plan, data[number])
         seen.append(Series(table.take(slice(wanted.stop)), source))
         markets.append(_market(plan, seen[-1], values_in(table, "returns", outcomes.returns)))
-        features.append(feature_rows(table, plan.features, plan.recipe, wanted))
+        keys.append(_features_key(plan, source.sha256, wanted))
+        features.append(_shared_features(plan, table, wanted, keys[-1], memo))
         defined = features[-1].defined(examples.numbers)
         parts.append(examples if defined.all() else examples.take(defined))
         incomplete += left_out + len(examples) - len(parts[-1])
-    return Material(plan, seen, markets, features, Examples.join(parts), incomplete)
+    return Material(plan, seen, markets, features, Examples.join(parts), incomplete, memo, (*keys,))
+
+
+def _features_key(plan: Plan, sha256: str, wanted: range) -> Hashable:
+    return sha256, wanted, plan.recipe and plan.recipe.model_dump_json(), *plan.features
+
+
+def _shared_features(
+    plan: Plan, table: Table, wanted: range, key: Hashable, memo: Memo
+) -> FeatureRows:
+    # Rows that are built on demand keep the table, and at most about a series for each feature.
+    size = 8 * len(table) * (len(plan.features) + len(table.columns))
+    make = partial(feature_rows, table, plan.features, plan.recipe, wanted)
+    return memo.get(lambda: key, make, lambda _: size)
 
 
 def _examples_of(
-    series: int, plan: Plan, table: Table, wanted: range, outcomes: Outcomes, target: Column | None
+    number: int,
+    plan: Plan,
+    series: Series,
+    wanted: range,
+    outcomes: Outcomes,
+    target: Column | None,
+    memo: Memo,
 ) -> tuple[Examples, int]:
     """One series' examples, and how many more it would have but for empty cells."""
+    table, source = series
     labels = outcomes.labels_in(table) if outcomes.has_labels else None
     targets = values_in(table, "target", target)
     table, cues = table.take(slice(wanted.stop)), None
-    if labels is None and plan.label:
-        labels = label_bars(table, plan.label, plan.atr_period)
-        cues = naive_cues(table, plan.label, plan.atr_period)
+    if labels is None and (label := plan.label):
+        how = label, plan.atr_period
+        labels, cues = memo.get(
+            lambda: (source.sha256, len(table), how),
+            lambda: (label_bars(table, *how), naive_cues(table, *how)),
+        )
         labelled = np.flatnonzero(~np.isnan(labels[wanted.start :, 0])) + wanted.start
         wanted = range(labelled[0], labelled[-1] + 1) if len(labelled) else range(0)
 
@@ -186,7 +218,7 @@ def _examples_of(
         if known is not None:
             numbers = numbers[~np.isnan(known[numbers])]
     examples = Examples(
-        series=np.full(len(numbers), series),
+        series=np.full(len(numbers), number),
         numbers=numbers,
         time=None if table.time is None else table.time[numbers],
         clear_at=_moments_after(table, numbers, plan.gap),

@@ -11,6 +11,7 @@ from barlens.market.series import Series, Source
 from barlens.market.times import iso_times
 from barlens.models.checks import require_fit
 from barlens.models.footprint import take_footprint
+from barlens.models.memo import digest
 from barlens.models.model import HoldoutSample, Model, ModelInfo, TrainingFacts
 from barlens.models.plan import Plan
 from barlens.models.report.baseline import Baseline, fit_baseline
@@ -98,6 +99,8 @@ def fit(
             settings=plan.model_dump(include={"scale", "select", "params"}),
             compute=compute,
             rng=np.random.default_rng(plan.seed),
+            memo=material.memo,
+            features_key=lambda: (material.features_key, digest(examples.series, examples.numbers)),
         )
         fitting.fit(plan.stage_types, progress)
         return fitting

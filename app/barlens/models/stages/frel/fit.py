@@ -13,6 +13,7 @@ from barlens.compute.backend import Compute
 from barlens.compute.devices import usable_cores
 from barlens.compute.neighbours import LabelledPoints
 from barlens.errors import InvalidInputError
+from barlens.models.memo import digest
 from barlens.models.stages.fitting import Fitting, Progress
 from barlens.models.stages.frel.objective import (
     LOWEST_LOG_WEIGHT,
@@ -58,8 +59,12 @@ def fit_selection(fitting: Fitting, progress: Progress) -> Selection:
         classes = bin_target(fitting.target, params.target_bins)
     # Rows without times may still be a series, and treating them as one costs FREL nothing.
     gap = max(1, fitting.gap)
-    frel = fit_frel(
-        rows, classes, fitting.positions, gap, params, fitting.rng, fitting.compute, progress
+    positions, how = fitting.positions, params.model_dump_json(exclude={"top"})
+    frel = fitting.shared(
+        lambda: (fitting.features_key(), digest(classes, positions), gap, how),
+        lambda: fit_frel(
+            rows, classes, positions, gap, params, fitting.rng, fitting.compute, progress
+        ),
     )
     kept = frel.heaviest_first()[: np.count_nonzero(frel.weights)]
     fitting.facts["frel_loss"] = float(frel.loss[0])

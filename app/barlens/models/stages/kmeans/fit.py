@@ -9,6 +9,7 @@ from barlens.arrays import Float32, Float64, Indices, Rows, blocks, spread_sampl
 from barlens.compute.backend import Compute
 from barlens.compute.distances import LARGEST_NORM, Points
 from barlens.errors import InvalidInputError
+from barlens.models.memo import digest
 from barlens.models.stages.fitting import Fitting, Progress
 from barlens.models.stages.kmeans.descent import Descent
 from barlens.models.stages.kmeans.seeding import spread_seeds, too_few_rows
@@ -44,7 +45,10 @@ def fit_clusters(fitting: Fitting, progress: Progress) -> Clusters:
     if params.clusters is None:
         default = params.cluster_count(len(rows))
         params = params.model_copy(update={"clusters": _distinct_rows(rows, default)})
-    clustering = fit_kmeans(rows, params, fitting.rng, fitting.compute, progress)
+    clustering = fitting.shared(
+        lambda: (digest(rows), params),
+        lambda: fit_kmeans(rows, params, fitting.rng, fitting.compute, progress),
+    )
     fitting.assignment = clustering.assignment
     fitting.params["clusters"] = params.clusters
     fitting.facts["mean_squared_distance"] = clustering.mean_squared_distance
