@@ -84,7 +84,7 @@ def test_the_request_holds_the_closed_bars_and_nothing_else(terminal, service, w
     closed = walk.take(slice(MONDAY - 220, MONDAY))
     prices = np.column_stack([closed.columns[name] for name in ("open", "high", "low", "close")])
     bars = ",".join(
-        '["{:%Y.%m.%d %H:%M}",{:.5f},{:.5f},{:.5f},{:.5f}]'.format(time, *row)
+        '["{:%Y.%m.%d %H:%M}",{:.5f},{:.5f},{:.5f},{:.5f},1]'.format(time, *row)
         for time, row in zip(closed.time.tolist(), prices, strict=True)
     )
     fields = '"model":"perceptron","symbol":"WALK"'
