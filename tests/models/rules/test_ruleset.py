@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from barlens.compute.itemsets import pack_rows
 from barlens.models.stages.rules import ruleset, trees
 from barlens.models.stages.rules.ruleset import RuleSet
 from tests.support.rules import described, fit, graded, meets
@@ -91,3 +92,14 @@ def test_a_damaged_rule_set_is_refused_or_still_answers(rules, name, place, valu
         probabilities, _ = damaged.predict(values)
         assert ((probabilities >= 0) & (probabilities <= 1)).all()
     assert all(0 < rule.confidence <= 1 for rule in described(damaged))
+
+
+@pytest.mark.parametrize("walk_words", [1, 1 << 20])
+def test_a_node_counts_the_rows_that_hold_its_path(compute, walk_words, monkeypatch):
+    monkeypatch.setattr(trees, "_WALK_WORDS", walk_words)
+    rng = np.random.default_rng(0)
+    paths = rng.integers(9, size=(2, 40, 3), dtype=np.int32)
+    paths[:, ::3, 2] = paths[:, ::6, 1] = trees.NO_ITEM
+    both, flags = trees.PrefixTrees.from_paths(paths), rng.random((9, 333)) < 0.7
+    expected = [flags[both.path(node)].all(axis=0).sum() for node in range(2, len(both.parent))]
+    assert both.count(pack_rows(flags[both.used_items]), compute)[2:].tolist() == expected

@@ -49,7 +49,7 @@ def fit_rules(
 
     trees = PrefixTrees.from_paths([side.paths for side in found])
     bitsets = sections.bitsets(codes, trees.used_items)
-    matches, hits = _node_counts(trees, bitsets, labels)
+    matches, hits = _node_counts(trees, bitsets, labels, compute)
     deciding = trees.decide(bitsets, len(labels))
     progress(1.0)
     ruleset = RuleSet(
@@ -104,7 +104,8 @@ class _Miner:
             if complete:
                 batches = _within_max_rules(batches, params.max_rules, SIDES[side])
             found = Found.best_of(batches, params.max_rules, params.max_length)
-            ranked.append(rank_rules(found, sections, codes, label, search.caution, params.prune))
+            ranking = search.caution, params.prune, self.compute
+            ranked.append(rank_rules(found, sections, codes, label, *ranking))
             self.candidates += search.budget.candidates
         return ranked
 
@@ -131,9 +132,12 @@ def _try_out(miner: _Miner, gap: int, progress: Progress) -> Trials:
     return Trials(np.flatnonzero(~np.isnan(scores[:, 0])), scores, labels, gap)
 
 
-def _node_counts(trees: PrefixTrees, bitsets: Bitsets, labels: Flags) -> tuple[Indices, Indices]:
+def _node_counts(
+    trees: PrefixTrees, bitsets: Bitsets, labels: Flags, compute: Compute
+) -> tuple[Indices, Indices]:
     """For each node: the rows that reach it, and those of them that have its tree's label."""
-    matches = trees.count(bitsets)
-    hits = np.choose(trees.side, [trees.count(bitsets & label) for label in pack_rows(labels.T)])
+    matches = trees.count(bitsets, compute)
+    by_label = [trees.count(bitsets & label, compute) for label in pack_rows(labels.T)]
+    hits = np.choose(trees.side, by_label)
     matches[: len(SIDES)], hits[: len(SIDES)] = len(labels), labels.sum(axis=0)
     return matches, hits

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from barlens.arrays import Flags, Float64, Indices, Int32
+from barlens.compute.backend import Compute
 from barlens.compute.itemsets import pack_rows
 from barlens.models.stages.rules.mining import Found
 from barlens.models.stages.rules.sections import Codes, Sections
@@ -20,7 +21,13 @@ _MOST_SCORES = 10_000_000
 
 
 def rank_rules(
-    found: Found, sections: Sections, codes: Codes, label: Flags, caution: float, prune: bool
+    found: Found,
+    sections: Sections,
+    codes: Codes,
+    label: Flags,
+    caution: float,
+    prune: bool,
+    compute: Compute,
 ) -> Found:
     """Picks, again and again, the rule with the best lower bound on the rows still undecided.
 
@@ -28,7 +35,7 @@ def rank_rules(
     """
     if not len(found):
         return found
-    ranked, scores, sizes, undecided = _pick(found, sections, codes, label, caution)
+    ranked, scores, sizes, undecided = _pick(found, sections, codes, label, caution, compute)
     picks = np.count_nonzero(sizes)
     if picks < len(ranked):
         left = codes.compress(undecided, axis=1), label[undecided]
@@ -47,14 +54,14 @@ def rank_rules(
 
 
 def _pick(
-    found: Found, sections: Sections, codes: Codes, label: Flags, caution: float
+    found: Found, sections: Sections, codes: Codes, label: Flags, caution: float, compute: Compute
 ) -> tuple[Indices, Float64, Indices, Flags]:
     """Rule numbers in order, their scores, how many rows each took, and the rows not taken.
 
     Rules that were still waiting at the limit come last, and have taken no rows.
     """
     trees = _one_tree(found.paths)
-    counts = _count(trees, sections, codes, label)
+    counts = _count(trees, sections, codes, label, compute)
     undecided = np.ones(len(label), np.bool_)
     waiting = np.arange(len(found))
     waiting_scores = lower_bound(counts[0], counts[1], caution)
@@ -67,7 +74,7 @@ def _pick(
         scores.append(waiting_scores.max())
         sizes.append(len(taken))
         undecided[taken] = False
-        counts -= _count(trees, sections, codes.take(taken, axis=1), label[taken])
+        counts -= _count(trees, sections, codes.take(taken, axis=1), label[taken], compute)
         waiting = np.flatnonzero(counts[1])
         waiting_scores = lower_bound(counts[0, waiting], counts[1, waiting], caution)
     ranked = np.append(picks, waiting[np.argsort(-waiting_scores, kind="stable")])
@@ -96,10 +103,12 @@ def _one_tree(paths: Int32) -> PrefixTrees:
     return PrefixTrees.from_paths([paths, paths[:0]])
 
 
-def _count(trees: PrefixTrees, sections: Sections, codes: Codes, label: Flags) -> Indices:
+def _count(
+    trees: PrefixTrees, sections: Sections, codes: Codes, label: Flags, compute: Compute
+) -> Indices:
     """(2, rules): the rows that meet each rule and have the label, and all that meet it."""
     bitsets = sections.bitsets(codes, trees.used_items)
-    counts = trees.count(bitsets & pack_rows(label[None])), trees.count(bitsets)
+    counts = trees.count(bitsets & pack_rows(label[None]), compute), trees.count(bitsets, compute)
     return np.take(counts, trees.rule_node, axis=1)
 
 

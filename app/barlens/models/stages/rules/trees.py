@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barlens.arrays import Flags, Indices, Int32, blocks
-from barlens.compute.itemsets import ROWS_PER_WORD, Bitsets, count_bits
+from barlens.compute.backend import Compute
+from barlens.compute.itemsets import ROWS_PER_WORD, Bitsets, ItemsetCounter, Itemsets, count_bits
 
 SIDES = ("buy", "sell")
 NO_ITEM = -1
@@ -100,12 +101,25 @@ class PrefixTrees:
                 deciding[words.start + word, bit, side] = rules.start + rule
         return deciding.reshape(-1, len(SIDES))[:rows]
 
-    def count(self, bitsets: Bitsets) -> Indices:
+    def count(self, bitsets: Bitsets, compute: Compute) -> Indices:
         """(nodes,): the rows that reach each node below the roots, given the same bitsets."""
-        counts = np.zeros(len(self.parent), np.int64)
-        for _, reached in self._walk(bitsets):
-            counts += count_bits(reached)
+        # Ranking makes hundreds of small counts, for which a walk takes the fewest calls.
+        if len(self.parent) * bitsets.shape[1] <= _WALK_WORDS:
+            return count_bits(self._reached(bitsets)).astype(np.int64)
+        counter, counts = ItemsetCounter(bitsets, compute), np.zeros(len(self.parent), np.int64)
+        for level, itemsets in zip(self.levels, self._itemsets, strict=True):
+            counts[level] = counter.count(itemsets)
         return counts
+
+    @cached_property
+    def _itemsets(self) -> list[Itemsets]:
+        """Each level's paths, in the places of `used_items`."""
+        itemsets, paths, above = [], np.empty((len(SIDES), 0), np.int32), 0
+        for level in self.levels:
+            parents, items = self.parent[level] - above, self._item_places[level].astype(np.int32)
+            itemsets.append(Itemsets.from_pairs(paths, parents, items))
+            paths, above = np.column_stack((paths[parents], items)), level.start
+        return itemsets
 
     def _walk(self, bitsets: Bitsets) -> Iterator[tuple[slice, Bitsets]]:
         """For each block of words, the rows that reach each node."""
