@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from lightgbm import LGBMClassifier
 
+from barlens.compute.backend import Compute
 from barlens.market.features.recipe import Recipe
 from barlens.market.series import Series
 from barlens.market.table import Table
@@ -18,7 +19,7 @@ from barlens.models.plan import plan_training
 from barlens.models.report.build import build_report
 from barlens.models.report.schema import Report
 from barlens.models.request import Training
-from barlens.models.training.examples import gather
+from barlens.models.training.examples import Material, gather
 from barlens.models.training.train import baseline_of, score
 from benchmarks.harness import ARTICLE_ROWS, Bench, Result, timed
 from tests.support.models import SOURCE, trained_report
@@ -55,6 +56,8 @@ _ABLATIONS: dict[str, dict[str, Any]] = {
 
 
 def run(bench: Bench) -> Iterator[Result]:
+    yield _speed_against_lightgbm(bench)
+    yield from _small_fits(bench)
     for market in _MARKETS:
         yield _against_peers(bench, market)
     bars = _newest_bars(bench, "eurusd_h1")
@@ -63,6 +66,38 @@ def run(bench: Bench) -> Iterator[Result]:
     for name, request in _ABLATIONS.items():
         ablation = timed(partial(trained_report, bars, bench.compute, **request), 1)
         yield Result(name, ablation.seconds, note=_quality(ablation.value))
+
+
+def _speed_against_lightgbm(bench: Bench) -> Result:
+    """A whole training, from bars to a report, against the two forests' fits alone."""
+    bars = bench.bars("eurusd_h1").take(slice(-71_500, None))
+    request = {"kind": "perceptron", "label": {"type": "barrier"}, "recipe": {"window": 20}}
+    material = _material(bars, **request)
+    earlier, _ = material.holdout_split()
+    seen = material.rows_of(earlier)[:]
+    ours = timed(partial(trained_report, bars, bench.compute, **request))
+    peer = timed(lambda: [_forest().fit(seen, labels) for labels in earlier.labels.T], 1)
+    job = "perceptron, barrier labels, {:,} × {}".format(*seen.shape)
+    return Result(job, ours.seconds, "LightGBM", peer.seconds, 4, _quality(ours.value))
+
+
+def _small_fits(bench: Bench) -> Iterator[Result]:
+    """The default for barrier labels, of which a search runs thousands."""
+    for count in (4_500, 50_000):
+        bars = bench.bars("eurusd_h1").take(slice(-count, None))
+        train = partial(trained_report, bars, kind="perceptron", label={"type": "barrier"})
+        ours, on_numpy = (timed(partial(train, each), 3) for each in (bench.compute, Compute()))
+        job = f"perceptron, barrier labels, {count:,} bars"
+        yield Result(job, ours.seconds, "barlens on numpy", on_numpy.seconds)
+
+
+def _material(bars: Table, **fields: Any) -> Material:
+    request, data = Training(**fields), [Series(bars, SOURCE)]
+    return gather(plan_training(request, data), data, request, request)
+
+
+def _forest() -> LGBMClassifier:
+    return LGBMClassifier(n_estimators=200, learning_rate=0.05, verbose=-1)
 
 
 def _newest_bars(bench: Bench, market: str) -> Table:
@@ -88,11 +123,10 @@ def _against_peers(bench: Bench, market: str) -> Result:
 
 def _lightgbm_report(bars: Table) -> Report:
     """On the rows and features that the perceptron gets."""
-    request, data = Training(kind="perceptron"), [Series(bars, SOURCE)]
-    material = gather(plan_training(request, data), data, request, request)
+    material = _material(bars, kind="perceptron")
     earlier, held = material.holdout_split()
     seen, unseen = material.rows_of(earlier)[:], material.rows_of(held)[:]
-    forest = LGBMClassifier(n_estimators=200, learning_rate=0.05, verbose=-1)
+    forest = _forest()
     sides = [forest.fit(seen, labels).predict_proba(unseen)[:, 1] for labels in earlier.labels.T]
     forecast = np.column_stack(sides), np.zeros(len(held), dtype=bool)
     forests = SimpleNamespace(forecast=lambda *_: forecast)

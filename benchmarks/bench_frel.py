@@ -26,8 +26,11 @@ NOISE_TRIALS = 300
 
 def run(bench: Bench) -> Iterator[Result]:
     yield _one_pass(bench)
-    yield _against_powell(bench, 1000, 12, target=None)
-    yield _against_powell(bench, 2000, 40, target=200)
+    yield _against_powell(bench, "bars", *_newest_windows(bench, 1000, 12), target=None)
+    yield _against_powell(bench, "bars", *_newest_windows(bench, 2000, 40), target=200)
+    rows = np.random.default_rng(0).normal(size=(2000, 40))
+    classes = bin_target(np.abs(rows[:, 0]) + rows[:, 1] * rows[:, 2], 2)
+    yield _against_powell(bench, "abs(x) + y·z", rows, classes, target=200)
     yield from _back_ends(bench)
     yield from _default_on_bars(bench)
     yield _false_alarms(bench, "independent rows, rotated", window=1, gap=1)
@@ -53,8 +56,10 @@ def _numba_losses(rows, classes, weights):
     return losses
 
 
-def _against_powell(bench: Bench, count: int, features: int, target: float | None) -> Result:
-    rows, buys = _newest_windows(bench, count, features)
+def _against_powell(
+    bench: Bench, name: str, rows: Float64, buys: Indices, target: float | None
+) -> Result:
+    count, features = rows.shape
     order = np.argsort(buys, kind="stable")
     columns, classes = np.ascontiguousarray(rows[order].T, np.float32), buys[order]
 
@@ -65,11 +70,11 @@ def _against_powell(bench: Bench, count: int, features: int, target: float | Non
 
     start, bounds = np.zeros(features), [(-3, 4)] * features
     objective(start)
-    peer = timed(lambda: minimize(objective, start, method="Powell", bounds=bounds), repeats=3)
+    peer = timed(lambda: minimize(objective, start, method="Powell", bounds=bounds), repeats=1)
     ours = timed(partial(_fit, rows, buys, bench.compute, regularization=REGULARIZATION))
     loss = ours.value.loss[0]
     note = f"loss {loss:.4f} against {peer.value.fun:.4f}, after {peer.value.nfev:,} evaluations"
-    job = f"FREL, {count:,} × {features}"
+    job = f"FREL, {count:,} × {features}, {name}"
     return Result(job, ours.seconds, "Powell on parallel Numba", peer.seconds, target, note)
 
 

@@ -45,7 +45,7 @@ def _against_peers(bench: Bench) -> Iterator[Result]:
                 break
         theirs = timed(partial(peer, rows, iterations), repeats=3)
         ours = timed(partial(_fit, rows, CLUSTERS, bench.compute))
-        target = 2 if excess <= ALLOWED_EXCESS else None
+        target = 3 if excess <= ALLOWED_EXCESS else None
         note = f"peer {excess:+.2%} after {iterations} iterations"
         yield Result(job, ours.seconds, name, theirs.seconds, target, note)
 

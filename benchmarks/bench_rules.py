@@ -28,6 +28,7 @@ Confidences = dict[tuple[int, tuple[int, ...]], float]
 def run(bench: Bench) -> Iterator[Result]:
     values, labels = _examples(bench)
     yield from _against_rusket(values, labels, bench.compute)
+    yield from _against_rusket(*_examples(bench, "xauusd_h1", rows=40_000), bench.compute)
     wide, wide_labels = _examples(bench, rows=20_000, window=125)
     for shape, known, params in [
         (values, labels, RuleParams()),
@@ -40,9 +41,9 @@ def run(bench: Bench) -> Iterator[Result]:
     yield from _serving(values, labels, _EVERY_RULE, bench.compute)
 
 
-def _examples(bench: Bench, **shape: int) -> tuple[Float64, Flags]:
-    values = bench.standardised("eurusd_h1", **shape).astype(np.float64)
-    labels = label_bars(bench.bars("eurusd_h1"), FractalLabel(), 14)
+def _examples(bench: Bench, market: str = "eurusd_h1", **shape: int) -> tuple[Float64, Flags]:
+    values = bench.standardised(market, **shape).astype(np.float64)
+    labels = label_bars(bench.bars(market), FractalLabel(), 14)
     return values, labels[-len(values) :] == 1
 
 
@@ -69,7 +70,7 @@ def _against_rusket(values: Float64, labels: Flags, compute: Compute) -> Iterato
         raise AssertionError("barlens and rusket found different rules")
     job = f"Rules with confidences, both sides, {_shape(values)}"
     note = f"the same {len(own.value.confidence):,} rules"
-    yield Result(job, own.seconds, "rusket Eclat", peer.seconds, 10, note)
+    yield Result(job, own.seconds, "rusket Eclat", peer.seconds, 12, note)
 
 
 def _confidences(rules: RuleSet) -> Confidences:
