@@ -6,6 +6,7 @@ find exactly the same neighbours. Rounding moves a distance by about 1e-7 of the
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,11 +37,10 @@ NO_NEIGHBOUR = -1
 # Sums of fixed-point values stay below this, which leaves the top bits of a word free.
 LARGEST_DISTANCE = 2.0**29
 
-Words = NDArray[np.uint32]
-
-# Set above a distance, these put it behind every distance without them.
-_OTHER_CLASS = np.uint32(1 << 30)
-_NOT_NEIGHBOURS = np.uint32(1 << 31)
+# A mark is a distance with these bits set. Read without a sign, the least mark is the nearest hit.
+# Read with one, it is the nearest miss.
+_OTHER_CLASS = np.int32(-(1 << 31))
+_BARRED = np.int32((1 << 31) - 1)
 
 _BLOCK_PAIRS = 100_000
 
@@ -62,12 +62,13 @@ class LabelledPoints:
     positions: Indices
     gap: int
 
-    def twins(self) -> Indices:
-        """(n,): a number that only identical rows share."""
+    def numbers(self) -> Int32:
+        """(3, n): the classes, a number that only identical rows share, and the positions."""
         # Adding zero turns -0.0 into 0.0, so that equal values have equal bytes.
         rows = np.ascontiguousarray(self.rows + 0.0)
         as_bytes = rows.view(np.dtype((np.void, rows[0].nbytes))).ravel()
-        return np.unique(as_bytes, return_inverse=True)[1]
+        twins = np.unique(as_bytes, return_inverse=True)[1]
+        return np.array([self.classes, twins, self.positions], np.int32)
 
 
 @dataclass(frozen=True)
@@ -147,8 +148,8 @@ class HostSearch:
 
     def __init__(self, values: Float64, points: LabelledPoints, keep_masks: bool) -> None:
         self._columns = np.ascontiguousarray(values.T, np.float32)
-        self._points = points
-        self._twins = points.twins()
+        self._classes, self._twins, self._positions = points.numbers()
+        self._gap = points.gap
         self._blocks = list(_triangle_blocks(len(values)))
         self._masks = list(map(self._mask, self._blocks)) if keep_masks else None
         self._stored: list[Float32] = []
@@ -158,32 +159,31 @@ class HostSearch:
 
     def nearest(self, metric: Metric) -> Indices:
         found = np.full((2, len(self._twins)), NO_NEIGHBOUR)
-        least = np.full(found.shape, _OTHER_CLASS)
+        hits, misses = np.full(len(self._twins), _BARRED, np.uint32), np.zeros_like(self._twins)
         masks = self._masks or map(self._mask, self._blocks)
-        for block, mask, keys in zip(self._blocks, masks, self._distances(metric), strict=True):
-            keys |= mask
-            for side in range(2):
-                later = slice(block.start, None)
-                _keep_nearer(least[side, later], found[side, later], keys, block.start)
-                _keep_nearer(least[side, block], found[side, block], keys.T, block.start)
-                keys ^= _OTHER_CLASS
+        for block, mask, marks in zip(self._blocks, masks, self._distances(metric), strict=True):
+            marks |= mask
+            _keep_nearer(hits, found[0], marks.view(np.uint32), block)
+            _keep_nearer(misses, found[1], marks, block)
         return found
 
-    def _distances(self, metric: Metric) -> Iterator[Words]:
+    def _distances(self, metric: Metric) -> Iterator[Int32]:
         weighted = (self._columns[metric.features] * metric.weights[:, None]).astype(np.int32)
         for number, block in enumerate(self._blocks):
-            distances = _manhattan(weighted[:, block], weighted[:, block.start :])
+            own, later = weighted[:, block], weighted[:, block.start :]
             if metric.stored_weight:
-                distances += (self._stored[number] * metric.stored_weight).astype(np.int32)
-            yield distances.view(np.uint32)
+                distances = (self._stored[number] * metric.stored_weight).astype(np.int32)
+            else:
+                distances = np.zeros((own.shape[1], later.shape[1]), np.int32)
+            _add_manhattan(own, later, distances)
+            yield distances
 
-    def _mask(self, block: slice) -> Words:
-        classes, positions, gap = self._points.classes, self._points.positions, self._points.gap
+    def _mask(self, block: slice) -> Int32:
         later = slice(block.start, None)
         barred = self._twins[block, None] == self._twins[later]
-        barred |= np.abs(positions[block, None] - positions[later]) < gap
-        other_class = classes[block, None] != classes[later]
-        mask: Words = other_class * _OTHER_CLASS | barred * _NOT_NEIGHBOURS
+        barred |= np.abs(self._positions[block, None] - self._positions[later]) < self._gap
+        mask: Int32 = (self._classes[block, None] != self._classes[later]) * _OTHER_CLASS
+        mask[barred] = _BARRED
         return mask
 
 
@@ -195,9 +195,8 @@ def _triangle_blocks(rows: int) -> Iterator[slice]:
         start = stop
 
 
-def _manhattan(left: Int32, right: Int32) -> Int32:
-    """(m, n) distances between the columns of (d, m) and (d, n)."""
-    total = np.zeros((left.shape[1], right.shape[1]), np.int32)
+def _add_manhattan(left: Int32, right: Int32, total: Int32) -> None:
+    """Adds the (m, n) distances between the columns of (d, m) and (d, n)."""
     difference = np.empty_like(total)
     with np.errstate():  # It restores the buffer size.
         # With room to, NumPy copies a broadcast operand into its buffer, which is far slower.
@@ -205,15 +204,18 @@ def _manhattan(left: Int32, right: Int32) -> Int32:
         for own, others in zip(left[:, :, None], right, strict=True):
             np.subtract(own, others, out=difference)
             total += np.abs(difference, out=difference)
-    return total
 
 
-def _keep_nearer(least: Words, found: Indices, keys: Words, first_peer: int) -> None:
-    """Updates each row's best so far from its column of `keys`, which is (peers, rows)."""
-    offered = keys.min(axis=0)
-    nearer = np.flatnonzero(offered < least)
-    least[nearer] = offered[nearer]
-    found[nearer] = first_peer + keys.T[nearer].argmin(axis=1)
+def _keep_nearer(least: NDArray[Any], found: Indices, marks: NDArray[Any], block: slice) -> None:
+    """Updates every row's best so far from `marks`, which is (the block, it and later rows)."""
+    offered = marks.min(axis=0)[len(marks) :]
+    nearer = np.flatnonzero(offered < least[block.stop :])
+    least[block.stop + nearer] = offered[nearer]
+    found[block.stop + nearer] = block.start + marks.T[len(marks) + nearer].argmin(axis=1)
+
+    peers = marks.argmin(axis=1)
+    is_nearer = marks[np.arange(len(marks)), peers] < least[block]
+    found[block][is_nearer] = block.start + peers[is_nearer]
 
 
 class DeviceSearch:
@@ -233,8 +235,7 @@ class DeviceSearch:
         padded = np.minimum(np.arange(self._padded_rows), self._rows - 1)
         panels = values.astype(np.float32)[padded].reshape(self._panels, panel, self._width)
         self._values = pool.upload(panels.swapaxes(1, 2))
-        per_row = points.classes, points.twins(), points.positions
-        self._per_row = [pool.upload(numbers[padded].astype(np.int32)) for numbers in per_row]
+        self._per_row = [pool.upload(numbers[padded]) for numbers in points.numbers()]
         self._gap = points.gap
         self._weighted = pool.allocate(_WORD_BYTES * panels.size)
         self._totals = pool.allocate(_WORD_BYTES * self._padded_rows)
