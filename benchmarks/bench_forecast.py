@@ -129,7 +129,7 @@ def _lightgbm_report(bars: Table) -> Report:
     forest = _forest()
     sides = [forest.fit(seen, labels).predict_proba(unseen)[:, 1] for labels in earlier.labels.T]
     forecast = np.column_stack(sides), np.zeros(len(held), dtype=bool)
-    forests = SimpleNamespace(forecast=lambda *_: forecast)
+    forests = SimpleNamespace(forecast=lambda *_: forecast, find=lambda _: None)
     scored = score(material, held, forests, baseline_of(earlier), None)
     return build_report(scored, material.setting)[0]
 

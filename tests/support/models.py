@@ -17,10 +17,10 @@ def no_progress(stage, share):
     pass
 
 
-def fit(table, compute, kind, progress=no_progress, **fields):
+def fit(table, compute, kind, progress=no_progress, start=None, **fields):
     request = Training.model_validate({"kind": kind, **fields})
     data = [Series(table, SOURCE)]
-    return train(request, checked_plan(request, data, 10**9), data, compute, progress)
+    return train(request, checked_plan(request, data, 10**9, start), data, compute, progress, start)
 
 
 def planted(rows=400, features=4, seed=0):

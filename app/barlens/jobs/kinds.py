@@ -17,6 +17,7 @@ from barlens.market.series import Series, Source
 from barlens.market.spacing import table_spacing
 from barlens.models.checks import checked_plan
 from barlens.models.file import dump_model, load_model, load_stored_model
+from barlens.models.model import Model
 from barlens.models.plan import Plan
 from barlens.models.request import Training, TrainingRequest
 from barlens.models.stages.fitting import StageProgress
@@ -26,7 +27,7 @@ from barlens.settings import Settings
 from barlens.store.chunks import Chunk
 from barlens.store.database import Store
 from barlens.store.jobs import JobChunks, Success
-from barlens.store.models import NewModel
+from barlens.store.models import ModelRecord, NewModel
 
 Request = TypeVar("Request", bound=Schema)
 
@@ -87,6 +88,12 @@ class Accepted(NamedTuple):
     version: int | None = None
 
 
+class _StoredModel(NamedTuple):
+    record: ModelRecord
+    file: bytes
+    model: Model
+
+
 class Intake:
     """What a kind draws on while it accepts a request."""
 
@@ -95,13 +102,18 @@ class Intake:
         self.max_values = settings.max_matrix_values
         self._datasets = Datasets(store)
 
-    def stored(self, *datasets: str) -> list[Pinned]:
-        snapshots = map(self._datasets.snapshot, datasets)
+    def model(self, ref: str) -> _StoredModel:
+        record = self.models.get(*split_ref(ref))
+        file = self.models.blob(record.name, record.version)
+        return _StoredModel(record, file, load_stored_model(file, record.name, record.version))
+
+    def stored(self, *datasets: str | None) -> list[Pinned]:
+        snapshots = map(self._datasets.snapshot, filter(None, datasets))
         return [Pinned(info.source, encoded) for info, encoded in snapshots]
 
     def training_data(self, request: Training) -> list[Pinned]:
         if request.dataset_names:
-            return self.stored(*request.dataset_names)
+            return self.stored(*request.dataset_names, request.trades)
         table = request.inline_table()
         encoded = chunks.encode(table)
         source = Source(
@@ -127,8 +139,9 @@ class Kind(Generic[Request]):
 def _accept_training(request: TrainingRequest, intake: Intake) -> Accepted:
     data = intake.training_data(request)
     request = request.without_inline_data()
-    plan = checked_plan(request, _series(data), intake.max_values)
-    return Accepted(Task(request, data, plan=plan), request.name)
+    start = intake.model(request.start_from) if request.start_from else None
+    plan = checked_plan(request, _series(data), intake.max_values, start.model if start else None)
+    return Accepted(Task(request, data, start.file if start else None, plan), request.name)
 
 
 def _train(task: Task[TrainingRequest], compute: Compute, progress: StageProgress) -> Success:
@@ -136,17 +149,16 @@ def _train(task: Task[TrainingRequest], compute: Compute, progress: StageProgres
 
     request, data = task.request, _series(task.data)
     plan = task.plan or checked_plan(request, data, sys.maxsize)
-    model = train(request, plan, data, compute, progress)
+    start = load_model(task.model_file) if task.model_file else None
+    model = train(request, plan, data, compute, progress, start)
     info, activate = model.info.model_dump(mode="json"), should_activate(request, model)
     return Success(model=NewModel(request.name, dump_model(model), info, activate))
 
 
 def _accept_evaluation(request: EvaluationRequest, intake: Intake) -> Accepted:
     assert request.model is not None
-    record = intake.models.get(*split_ref(request.model))
-    model_file = intake.models.blob(record.name, record.version)
-    model = load_stored_model(model_file, record.name, record.version)
-    data = intake.stored(*request.dataset_names)
+    record, model_file, model = intake.model(request.model)
+    data = intake.stored(*request.dataset_names, request.trades)
     check_evaluation(request, model, _series(data), intake.max_values)
     return Accepted(Task(request, data, model_file), record.name, record.version)
 

@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 
 from barlens.errors import InvalidInputError, UnavailableError
 from barlens.models.footprint import Footprint
+from barlens.models.kinds import stage_named
 from barlens.models.model import HoldoutSample, Model, ModelInfo
 from barlens.models.report.baseline import Baseline
 from barlens.models.report.schema import current_report
@@ -121,11 +122,21 @@ def _from_format_1(manifest: dict[str, Any], arrays: Arrays) -> tuple[dict[str, 
 
 def _assemble(manifest: _Manifest, arrays: Arrays) -> Model:
     info = manifest.model
-    pipeline = Pipeline(tuple(_build(stage.name, stage, arrays) for stage in info.stage_types))
-    baseline = _build("baseline", Baseline, arrays) if info.forecasts else None
-    trades = _build("trades", TradeList, arrays) if info.report and info.report.trades else None
-    footprint = _build("footprint", Footprint, arrays)
-    return Model(info, pipeline, footprint, baseline, manifest.holdout, trades)
+
+    def build(path: str, part_type: Any) -> Any:
+        if part_type is Pipeline:
+            has_stages = any(name.startswith(f"{path}.") for name in arrays)
+            stages = map(stage_named, info.side_stages if has_stages else ())
+            return Pipeline(tuple(build(f"{path}.{stage.name}", stage) for stage in stages))
+        if not (isinstance(part_type, type) and is_dataclass(part_type)):
+            return arrays[path]
+        types, names = get_type_hints(part_type), [field.name for field in fields(part_type)]
+        return part_type(**{name: build(f"{path}.{name}", types[name]) for name in names})
+
+    pipeline = Pipeline(tuple(build(stage.name, stage) for stage in info.stage_types))
+    baseline = build("baseline", Baseline) if info.forecasts else None
+    trades = build("trades", TradeList) if info.report and info.report.trades else None
+    return Model(info, pipeline, build("footprint", Footprint), baseline, manifest.holdout, trades)
 
 
 def _checked(model: Model) -> Model:
@@ -146,20 +157,16 @@ def _checked(model: Model) -> Model:
 
 
 def _flatten(path: str, part: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+    if isinstance(part, Pipeline):
+        for stage in part.stages:
+            yield from _flatten(f"{path}.{stage.name}", stage)
+        return
     if not is_dataclass(part):
         # safetensors writes memory as it lies, which would scramble a transposed array.
         yield path, np.ascontiguousarray(part)
         return
     for field in fields(part):
         yield from _flatten(f"{path}.{field.name}", getattr(part, field.name))
-
-
-def _build(path: str, part_type: Any, arrays: Arrays) -> Any:
-    if not (isinstance(part_type, type) and is_dataclass(part_type)):
-        return arrays[path]
-    types = get_type_hints(part_type)
-    names = [field.name for field in fields(part_type)]
-    return part_type(**{name: _build(f"{path}.{name}", types[name], arrays) for name in names})
 
 
 def _checksum(arrays: Arrays) -> NDArray[np.uint8]:

@@ -14,6 +14,7 @@ from barlens.models.report.schema import Report
 from barlens.models.report.signals import Signal, SignalRule
 from barlens.models.report.trading import TradeList
 from barlens.models.stages.pipeline import Pipeline, Route
+from barlens.models.stages.sides import Sides
 from barlens.schema import Schema
 
 
@@ -75,7 +76,7 @@ class Model:
     @cached_property
     def signal_rule(self) -> SignalRule:
         assert self.baseline is not None
-        return self.info.signal_rule(self.baseline.base_rates)
+        return self.info.signal_rule(self.baseline.base_rates, self.pipeline.find(Sides))
 
     def is_proven(self, threshold: float | None) -> bool:
         """Its report says nothing of another threshold than its own."""

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from pydantic import Field
+
 from barlens.arrays import Float64
 from barlens.errors import InvalidInputError
 from barlens.market.features.recipe import Recipe, warm_up_allowance
@@ -11,13 +13,15 @@ from barlens.market.period import Period
 from barlens.market.series import Series, naming
 from barlens.market.table import Table
 from barlens.models.inputs import complete_rows, require_bars
-from barlens.models.kinds import KINDS, KindName, stage_named, stages_of
+from barlens.models.kinds import FILTER_STAGES, KINDS, KindName, stage_named, stages_of
 from barlens.models.report.signals import SignalRule
 from barlens.models.request import Terms, Training
 from barlens.models.stages.direction import Direction
+from barlens.models.stages.familiarity import Familiarity
 from barlens.models.stages.fitting import Defaults
 from barlens.models.stages.frel.stage import Select
 from barlens.models.stages.pipeline import Stage, routes_of
+from barlens.models.stages.sides import Sides
 
 _DEFAULT_HOLDOUT = 0.2
 _ROWS_FOR_HOLDOUT = 200
@@ -26,6 +30,8 @@ _ROWS_FOR_HOLDOUT = 200
 class Plan(Terms):
     kind: KindName
     stages: list[str]
+    side_stages: list[str] = Field([])
+    """For a trade filter, the stages of each side's own model."""
     features: list[str]
     recipe: Recipe | None
     """How the features are built from bars; null where they are the data's own columns."""
@@ -33,6 +39,8 @@ class Plan(Terms):
     label: Label | None
     outcome_columns: dict[str, str]
     """The columns that held the user's own labels and returns."""
+    trades: str | None = None
+    """For a trade filter, the list that it learned from."""
     has_labels: bool
     is_judged: bool = True
     """False where a kind that needs no label was given none, and has only the default."""
@@ -62,9 +70,11 @@ class Plan(Terms):
         """Of the ATR that labels and their trades go by."""
         return (self.recipe or Recipe()).atr
 
-    def signal_rule(self, base_rates: Float64) -> SignalRule:
+    def signal_rule(self, base_rates: Float64, sides: Sides | None = None) -> SignalRule:
         if self.threshold is not None:
             return SignalRule.at(self.threshold)
+        if sides:
+            return SignalRule.above(sides.break_even)
         return SignalRule.default(base_rates, by_lead=Direction.name in self.stages)
 
     def reach(self, bars: Table) -> Float64 | None:
@@ -83,15 +93,16 @@ class Plan(Terms):
 
 
 def plan_training(request: Training, data: Sequence[Series]) -> Plan:
+    data, listed = request.apart(data)
     table = data[0].table
     kind, is_article = KINDS[request.kind], request.preset == "article"
     own_routes = routes_of(kind.stages)
-    if request.recipe or request.label:
+    if request.recipe or request.label or listed:
         require_bars(table)
     label = _label(request, table, own_routes == ["weights"])
-    on_moves = label is not None and label.type != "fractal"
+    on_moves = listed is not None or (label is not None and label.type != "fractal")
     recipe = _recipe(request, data, on_moves)
-    has_labels = request.has_labels or label is not None
+    has_labels = request.has_labels or label is not None or listed is not None
     if "probability" in own_routes and not has_labels:
         raise InvalidInputError(
             "no_labels", f"A {request.kind} model needs labels. Give `buy` and `sell`, or `side`."
@@ -109,18 +120,32 @@ def plan_training(request: Training, data: Sequence[Series]) -> Plan:
         raise InvalidInputError(
             "no_target", "FREL needs something to rank by. Give `target`, or labels."
         )
-    stages = stages_of(request.kind, select is not None, has_labels, on_moves)
+    stages = stages_of(
+        request.kind,
+        selects=select is not None,
+        has_labels=has_labels,
+        on_bars=table.kind == "bars" and not listed,
+        on_moves=on_moves and not listed,
+    )
+    if listed and "probability" not in routes_of(stages):
+        raise InvalidInputError(
+            "not_served", f"A {request.kind} model gives no forecast, so it cannot filter `trades`."
+        )
     plan = Plan(
         **request.given_terms(),
         kind=request.kind,
-        stages=[stage.name for stage in stages],
+        stages=[stage.name for stage in (FILTER_STAGES if listed else stages)],
+        side_stages=[stage.name for stage in stages if listed and stage is not Familiarity],
+        trades=request.trades,
         features=features,
         recipe=recipe,
         bars_needed=recipe.bars_needed if recipe else None,
         label=label,
         outcome_columns=request.column_names(),
         has_labels=has_labels,
-        is_judged="probability" in own_routes or request.has_labels or request.label is not None,
+        is_judged="probability" in own_routes
+        or request.has_labels
+        or bool(request.label or listed),
         horizon=label.horizon if label else request.horizon or 1,
         scale=request.scale or ("none" if is_article else "standard"),
         select=select,
@@ -130,7 +155,10 @@ def plan_training(request: Training, data: Sequence[Series]) -> Plan:
         seed=request.seed,
     )
     is_scored = request.holdout is None and plan.forecasts
-    if is_scored and plan.count_rows(data, request) >= _ROWS_FOR_HOLDOUT:
+    if (
+        is_scored
+        and (len(listed.table) if listed else plan.count_rows(data, request)) >= _ROWS_FOR_HOLDOUT
+    ):
         return plan.model_copy(update={"holdout": _DEFAULT_HOLDOUT})
     return plan
 
@@ -171,7 +199,7 @@ def _label(request: Training, table: Table, only_ranks: bool) -> Label | None:
             "conflicting_fields", "Labels come from `label` or from your own columns. Give one."
         )
     ranks_by_target = only_ranks and request.target is not None
-    if table.kind != "bars" or request.has_labels or ranks_by_target:
+    if table.kind != "bars" or request.has_labels or request.trades or ranks_by_target:
         return None
     if request.horizon is not None:
         raise InvalidInputError(

@@ -1,5 +1,6 @@
 """What a user asks of a training."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from barlens.errors import InvalidInputError
 from barlens.market.features.recipe import Recipe
 from barlens.market.labels import Label
 from barlens.market.period import Period
+from barlens.market.series import Series
 from barlens.market.table import Table
 from barlens.models.inputs import column_of, columns_as_table, require_usable, rows_as_matrix
 from barlens.models.kinds import ANY_PARAMS, KINDS, KindName
@@ -34,6 +36,9 @@ Column = str | Values
 """A column's name, or a value for each row."""
 
 
+_ROLES = ("buy", "sell", "side", "returns")
+
+
 class Outcomes(Schema):
     """What followed each row, as the user's own columns."""
 
@@ -45,12 +50,22 @@ class Outcomes(Schema):
     """-1, 0 or 1, in place of `buy` and `sell`."""
     returns: Column | None = None
     """The return after each row, as a fraction: 0.001 is 10 basis points."""
+    trades: Name | None = None
+    """A dataset that lists a strategy's trades. The model then tells which of them to take."""
+    trades_shift_hours: float = Field(0, ge=-24, le=24)
+    """Added to that list's times, to put them on the bars' clock."""
 
     @model_validator(mode="after")
     def _one_form_of_labels(self) -> Self:
         if self.side is not None and (self.buy is not None or self.sell is not None):
             raise ValueError("give `side`, or `buy` and `sell`, not both")
+        if self.trades and (self.has_labels or self.returns is not None):
+            raise ValueError("`trades` gives the outcomes, so leave out labels and `returns`")
         return self
+
+    def apart(self, data: Sequence[Series]) -> tuple[Sequence[Series], Series | None]:
+        """A job's series, and the list of `trades` that follows them."""
+        return (data[:-1], data[-1]) if self.trades else (data, None)
 
     @property
     def has_labels(self) -> bool:
@@ -58,11 +73,11 @@ class Outcomes(Schema):
 
     @property
     def has_lists(self) -> bool:
-        return any(isinstance(getattr(self, role), list) for role in Outcomes.model_fields)
+        return any(isinstance(getattr(self, role), list) for role in _ROLES)
 
     def column_names(self) -> dict[str, str]:
         """The outcomes that are given by a column's name."""
-        given = {role: getattr(self, role) for role in Outcomes.model_fields}
+        given = {role: getattr(self, role) for role in _ROLES}
         return {role: column for role, column in given.items() if isinstance(column, str)}
 
     def labels_in(self, table: Table) -> Float64:
@@ -146,7 +161,17 @@ class Training(Terms, Outcomes, Period):
             raise ValueError("give `dataset`, `datasets` or `rows`, and only one")
         if len(self.dataset_names) > 1 and (self.has_lists or isinstance(self.target, list)):
             raise ValueError("with `datasets`, give outcomes by their columns' names, not as lists")
+        if self.trades and (self.label or self.target is not None or self.start_from):
+            raise ValueError("`trades` does not go with `label`, `target` or `start_from`")
+        if self.trades and self.dataset is None:
+            raise ValueError("`trades` needs the one `dataset` whose bars they were made on")
+        if self.trades and (self.cost_bps or self.daily_cost_bps):
+            raise ValueError("the profits in `trades` are taken as after costs, so give none")
         return self
+
+    @property
+    def start_from(self) -> str | None:
+        return self.params.get("start_from")
 
     @property
     def dataset_names(self) -> list[str]:

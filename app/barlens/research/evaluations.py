@@ -16,7 +16,7 @@ from barlens.models.report.signals import exits, signal_names
 from barlens.models.report.trading import TradeList
 from barlens.models.stages.fitting import StageProgress, part_of_job
 from barlens.models.training.examples import Examples, Material, gather
-from barlens.models.training.train import baseline_of, fit, score
+from barlens.models.training.train import baseline_of, fit, score, seen_by
 from barlens.research.request import EvaluationRequest
 from barlens.writers import write_csv
 
@@ -31,8 +31,7 @@ def evaluate(
     material = gather(plan, data, request, request.outcomes_for(plan, table))
     assert model.baseline is not None
     scored = score(material, material.examples, model.pipeline, model.baseline, compute)
-    seen = material.examples.pick([model.footprint.covers(table, plan) for table, _ in data])
-    scored = replace(scored, in_sample=seen)
+    scored = replace(scored, in_sample=seen_by(model, material, material.examples))
     report, trades = build_report(scored, material.setting)
     return report, trades_file(material, trades)
 
@@ -97,5 +96,6 @@ def _signals_file(
         columns["close"] = close = material.column_of(examples, "close")
         reaches = [market.reach for market in material.markets if market.reach is not None]
         reach = examples.pick(reaches) if reaches else np.nan
-        columns |= exits(scored.sides, close, reach, material.plan.horizon)
+        if not material.plan.trades:
+            columns |= exits(scored.sides, close, reach, material.plan.horizon)
     return write_csv(columns)

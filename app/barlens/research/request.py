@@ -41,11 +41,20 @@ class EvaluationRequest(Terms, Outcomes, Period):
                 raise ValueError("give the `dataset` to score the model on, or `datasets`")
             if len(self.dataset_names) > 1 and self.has_lists:
                 raise ValueError("with `datasets`, give outcomes by their columns' names")
+            if self.trades and self.datasets:
+                raise ValueError("`trades` needs the one `dataset` whose bars they were made on")
             if self.folds or self.step:
                 raise ValueError("`folds` and `step` go with `train`, not with `model`")
         elif self.folds and self.step:
             raise ValueError("give `folds` or `step`, not both")
-        elif self.dataset_names or self.start or self.end or self.has_labels or self.returns:
+        elif (
+            self.dataset_names
+            or self.start
+            or self.end
+            or self.has_labels
+            or self.returns
+            or self.trades
+        ):
             raise ValueError("put the dataset, its period and its labels inside `train`")
         return self
 
@@ -80,7 +89,11 @@ class EvaluationRequest(Terms, Outcomes, Period):
             if (column in table.columns if role == "returns" else not self.has_labels)
         }
         outcomes = Outcomes(**remembered | given)
-        if not outcomes.has_labels and plan.label is None:
+        if (outcomes.trades is None) != (plan.trades is None):
+            raise InvalidInputError(
+                "no_trades", "A trade filter, and no other model, is scored on a list of `trades`."
+            )
+        if not (outcomes.has_labels or plan.label or plan.trades):
             raise InvalidInputError(
                 "no_labels",
                 "The model's labels were sent as lists. Name this dataset's in `buy` and `sell`, "
@@ -93,9 +106,10 @@ def check_evaluation(
     request: EvaluationRequest, model: Model, data: Sequence[Series], max_values: int
 ) -> None:
     require_forecasts(model.info)
-    require_poolable(data)
-    for table, source in data:
-        with naming(source.dataset, data):
+    series, _ = request.apart(data)
+    require_poolable(series)
+    for table, source in series:
+        with naming(source.dataset, series):
             model.info.data.require_symbol(source.symbol)
             model.require_spacing(table)
     outcomes = request.outcomes_for(model.info, data[0].table)

@@ -41,7 +41,7 @@ def require_route(served: ServedModel, route: Route) -> None:
             "not_served",
             f"{served.name}@{served.version} is a {info.kind} model that answers "
             f"/{' and /'.join(info.serves)}, not /{route}."
-            + (hints.get(route, "") if info.serves != ["weights"] else ""),
+            + (hints.get(route, "") if info.serves != ["weights"] and not info.trades else ""),
         )
 
 
@@ -75,7 +75,9 @@ def answer(
         per_row = (list_length or 4) + options.explain * _NUMBERS_IN_AN_EXPLANATION
         require_reply_size(given.rows.shape[0] * per_row, max_numbers)
     batches = _batches(route, model, given, options, compute)
-    last = ("dataset",) if options.datasets else ()
+    last = ("keep_buy", "keep_sell") * bool(model.info.trades) + ("dataset",) * bool(
+        options.datasets
+    )
     return Reply(fixed, batches, given.is_single, _CSV_FIELDS[route], csv_names, last)
 
 
@@ -109,7 +111,9 @@ def _probability(
     }
     if flow.confidences is not None:
         columns["buy_confidence"], columns["sell_confidence"] = flow.confidences.T
-    if given.reach is not None:
+    if model.info.trades:
+        columns["keep_buy"], columns["keep_sell"] = rule.passes(flow.probabilities).T
+    elif given.reach is not None:
         close = given.about["close"][batch]
         columns |= exits(sides, close, given.reach[batch], model.info.horizon)
     return columns

@@ -9,9 +9,11 @@ from barlens.models.model import HoldoutSample, Model
 from barlens.models.stages.frel.stage import Selection
 from barlens.models.stages.kmeans.stage import ClusterRates, Clusters
 from barlens.models.stages.perceptron.stage import Perceptron
+from barlens.models.stages.pipeline import Pipeline
 from barlens.models.stages.rules.ruleset import Rule
 from barlens.models.stages.rules.stage import Rules
 from barlens.models.stages.scale import Scale
+from barlens.models.stages.sides import Sides
 from barlens.schema import Schema
 
 
@@ -59,7 +61,7 @@ def cluster_table(model: Model) -> ClusterTable:
     )
     rates = pipeline.find(ClusterRates)
     return ClusterTable(
-        features=_selected_names(model),
+        features=_selected_names(model, pipeline),
         mean=scale.mean[kept].tolist(),
         deviation=scale.deviation[kept].tolist(),
         centers=scale.undo(scaled)[:, kept].tolist(),
@@ -70,8 +72,16 @@ def cluster_table(model: Model) -> ClusterTable:
 
 
 def rule_table(model: Model) -> RuleTable:
-    rules = model.pipeline.find(Rules) or _lacks(model, "rules")
-    return RuleTable(rules=rules.ruleset.describe(_selected_names(model)))
+    sides = model.pipeline.find(Sides)
+    pipelines = (sides.buy, sides.sell) if sides else (model.pipeline,)
+    found = [(each, rules) for each in pipelines if (rules := each.find(Rules))]
+    return RuleTable(
+        rules=[
+            rule
+            for pipeline, rules in found or _lacks(model, "rules")
+            for rule in rules.ruleset.describe(_selected_names(model, pipeline))
+        ]
+    )
 
 
 def loss_curve(model: Model) -> LossCurve:
@@ -90,8 +100,8 @@ def holdout_trades(model: Model) -> bytes:
     return model.trades.as_csv(model.info.symbols)
 
 
-def _selected_names(model: Model) -> list[str]:
-    selection, names = model.pipeline.find(Selection), model.info.features
+def _selected_names(model: Model, pipeline: Pipeline) -> list[str]:
+    selection, names = pipeline.find(Selection), model.info.features
     return [names[feature] for feature in selection.kept] if selection else names
 
 

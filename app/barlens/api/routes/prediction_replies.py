@@ -60,6 +60,9 @@ class _Probability(_Judged):
     """For a signal on bars, how many bars its trade lasts at most."""
     doubt: str | None
     """Why this row was denied a signal, whatever its probabilities."""
+    keep_buy: bool | None = None
+    """From a trade filter: whether to let the strategy's long go ahead."""
+    keep_sell: bool | None = None
 
 
 class _Weighted(_Row):

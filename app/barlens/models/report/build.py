@@ -1,7 +1,7 @@
 """Puts a report together from forecasts and what happened."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from barlens.models.report import doubts, figures
 from barlens.models.report.figures import Blocks, Estimate, is_positive
 from barlens.models.report.schema import Doubt, OverallReport, Report, SideReport
 from barlens.models.report.signals import SignalRule
-from barlens.models.report.trading import Market, Traded, TradeList, trade_report
+from barlens.models.report.trading import Market, Traded, TradeList, filter_report, trade_report
 from barlens.models.report.verdict import UNLABELLED, verdict
 
 _THRESHOLDS = [twentieths / 20 for twentieths in range(4, 19)]
@@ -55,9 +55,25 @@ class Scored:
     """(n,)"""
     in_sample: Flags
     """(n,): whether the model trained on the row."""
+    profits: Float64 | None = None
+    """(n, 2) for a trade filter, whose rows are trades: the profit under its side, else NaN."""
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def where_known(self, side: int) -> Self:
+        """The rows that have an outcome for this side."""
+        if self.profits is None:
+            return self
+        known = ~np.isnan(self.profits[:, side])
+        return replace(self, **{k: v[known] for k, v in vars(self).items() if v is not None})
+
+    def without_unknown(self) -> Self:
+        """With each forecast of a side that was not traded set to 0, as its label is."""
+        if self.profits is None:
+            return self
+        known, forecasts = ~np.isnan(self.profits), ("probabilities", "base_rates", "naive")
+        return replace(self, **{name: getattr(self, name) * known for name in forecasts})
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -72,6 +88,7 @@ class Scored:
 def build_report(scored: Scored, setting: Setting) -> tuple[Report, TradeList | None]:
     markets, blocks = setting.markets, Blocks(len(scored), setting.horizon)
     traded = Traded.of(markets, scored.series, scored.numbers, scored.sides)
+    scored = scored.without_unknown()
     overall = _overall(scored, traded, blocks)
     few_hours = doubts.profitable_hours(traded, blocks, scored.time) if traded else None
     standing = _doubts(scored, setting, traded is not None, few_hours)
@@ -80,7 +97,10 @@ def build_report(scored: Scored, setting: Setting) -> tuple[Report, TradeList | 
         scored.probabilities, scored.base_rates, scored.base_rates, scored.labels, blocks
     )
     has_skill = is_positive(overall.gain_over_naive_interval) and is_positive(skill.interval)
-    gains = overall.mean_return_bps_interval, overall.excess_return_bps_interval
+    gains, filtered = (overall.mean_return_bps_interval, overall.excess_return_bps_interval), None
+    if scored.profits is not None:
+        filtered = filter_report(np.nansum(scored.profits, axis=1), scored.sides != 0, blocks)
+        gains = filtered.kept_profit_interval, filtered.gain_interval
     rows = len(scored)
     period = iso_times(scored.time[[0, -1]]) if scored.time is not None and rows else (None, None)
     report = Report(
@@ -90,6 +110,7 @@ def build_report(scored: Scored, setting: Setting) -> tuple[Report, TradeList | 
         doubts=standing,
         trades=traded
         and trade_report(traded, markets, blocks, scored.time, _by_threshold(scored, markets)),
+        filter=filtered,
         rows=rows,
         start=period[0],
         end=period[1],
@@ -160,7 +181,8 @@ def _direction_gain(scored: Scored, blocks: Blocks) -> Estimate:
 
 
 def _side(scored: Scored, side: int, traded: Traded | None, blocks: Blocks) -> SideReport:
-    direction = (1, -1)[side]
+    direction, scored = (1, -1)[side], scored.where_known(side)
+    blocks = replace(blocks, rows=len(scored))
     probabilities, labels = scored.probabilities[:, side], scored.labels[:, side]
     naive, base_rates = scored.naive[:, side], scored.base_rates[:, side]
 

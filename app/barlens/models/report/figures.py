@@ -65,6 +65,19 @@ class Blocks:
         margin = spread.student_t * sqrt(spread.variance)
         return Estimate(value, (value - margin, value + margin))
 
+    def difference(self, values: Float64, group: Flags) -> Interval | None:
+        """Of the mean of `values` in a group, less their mean over all the rows."""
+        if not group.any():
+            return None
+        spread = self._spread([(values * group, group), (-values, np.ones_like(group))])
+        if spread is None:
+            return None
+        gain, margin = (
+            values[group].mean() - values.mean(),
+            spread.student_t * sqrt(spread.variance),
+        )
+        return float(gain - margin), float(gain + margin)
+
     def share(self, values: Float64 | Flags, *groups: Flags) -> Estimate:
         """The mean of `values` (rows,), each from 0 to 1, over the rows of a group.
 

@@ -130,6 +130,25 @@ class TradeReport(TradeFigures):
     """What other thresholds would have made. The best of them is partly luck."""
 
 
+class ProfitGroup(Schema):
+    count: int
+    win_rate: float | None
+    mean_profit: float | None
+    """In the list's own units."""
+
+
+class FilterReport(Schema):
+    """A strategy's trades, and what became of those that the filter would keep and skip."""
+
+    all: ProfitGroup
+    kept: ProfitGroup
+    skipped: ProfitGroup
+    kept_profit_interval: Interval | None
+    """Of the kept trades' mean profit. Needs 30 of them."""
+    gain_interval: Interval | None
+    """Of how far that lies above the mean of all."""
+
+
 class Doubt(Schema):
     """A reason not to believe the figures."""
 
@@ -145,7 +164,8 @@ class Report(Schema):
     """Whether it clearly beats the naive forecast and the base rate, with no doubt on the data."""
     doubts: list[Doubt]
     trades: TradeReport | None
-    """Null for a table without `returns`, and in a report from release 0.1."""
+    """Null for a trade filter, a table without `returns`, and a report from release 0.1."""
+    filter: FilterReport | None = None
     rows: int
     start: str | None = Field(alias="from")
     end: str | None = Field(alias="to")

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from barlens.arrays import Float64
+from barlens.arrays import Flags, Float64
 from barlens.market.trades import Int8
 
 Signal = Literal["buy", "sell", "none"]
@@ -36,6 +36,16 @@ class SignalRule(NamedTuple):
                 0, 0, *(max(0, lead + _ABOVE_BASE_LEAD) for lead in (buy - sell, sell - buy))
             )
         return cls(*(max(_LEAST_PROBABILITY, rate + _ABOVE_BASE_RATE) for rate in (buy, sell)))
+
+    @classmethod
+    def above(cls, floors: Float64) -> Self:
+        """Of two sides that reach their own floors, the one that passes it by more."""
+        buy, sell = floors.tolist()
+        return cls(buy, sell, buy - sell, sell - buy)
+
+    def passes(self, probabilities: Float64) -> Flags:
+        """(n, 2): whether each side reaches its floor, whatever the other does."""
+        return probabilities >= np.array([self.buy_floor, self.sell_floor])
 
     def sides(self, probabilities: Float64) -> Int8:
         """(n,) from (n, 2): 1 for buy, -1 for sell and 0 for none."""

@@ -13,7 +13,9 @@ from barlens.market.times import iso_times
 from barlens.market.trades import REASONS, Costs, Int8, Trades, simulate, simulate_returns
 from barlens.models.report.figures import Blocks, Estimate
 from barlens.models.report.schema import (
+    FilterReport,
     HourTrades,
+    ProfitGroup,
     SymbolTrades,
     ThresholdTrades,
     TradeFigures,
@@ -197,6 +199,26 @@ def trade_report(
             ThresholdTrades(threshold=threshold, **_group(results))
             for threshold, results in net_by_threshold.items()
         ],
+    )
+
+
+def filter_report(profits: Float64, kept: Flags, blocks: Blocks) -> FilterReport:
+    """From each of a strategy's trades: its profit, and whether the filter keeps it."""
+
+    def group(own: Float64) -> ProfitGroup:
+        figures = _group(own)
+        return ProfitGroup(
+            count=len(own), win_rate=figures["win_rate"], mean_profit=figures["mean_bps"]
+        )
+
+    # With nothing skipped there is no gain, but rounding could make one.
+    can_tell = FEWEST_TRADES <= np.count_nonzero(kept) < len(kept)
+    return FilterReport(
+        all=group(profits),
+        kept=group(profits[kept]),
+        skipped=group(profits[~kept]),
+        kept_profit_interval=blocks.ratio(profits * kept, kept).interval if can_tell else None,
+        gain_interval=blocks.difference(profits, kept) if can_tell else None,
     )
 
 

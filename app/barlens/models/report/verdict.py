@@ -9,7 +9,7 @@ import numpy as np
 from barlens.arrays import Float64
 from barlens.models.report.doubts import FewHours, is_about_data
 from barlens.models.report.figures import is_positive
-from barlens.models.report.schema import Report, TradeReport
+from barlens.models.report.schema import FilterReport, Report, TradeReport
 
 UNLABELLED = (
     "This model was given no label, so it only groups similar bars, and is not judged as a "
@@ -22,7 +22,9 @@ _SHARE_THAT_SIGNALS = 0.1
 def verdict(report: Report, probabilities: Float64, few_hours: FewHours | None) -> str:
     if faults := [doubt.detail for doubt in report.doubts if is_about_data(doubt)]:
         return " ".join(["Not proven, and its figures cannot be believed.", *faults])
-    if report.trades is None:
+    if report.filter:
+        sentences = [_on_filter(report.filter, report.proven)]
+    elif report.trades is None:
         sentences = ["Not proven: without `returns`, what its signals would make is unknown."]
     elif not report.overall.signals:
         sentences = [f"Not proven: it gave no signals. {_on_thresholds(probabilities)}"]
@@ -56,6 +58,24 @@ def _on_money(report: Report, trades: TradeReport) -> list[str]:
     elif mean > 0 and not is_positive(report.overall.excess_return_bps_interval):
         sentences.append("The market's drift could explain that gain.")
     return sentences
+
+
+def _on_filter(filtered: FilterReport, proven: bool) -> str:
+    everything, kept = filtered.all, filtered.kept
+    if kept.count in (0, everything.count):
+        verb = "keep" if kept.count else "skip"
+        return f"Not proven: it would {verb} all {everything.count:,} trades."
+    result = (
+        f"it would keep {kept.count:,} of {everything.count:,} trades, whose mean profit was "
+        f"{kept.mean_profit:,.4g} against {everything.mean_profit:,.4g} for all of them."
+    )
+    if proven:
+        return f"Proven: {result}"
+    if filtered.gain_interval is None:
+        return f"Not proven: {result} That is too few trades to tell skill from luck."
+    if is_positive(filtered.gain_interval):
+        return f"Not proven: {result} They are clearly better, but do not clearly make money."
+    return f"Not proven: {result} They are not clearly better."
 
 
 def _on_thresholds(probabilities: Float64) -> str:

@@ -33,6 +33,16 @@ class Workload(NamedTuple):
     """How many such fits the job makes."""
 
 
+class NextBars(NamedTuple):
+    """What came after each training row."""
+
+    return_bps: Float64
+    range_bps: Float64
+    """Both are NaN where no bar followed."""
+    successor: Indices
+    """The training row of that bar, or -1."""
+
+
 class Params(Schema):
     """What a user may set for a kind."""
 
@@ -53,6 +63,7 @@ class Kind:
     stages: tuple[type[Stage], ...]
     """Those between scaling and selection, which come first, and familiarity, which comes last."""
     stages_with_labels: tuple[type[Stage], ...] = ()
+    stages_on_bars: tuple[type[Stage], ...] = ()
     on_bars: Defaults = field(default_factory=Defaults)
     """For features built from bars, with fractals or the user's own labels."""
     on_moves: Defaults = field(default_factory=Defaults)
@@ -76,6 +87,13 @@ class Fitting:
     """The plan's `scale`, `select` and `params`. Stages put in the values that the data gave."""
     compute: Compute
     rng: np.random.Generator
+    next_bars: Callable[[], NextBars]
+    start: Pipeline | None = None
+    """An earlier model of the same features, whose selection and cluster numbers are to stay."""
+    profits: Float64 | None = None
+    """For a trade filter, (rows, 2): what the trade made, under its side, and else NaN."""
+    side_stages: Sequence[type[Stage]] = ()
+    """For a trade filter, those that each side is fitted with."""
     memo: Memo = NO_MEMO
     features_key: Callable[[], Hashable] = object
     """What `features` go by in the memo."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields, replace
+from datetime import datetime
 from functools import partial
 from typing import Any, Self
 
@@ -9,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from barlens.arrays import Flags, Float64, Indices, Rows, Times
+from barlens.errors import InvalidInputError
 from barlens.market.labels import forward_returns, label_bars
 from barlens.market.period import Period
 from barlens.market.series import Series, naming
+from barlens.market.strategy import StrategyTrades, match_trades
 from barlens.market.table import Table
 from barlens.market.times import in_microseconds
 from barlens.market.trades import Costs, spread_of
@@ -21,8 +24,9 @@ from barlens.models.memo import NO_MEMO, Memo
 from barlens.models.plan import Plan
 from barlens.models.report.baseline import naive_cues
 from barlens.models.report.build import Setting
-from barlens.models.report.trading import Market
+from barlens.models.report.trading import BPS, Market
 from barlens.models.request import Column, Outcomes, values_in
+from barlens.models.stages.fitting import NextBars
 
 _NEVER = np.iinfo(np.int64).max
 
@@ -43,6 +47,8 @@ class Examples:
     target: Float64 | None
     cues: Float64 | None
     """What the naive forecast goes by."""
+    profits: Float64 | None = None
+    """(examples, 2) where each is a strategy's trade: its profit under its side, and else NaN."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -110,11 +116,34 @@ class Material:
         has_spreads = all(market.costs.spread is not None for market in self.markets)
         return Setting(
             markets=self.markets,
-            horizon=plan.horizon * self.examples.rows_per_time,
+            horizon=self.overlap,
             threshold=plan.threshold,
             has_costs=plan.cost_bps is not None or has_spreads,
             is_judged=plan.is_judged,
         )
+
+    @property
+    def overlap(self) -> int:
+        """How many examples' outcomes are under way at once."""
+        examples = self.examples
+        if examples.profits is None:
+            return self.plan.horizon * examples.rows_per_time
+        later = examples.moments.searchsorted(examples.clear_at) - np.arange(len(examples))
+        return max(1, round(float(later.mean())))
+
+    def next_bars(self, examples: Examples) -> NextBars:
+        returns, ranges, successors = [], [], []
+        for number, (table, _) in enumerate(self.data):
+            high, low, close = (table.columns[name] for name in ("high", "low", "close"))
+            returns.append(forward_returns(table, 1) * BPS)
+            ranges.append(
+                np.append((high - low)[1:], np.nan) * BPS / np.where(close, np.abs(close), np.nan)
+            )
+            own = np.flatnonzero(examples.series == number)
+            places = np.full(len(table) + 1, -1)
+            places[examples.numbers[own]] = own
+            successors.append(places[1:])
+        return NextBars(*map(examples.pick, (returns, ranges, successors)))
 
     def holdout_split(self) -> tuple[Examples, Examples]:
         rows = len(self.examples)
@@ -157,6 +186,7 @@ def gather(
     memo: Memo = NO_MEMO,
 ) -> Material:
     """Nothing after the period is seen, not even by a label. Bars before it warm indicators up."""
+    data, listed = outcomes.apart(data)
     seen, markets, features, keys, parts, incomplete = [], [], [], [], [], 0
     for number, (table, source) in enumerate(data):
         wanted = period.rows_of(table)
@@ -173,6 +203,9 @@ def gather(
         defined = features[-1].defined(examples.numbers)
         parts.append(examples if defined.all() else examples.take(defined))
         incomplete += left_out + len(examples) - len(parts[-1])
+    if listed:
+        trades = match_trades(listed, seen[0], outcomes.trades_shift_hours)
+        parts, markets = [_at_trades(parts[0], trades, period)], [markets[0]._replace(moves=None)]
     return Material(plan, seen, markets, features, Examples.join(parts), incomplete, memo, (*keys,))
 
 
@@ -227,6 +260,22 @@ def _examples_of(
         cues=None if cues is None else cues[numbers],
     )
     return examples, possible - len(numbers)
+
+
+def _at_trades(bars: Examples, trades: StrategyTrades, period: Period) -> Examples:
+    """An example for each trade that has one for its bar, and that ended within the period."""
+    end = np.datetime64(period.end or datetime.max, "us").astype(np.int64)
+    usable = np.isin(trades.rows, bars.numbers) & (trades.exits <= end)
+    if not usable.any():
+        raise InvalidInputError(
+            "no_trades", "No trade lies in the period, after the bars that warm the features up."
+        )
+    examples, profits = (
+        bars.take(bars.numbers.searchsorted(trades.rows[usable])),
+        trades.profits[usable],
+    )
+    clear_at = np.maximum(examples.clear_at, trades.exits[usable])
+    return replace(examples, labels=profits > 0, profits=profits, clear_at=clear_at)
 
 
 def _market(plan: Plan, series: Series, returns: Float64 | None) -> Market:

@@ -2,15 +2,19 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from barlens.arrays import Flags
 from barlens.compute.backend import Compute
 from barlens.errors import InvalidInputError
 from barlens.market.series import Series, Source
 from barlens.market.times import iso_times
 from barlens.models.checks import require_fit
 from barlens.models.footprint import take_footprint
+from barlens.models.kinds import stage_named
 from barlens.models.memo import digest
 from barlens.models.model import HoldoutSample, Model, ModelInfo, TrainingFacts
 from barlens.models.plan import Plan
@@ -20,6 +24,7 @@ from barlens.models.report.signals import signal_names
 from barlens.models.request import Training
 from barlens.models.stages.fitting import Fitting, StageProgress, part_of_job
 from barlens.models.stages.pipeline import Pipeline, routes_of
+from barlens.models.stages.sides import Sides, win_rates
 from barlens.models.training.examples import Examples, Material, gather
 from barlens.models.training.warnings import warnings_for
 
@@ -27,7 +32,12 @@ _SAMPLE_ROWS = 500
 
 
 def train(
-    request: Training, plan: Plan, data: Sequence[Series], compute: Compute, progress: StageProgress
+    request: Training,
+    plan: Plan,
+    data: Sequence[Series],
+    compute: Compute,
+    progress: StageProgress,
+    start: Model | None = None,
 ) -> Model:
     started = time.perf_counter()
     material = gather(plan, data, request, request, request.target)
@@ -37,14 +47,20 @@ def train(
     fitting, report, trades, sample = None, None, None, None
     if held is not None and plan.forecasts:
         first_fit = part_of_job(progress, "", 0, 2 if plan.refit else 1)
-        fitting = fit(material, earlier, "rows before the `holdout`", compute, first_fit)
+        # `start` may have seen the holdout, so only a fit that will serve goes on from it.
+        first_start = None if plan.refit else start
+        fitting = fit(
+            material, earlier, "rows before the `holdout`", compute, first_fit, first_start
+        )
         first_fit("score", 1)
         scored = score(material, held, fitting.pipeline, baseline_of(earlier), compute)
+        if first_start:
+            scored = replace(scored, in_sample=seen_by(first_start, material, held))
         report, trades = build_report(scored, material.setting)
         sample = _holdout_sample(material, held, scored)
         progress = part_of_job(progress, "refit: ", 1, 2)
     if fitting is None or plan.refit:
-        fitting = fit(material, served, "rows", compute, progress)
+        fitting = fit(material, served, "rows", compute, progress, start)
 
     footprint = take_footprint(
         [table for table, _ in material.data], plan, _rows_seen(material, served)
@@ -81,12 +97,18 @@ def should_activate(request: Training, model: Model) -> bool:
 
 
 def fit(
-    material: Material, examples: Examples, which: str, compute: Compute, progress: StageProgress
+    material: Material,
+    examples: Examples,
+    which: str,
+    compute: Compute,
+    progress: StageProgress,
+    start: Model | None = None,
 ) -> Fitting:
     """The same plan and rows give the same arrays. `which` names the rows in an error."""
     plan = material.plan
     _require_learnable(plan, examples, which)
     is_series = examples.time is not None or plan.horizon > 1
+    gap = material.overlap if plan.trades else plan.gap * examples.rows_per_time
 
     def attempt() -> Fitting:
         fitting = Fitting(
@@ -94,13 +116,19 @@ def fit(
             names=plan.features,
             known_labels=examples.labels,
             target=examples.target,
-            positions=examples.numbers if len(material.data) == 1 else np.arange(len(examples)),
-            gap=plan.gap * examples.rows_per_time if is_series else 0,
+            positions=examples.numbers
+            if len(material.data) == 1 and not plan.trades
+            else np.arange(len(examples)),
+            gap=gap if is_series else 0,
             settings=plan.model_dump(include={"scale", "select", "params"}),
             compute=compute,
             rng=np.random.default_rng(plan.seed),
             memo=material.memo,
             features_key=lambda: (material.features_key, digest(examples.series, examples.numbers)),
+            next_bars=partial(material.next_bars, examples),
+            start=start.pipeline if start else None,
+            profits=examples.profits,
+            side_stages=[stage_named(name) for name in plan.side_stages],
         )
         fitting.fit(plan.stage_types, progress)
         return fitting
@@ -110,7 +138,18 @@ def fit(
 
 def baseline_of(examples: Examples) -> Baseline:
     assert examples.labels is not None
-    return fit_baseline(examples.labels, examples.cues)
+    baseline = fit_baseline(examples.labels, examples.cues)
+    if examples.profits is None:
+        return baseline
+    return replace(baseline, base_rates=win_rates(examples.profits))
+
+
+def seen_by(model: Model, material: Material, examples: Examples) -> Flags:
+    """Which examples are in sample for a stored model."""
+    seen: Flags = examples.pick(
+        [model.footprint.covers(table, model.info) for table, _ in material.data]
+    )
+    return seen
 
 
 def score(
@@ -118,17 +157,23 @@ def score(
 ) -> Scored:
     assert examples.labels is not None
     probabilities, unfamiliar = pipeline.forecast(material.rows_of(examples), compute)
+    rule = material.plan.signal_rule(baseline.base_rates, pipeline.find(Sides))
+    sides = rule.sides(probabilities)
+    if examples.profits is not None:
+        kept = rule.passes(probabilities) & ~np.isnan(examples.profits)
+        sides = kept.view(np.int8) @ np.array([1, -1], np.int8)
     return Scored(
         series=examples.series,
         numbers=examples.numbers,
         probabilities=probabilities,
-        sides=material.plan.signal_rule(baseline.base_rates).sides(probabilities),
+        sides=sides,
         unfamiliar=unfamiliar,
         labels=examples.labels,
         base_rates=baseline.naive(None, examples.labels),
         naive=baseline.naive(examples.cues, examples.labels),
         time=examples.time,
         in_sample=np.zeros(len(examples), np.bool_),
+        profits=examples.profits,
     )
 
 

@@ -60,7 +60,9 @@ def warnings_for(
             f"{list_names(unused)}. A formula in `recipe.add` can read them. To train on columns "
             "instead, name them in `columns`."
         )
-    if extra_columns or not (plan.recipe and plan.label and request.target is None):
+    if extra_columns or not (
+        plan.recipe and (plan.label or plan.trades) and request.target is None
+    ):
         yield from _suspicions(material, served, fitting)
     if plan.forecasts and _is_constant(fitting):
         yield "It found no pattern that it could trust, so it gives every row the same forecast."
@@ -86,7 +88,11 @@ def _suspicions(material: Material, examples: Examples, fitting: Fitting) -> Ite
         )
     if len(examples) < _FEWEST_ROWS:
         return
-    if plan.forecasts and not plan.label and _labels_persist(examples, plan.horizon):
+    if (
+        plan.forecasts
+        and not (plan.label or plan.trades)
+        and _labels_persist(examples, plan.horizon)
+    ):
         yield (
             "Labels are alike in rows more than `horizon` apart. If they look further ahead than "
             "that, raise it, or the report is too sure."

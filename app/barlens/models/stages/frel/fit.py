@@ -51,6 +51,10 @@ class _Fit:
 
 
 def fit_selection(fitting: Fitting, progress: Progress) -> Selection:
+    if fitting.start and (earlier := fitting.start.find(Selection)):
+        # Other features would make other clusters.
+        fitting.facts["selected"] = [fitting.names[feature] for feature in earlier.kept]
+        return earlier
     select, rows = fitting.settings["select"], fitting.view("standardised")
     params = (Select(**select) if select else FrelParams(**fitting.params)).resolved(rows.shape[0])
     if fitting.target is None:

@@ -14,6 +14,7 @@ from barlens.models.stages.fitting import Fitting, Progress
 from barlens.models.stages.kmeans.descent import Descent
 from barlens.models.stages.kmeans.seeding import spread_seeds, too_few_rows
 from barlens.models.stages.kmeans.stage import ClusterRates, Clusters, KMeansParams
+from barlens.models.stages.pipeline import Pipeline
 from barlens.models.statistics import shrunk_rates
 
 # Below this, the squares of the finest differences between float32 rows would underflow.
@@ -45,10 +46,13 @@ def fit_clusters(fitting: Fitting, progress: Progress) -> Clusters:
     if params.clusters is None:
         default = params.cluster_count(len(rows))
         params = params.model_copy(update={"clusters": _distinct_rows(rows, default)})
-    clustering = fitting.shared(
-        lambda: (digest(rows), params),
-        lambda: fit_kmeans(rows, params, fitting.rng, fitting.compute, progress),
-    )
+    if fitting.start:
+        clustering = _continued(fitting.start, fitting, rows, params)
+    else:
+        clustering = fitting.shared(
+            lambda: (digest(rows), params),
+            lambda: fit_kmeans(rows, params, fitting.rng, fitting.compute, progress),
+        )
     fitting.assignment = clustering.assignment
     fitting.params["clusters"] = params.clusters
     fitting.facts["mean_squared_distance"] = clustering.mean_squared_distance
@@ -107,6 +111,26 @@ def fit_kmeans(
             progress(1 - (1 - _SEEDING_SHARE) * _USUAL_STEPS / (_USUAL_STEPS + descent.steps))
         is_worth_more = descent.exact_step(rng)
     progress(1.0)
+    return Clustering(descent.centers, descent.assignment, descent.error / len(rows), descent.steps)
+
+
+def _continued(
+    start: Pipeline, fitting: Fitting, rows: Float32, params: KMeansParams
+) -> Clustering:
+    """From where `start` puts each row. Only Lloyd's steps follow, since relocating renumbers."""
+    features, clusters = fitting.features, params.cluster_count(len(rows))
+    flows = (
+        start.produce(("cluster",), features[b], fitting.compute) for b in start.batches(features)
+    )
+    assignment = np.concatenate([flow.cluster for flow in flows])
+    points = Points(rows, clusters, fitting.compute)
+    if not points.norms.max() <= LARGEST_NORM:
+        raise _overflow(rows)
+    descent = Descent(
+        points, np.zeros((clusters, rows.shape[1]), np.float32), assignment, params.tol
+    )
+    while descent.exact_step(fitting.rng) and descent.steps < params.max_iter:
+        pass
     return Clustering(descent.centers, descent.assignment, descent.error / len(rows), descent.steps)
 
 

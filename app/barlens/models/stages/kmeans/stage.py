@@ -12,7 +12,9 @@ from barlens.arrays import Float32, Float64, Indices, require_array
 from barlens.compute.softmax import Centers
 from barlens.errors import InvalidInputError
 from barlens.models.stages.fitting import Defaults, Kind, Params, Workload
+from barlens.models.stages.kmeans.regimes import Regimes
 from barlens.models.stages.pipeline import Flow, Stage, Widths
+from barlens.schema import ModelRef
 
 MAX_CLUSTERS = 20_000
 
@@ -27,6 +29,8 @@ class KMeansParams(Params):
     """The most times that the centres are moved."""
     tol: float = Field(1.5e-3, ge=0, le=1)
     """Stop once an iteration lowers the mean squared distance by no more than this share."""
+    start_from: ModelRef | None = None
+    """A model whose clusters to go on from, so that each keeps its number."""
 
     def cluster_count(self, rows: int) -> int:
         return self.clusters or max(2, min(_DEFAULT_CLUSTERS, rows // _ROWS_PER_CLUSTER))
@@ -103,5 +107,9 @@ class ClusterRates(Stage):
 
 
 KIND = Kind(
-    KMeansParams, (Clusters,), stages_with_labels=(ClusterRates,), on_moves=Defaults(top=12)
+    KMeansParams,
+    (Clusters,),
+    stages_with_labels=(ClusterRates,),
+    stages_on_bars=(Regimes,),
+    on_moves=Defaults(top=12),
 )
