@@ -3,15 +3,16 @@ import io
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from barlens.errors import InvalidInputError, LimitError
-from barlens.market.files import csv_text
+from barlens.market.files import csv_text, time_columns
 from barlens.market.synthetic import random_walk
 from barlens.market.table import PRICE_COLUMNS, Table
 from tests.support.bars import as_csv, names_and_rows
-from tests.support.reading import assert_same_table, read, values_of
+from tests.support.reading import assert_same_table, read, refusal, values_of
 
 CELLS = st.floats(-1e100, 1e100) | st.integers(-9, 9).map(float) | st.just(np.nan)
 NAMES = st.from_regex(r'x[a-zA-Zé名_0-9]([ ,;"%-][a-z]{2})?', fullmatch=True)
@@ -147,3 +148,22 @@ def test_blocks_read_as_the_whole_does(odd_lines, line_end, separator):
     whole = outcome(text.replace(",", separator))
     with patch.multiple(csv_text, _BLOCK_BYTES=100, _SMALLEST_TAIL=1):
         assert outcome(text.replace(",", separator)) == whole
+
+
+@pytest.mark.parametrize("odd", ["2020-01-10 04:00", "2020-01-10T06:00:00+02:00", "soon", ""])
+@pytest.mark.parametrize("between", ["T", ","])
+def test_times_in_blocks_read_as_the_whole_does(odd, between):
+    bars = random_walk(300, seed=1)
+    text = as_csv(bars).decode().partition("\n")[2].replace("2020-01-10T04:00:00", odd)
+    assert odd in text
+    text = text.replace("T", between).replace(" ", between)
+    whole = outcome(text)
+    with (
+        patch.multiple(csv_text, _BLOCK_BYTES=500, _SMALLEST_TAIL=1),
+        patch.object(time_columns, "_BLOCK_CELLS", 70),
+    ):
+        assert outcome(text) == whole
+        if odd[:1].isdigit():
+            assert_same_table(read(text).table, bars)
+        else:
+            assert "Row 101" in refusal(text)

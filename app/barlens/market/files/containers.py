@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from codecs import BOM_UTF8
 from pathlib import PurePosixPath
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
@@ -14,6 +15,7 @@ from barlens.market.files.sheet import too_large
 
 _CHUNK_BYTES = 1 << 18
 _ZIP, _OLD_WORKBOOK = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0"
+_START_BYTES = 1024
 _MOST_LAYERS = 2
 _MOST_ZIP_ENTRIES = 1000
 _DATA_SUFFIXES = {
@@ -65,12 +67,16 @@ def require_size(size: int, max_bytes: int) -> None:
 def as_utf8(body: bytes, encoding: str | None, warnings: list[str]) -> bytes:
     """Judged by the start alone, where the words are: digits read alike in every code page."""
     likely = [encoding] if encoding else _ENCODINGS.split()
-    decoded = from_bytes(body, steps=1, chunk_size=128, threshold=1, cp_isolation=likely).best()
+    # The library decodes all that it is given, once for each candidate.
+    shown = body[:_START_BYTES] if body.isascii() else body
+    decoded = from_bytes(shown, steps=1, chunk_size=128, threshold=1, cp_isolation=likely).best()
     if decoded is None:
         raise _unsupported("no file that is known here, or text that needs its encoding=")
     if not encoding and not decoded.encoding.startswith(("ascii", "utf")):
         warnings.append(f"Read the text as {decoded.encoding}. If it looks wrong, pass encoding=.")
-    return body if decoded.encoding == "ascii" else str(decoded).encode(errors="replace")
+    if decoded.encoding in ("ascii", "utf_8"):
+        return body.removeprefix(BOM_UTF8)
+    return body.decode(decoded.encoding, "replace").removeprefix("\ufeff").encode(errors="replace")
 
 
 def _unzip(body: bytes, max_bytes: int) -> bytes | None:

@@ -6,16 +6,16 @@ Python's `csv` says what a text holds. Polars takes the blocks that are plain ro
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice, takewhile, zip_longest
+from itertools import islice, starmap, takewhile, zip_longest
 
 import numpy as np
 import polars as pl
 
-from barlens.arrays import Indices
+from barlens.arrays import blocks
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles
 from barlens.market.feeds import looks_like_symbol
@@ -29,18 +29,20 @@ from barlens.market.files.sheet import (
     no_rows,
     require_room,
     require_shape,
-    row_numbers,
 )
+from barlens.market.times import date_format
 
 _SEPARATORS = "\t;|, "
 _HEAD_LINES, _SAMPLE_LINES, _MOST_FOOTER_LINES = 100, 8, 30
 _HEAD_BYTES = 4 << 20
 _BLOCK_BYTES = 4 << 20
-_SMALLEST_TAIL = 4096
+_SMALLEST_TAIL = 2048
 # Python on Windows ends a CSV's lines with two CRs and an LF.
 _LINE = re.compile(rb"[^\r\n]*(?:\r{0,2}\n|\r)|[^\r\n]+")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|итого|всего|合计|总计)\b", re.IGNORECASE)
 _PLAIN_NUMBER = re.compile(r"-?[0-9]*\.?[0-9]*(?:e-[0-9]+)?")
+_PLAIN_TIME = re.compile(r"%Y.?%m.?%d.%H:%M(:%S(%.f)?)?(Z|%#z)?")
+_WHOLE_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})")
 
 
 def csv_sheet(text: bytes, options: ReadOptions, max_bytes: int) -> Sheet:
@@ -48,10 +50,14 @@ def csv_sheet(text: bytes, options: ReadOptions, max_bytes: int) -> Sheet:
     lines = _decoded(head)
     separator = _find_separator(lines)
     outline = _find_outline(lines, separator, options.header)
-    rows = text.count(b"\n") or text.count(b"\r")
+    rows = _count(text, b"\n") or _count(text, b"\r")
     require_shape(rows, outline.width, len(text))
     require_room(rows, outline.width, max_bytes)
-    data = _Data(outline, outline.number_types(options.decimal), len(outline.above) + 1)
+    # In a small file, neither sparing the room of times as text nor that of a copy pays.
+    is_large, types = len(text) > _BLOCK_BYTES, outline.number_types(options.decimal)
+    columns = [_Gathered(types.get(place), (rows + 2) * is_large) for place in range(outline.width)]
+    time_formats = outline.time_formats() if is_large else {}
+    data = _Data(outline, columns, types, time_formats, next_row=len(outline.above) + 1)
     start = sum(map(len, head[: outline.above[-1].end])) if outline.above else 0
     tail = max(_SMALLEST_TAIL, _MOST_FOOTER_LINES * max(map(len, head)))
     while (end := _block_end(text, start, len(text) - tail)) < len(text):
@@ -130,15 +136,27 @@ class _Outline:
         return []
 
     def number_types(self, decimal: str | None) -> dict[int, pl.DataType]:
-        """For the columns that are plainly numbers with a decimal point in the sample."""
-        columns = enumerate(zip(*(row.cells for row in self.sample), strict=True))
-        return {
-            place: pl.Float64()
-            for place, cells in columns
-            if decimal != "comma"
-            and all(map(_PLAIN_NUMBER.fullmatch, cells))
-            and any(re.search(CLEAR_DECIMAL_POINT, cell) for cell in cells if cell != ".")
-        }
+        """For the columns that are plainly numbers in the sample."""
+        types: dict[int, pl.DataType] = {}
+        rows = (row.cells[: self.width] for row in self.sample)
+        for place, cells in enumerate(zip(*rows, strict=True)):
+            has_point = any(re.search(CLEAR_DECIMAL_POINT, cell) for cell in cells if cell != ".")
+            if has_point and decimal != "comma" and all(map(_PLAIN_NUMBER.fullmatch, cells)):
+                types[place] = pl.Float64()
+            elif all(map(_WHOLE_NUMBER.fullmatch, cells)) and not self._may_be_code(place, cells):
+                types[place] = pl.Int64()
+        return types
+
+    def time_formats(self) -> dict[int, str]:
+        """For the columns of times that can be read in only one way."""
+        cells = enumerate(self.sample[-1].cells[: self.width])
+        patterns = {place: date_format(cell, order=None) or "" for place, cell in cells}
+        return {place: each for place, each in patterns.items() if _PLAIN_TIME.fullmatch(each)}
+
+    def _may_be_code(self, place: int, cells: tuple[str, ...]) -> bool:
+        """A clock such as 093000, or a symbol such as 000001, needs its zeros."""
+        is_symbol = "symbol" in find_roles((self.names or [])[place : place + 1])
+        return is_symbol or set(map(len, cells)) in ({4}, {6})
 
     def is_footer(self, row: _Row) -> bool:
         """A row of words or totals, and not one of data with a bad cell."""
@@ -167,16 +185,47 @@ class _Outline:
         return any(cells) and "".join(cells[len(names) - 1 : len(names)]).strip() == names[-1]
 
 
+class _Gathered:
+    """One column's blocks. Full numbers go straight to their place, and are never held twice."""
+
+    def __init__(self, dtype: pl.DataType | None, most_rows: int) -> None:
+        self._dtype, self._most_rows = dtype, most_rows
+        self._values: np.ndarray | None = None
+        self._filled = 0
+        self._rest: list[pl.Series] = []
+
+    def add(self, cells: pl.Series) -> None:
+        if self._dtype is not None and cells.dtype != self._dtype:
+            with suppress(pl.exceptions.InvalidOperationError):
+                cells = cells.cast(self._dtype)
+        end = self._filled + len(cells)
+        is_full = cells.dtype != pl.String and not cells.has_nulls()
+        if self._rest or not is_full or end >= self._most_rows:
+            self._rest.append(cells)
+            return
+        values = cells.to_numpy()
+        if self._values is None:
+            self._values = np.empty(self._most_rows, values.dtype)
+        self._values[self._filled : end], self._filled = values, end
+
+    def cells(self) -> pl.Series:
+        parts = [] if self._values is None else [pl.Series(self._values[: self._filled])]
+        parts += self._rest
+        if len({part.dtype for part in parts}) > 1:
+            parts = [part.cast(pl.String) for part in parts]
+        return pl.concat(parts, rechunk=False) if parts[1:] else parts[0]
+
+
 @dataclass
 class _Data:
     """The rows below the header, gathered a block at a time."""
 
     outline: _Outline
+    columns: list[_Gathered]
     types: dict[int, pl.DataType]
+    time_formats: dict[int, str]
     next_row: int
-    blocks: list[list[pl.Series]] = field(default_factory=list)
-    rows: list[Indices] = field(default_factory=list)
-    aside: int = 0
+    aside: list[int] = field(default_factory=list)
     footer_lines: int = 0
     unended: list[list[str]] = field(default_factory=list)
 
@@ -185,8 +234,7 @@ class _Data:
         if columns is None:
             self.add_lines(block, is_last=False)
             return
-        self.blocks.append(columns)
-        self.rows.append(row_numbers(len(columns[0]), self.next_row))
+        self._add(columns)
         self.next_row += len(columns[0])
 
     def add_lines(self, block: bytes, is_last: bool) -> None:
@@ -199,48 +247,56 @@ class _Data:
             self.footer_lines += len(last := rows.pop()) > 1 or bool("".join(last).strip())
         if is_unended and not self.footer_lines:
             self.unended = rows[-_MOST_FOOTER_LINES:]
-        numbered = [row for row in enumerate(rows, self.next_row) if not outline.is_aside(row[1])]
-        self.next_row += len(rows)
-        self.aside += len(rows) - len(numbered)
-        for number, cells in numbered:
+        kept = []
+        for number, cells in enumerate(rows, self.next_row):
+            if outline.is_aside(cells):
+                self.aside.append(number)
+                continue
             if len(cells) != outline.width:
                 _require_width(cells, number, outline)
-        columns = zip_longest([""] * outline.width, *(cells for _, cells in numbered))
-        texts = ([cell or None for cell in cells[1:]] for cells in islice(columns, outline.width))
-        self.blocks.append([pl.Series(cells, dtype=pl.String) for cells in texts])
-        self.rows.append(np.array([number for number, _ in numbered], np.int64))
+            kept.append(cells)
+        self.next_row += len(rows)
+        columns = islice(zip_longest([""] * outline.width, *kept), outline.width)
+        texts = ([cell or None for cell in cells[1:]] for cells in columns)
+        self._add([pl.Series(cells, dtype=pl.String) for cells in texts])
+
+    def _add(self, columns: list[pl.Series]) -> None:
+        for place, pattern in self.time_formats.items():
+            with suppress(pl.exceptions.InvalidOperationError):
+                times = columns[place].str.to_datetime(pattern, time_unit="us", cache=False)
+                columns[place] = times.dt.replace_time_zone(None)
+        for gathered, cells in zip(self.columns, columns, strict=True):
+            gathered.add(cells)
 
     def sheet(self) -> Sheet:
         outline = self.outline
-        cells = [self._column(place) for place in range(outline.width)]
+        cells = [column.cells() for column in self.columns]
+        rows = np.arange(len(outline.above) + 1, self.next_row)
         titles = sum(bool(row.cells[1:] or row.filled_width) for row in outline.above)
         skipped = {
             "title line": titles - bool(outline.names),
             "footer line": self.footer_lines,
-            "comment or repeated header": self.aside,
+            "comment or repeated header": len(self.aside),
         }
         return Sheet(
             outline.names,
             cells,
-            np.concatenate(self.rows),
+            np.delete(rows, np.array(self.aside) - rows[0]) if self.aside else rows,
             [f"Skipped {counted(count, noun)}." for noun, count in skipped.items() if count > 0],
             footer_lines=self.footer_lines,
             column_symbols=outline.column_symbols(),
             unended=self.unended,
             has_semicolons=outline.separator == ";",
-            shows_decimal_point=any(
-                cells[place].dtype == pl.Float64 for place in self.types if place < len(cells)
-            ),
+            shows_decimal_point=any(each.dtype == pl.Float64 for each in cells),
         )
 
-    def _column(self, place: int) -> pl.Series:
-        """Lets go of its blocks, so that no more than one column is held twice."""
-        parts = [block.pop(0) for block in self.blocks]
-        try:
-            parts = [part.cast(self.types.get(place, pl.String)) for part in parts]
-        except pl.exceptions.InvalidOperationError:
-            parts = [part.cast(pl.String) for part in parts]
-        return pl.concat(parts, rechunk=True) if len(parts) > 1 else parts[0]
+
+def _count(text: bytes, byte: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    codes = np.frombuffer(text, np.uint8)
+    return sum(
+        int(np.count_nonzero(codes[part] == byte[0])) for part in blocks(len(codes), 1, 1 << 17)
+    )
 
 
 def _decoded(lines: list[bytes]) -> list[str]:
@@ -316,11 +372,14 @@ def _plain_columns(
     try:
         frame = pl.read_csv(block, has_header=False, separator=separator, schema=schema)
     except pl.exceptions.PolarsError:
-        return _plain_columns(block, outline, {}) if types else None
+        # A column of whole numbers may go on to fractions or words.
+        fractional = {place: dtype for place, dtype in types.items() if dtype.is_float()}
+        retried = fractional if len(fractional) < len(types) else {}
+        return _plain_columns(block, outline, retried) if types else None
     columns, nulls = frame.get_columns(), frame.null_count().row(0)
     # Polars fills a short row up with nulls, so only the count of separators shows one.
     may_be_short = nulls[-1] and (
-        b'"' in block or block.count(separator.encode()) != len(frame) * (width - 1)
+        b'"' in block or _count(block, separator.encode()) != len(frame) * (width - 1)
     )
     is_long = any(count < len(frame) for count in nulls[outline.width :])
     has_header = (
@@ -334,7 +393,7 @@ def _plain_columns(
 
 def _find_separator(lines: list[str]) -> str:
     """The one that leaves the most characters in cells that are numbers or times."""
-    sample = [line for line in lines if _may_be_data(line)][-_SAMPLE_LINES:]
+    sample = list(islice(filter(_may_be_data, reversed(lines)), _SAMPLE_LINES))
 
     def score(separator: str) -> int:
         holding = [line for line in sample if separator in line.strip(" ")]
@@ -363,17 +422,15 @@ def _may_be_data(text: str) -> bool:
 
 def _find_outline(lines: list[str], separator: str, has_header: bool | None) -> _Outline:
     """From the first lines of the text, and the user's word on whether one is a header."""
-    head = [_Row.of(cells, end) for cells, end in _split(lines, separator)]
-    last = islice(
-        (row for row in reversed(head) if _may_be_data("".join(row.cells))), _SAMPLE_LINES
-    )
-    rows = [row for row in last if row.values]
+    split = list(_split(lines, separator))
+    last = (cells for cells, _ in reversed(split) if _may_be_data("".join(cells)))
+    rows = [row for row in map(_Row.of, islice(last, _SAMPLE_LINES)) if row.values]
     if not rows:
         raise no_rows()
     width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     rows = [row for row in reversed(rows) if len(row.cells) == width]
     value_columns = _value_columns(rows)
-    above = _rows_above_data(head, value_columns)
+    above = _rows_above_data(starmap(_Row.of, split), value_columns)
     header = _find_header(above, value_columns)
     if header is not None and has_header is not False:
         units = takewhile(lambda row: not row.values and width > 1, above[header + 1 :])
@@ -385,7 +442,7 @@ def _find_outline(lines: list[str], separator: str, has_header: bool | None) -> 
     # Rows with few values may still be data, as while indicators warm up.
     while above and len(above[-1].cells) == width and (has_header is False or not above[-1].words):
         above.pop()
-    first = head[len(above)]
+    first = _Row.of(*split[len(above)])
     if has_header or (has_header is None and _numbers_its_columns(first, rows)):
         return _Outline(separator, first.cells, [*above, first], rows)
     return _Outline(separator, None, above, rows)
@@ -398,7 +455,7 @@ def _value_columns(rows: list[_Row]) -> set[int]:
     return {place for place, count in values.items() if count >= words[place]}
 
 
-def _rows_above_data(head: list[_Row], value_columns: set[int]) -> list[_Row]:
+def _rows_above_data(head: Iterable[_Row], value_columns: set[int]) -> list[_Row]:
     above: list[_Row] = []
     for row in head:
         values, words = len(row.values & value_columns), len(row.words & value_columns)

@@ -148,8 +148,8 @@ def _require_no_prices(columns: Columns, table: Table, order: tuple[str, ...] | 
 def require_prices(prices: list[Column], numbers: dict[str, Float64]) -> None:
     """A row has all four as numbers, or has none."""
     for column in prices:
-        values, kinds = numbers.get(column.name), set(map(cell_kind, column.sample[:3]))
-        if values is None or (kinds == {"text"} and np.isin(values, (-1, 0, 1)).all()):
+        values = numbers.get(column.name)
+        if values is None or (values[0] in (-1, 0, 1) and column.holds_words):
             words = np.array(
                 [cell_kind(str(cell).strip()) != "number" for cell in column.cells[:1000]]
             )

@@ -90,6 +90,8 @@ def cell_kind(cell: str) -> CellKind:
     word = cell.lower()
     if word in EMPTY_WORDS:
         return "empty"
+    if cell.replace(".", "", 1).isdigit() and cell.isascii():
+        return "number"
     if _NUMBER.match(cell) or word in TRUTH_WORDS or word.lstrip("+-") in ("inf", "infinity"):
         return "number"
     return "time" if is_date(cell) or is_clock(cell) else "text"
@@ -103,7 +105,7 @@ def is_value(cell: str) -> bool:
 class Column:
     name: str
     cells: pl.Series
-    """String, Float64 or Datetime."""
+    """String, Float64, Int64 or Datetime."""
     rows: Indices
     """Each cell's row in the file, from 1."""
 
@@ -131,8 +133,9 @@ class Column:
     def holds_words(self) -> bool:
         return not all(map(is_value, self.sample))
 
-    def keep(self, wanted: Flags) -> "Column":
-        return Column(self.name, self.cells.filter(wanted), self.rows[wanted])
+    def keep(self, wanted: Flags | slice) -> "Column":
+        cells = self.cells[wanted] if isinstance(wanted, slice) else self.cells.filter(wanted)
+        return Column(self.name, cells, self.rows[wanted])
 
     def quote(self, index: int) -> str:
         cell = self.cells.slice(index, 1).cast(pl.String).item()

@@ -11,7 +11,7 @@ from barlens.arrays import Times
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import plain_name
 from barlens.market.files.columns import Columns
-from barlens.market.files.sheet import Column, ReadOptions, cell_kind
+from barlens.market.files.sheet import Column, ReadOptions
 from barlens.market.times import (
     DateOrder,
     in_microseconds,
@@ -25,7 +25,7 @@ from barlens.market.times import (
     times_if_alike,
 )
 
-_FEW_CELLS = 500
+_FEW_CELLS, _BLOCK_CELLS = 500, 1 << 17
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
 _SPREADSHEET_DAYS = (20_000, 80_000)
 _SMALLEST_EPOCH = 1e7
@@ -112,7 +112,7 @@ def _is_padded(column: Column) -> bool:
 def _holds_dates(column: Column) -> bool:
     """Whether its cells say so by themselves, which bare numbers do not."""
     cells = column.sample
-    return _mostly([cell_kind(cell) == "time" and is_date(cell) for cell in cells])
+    return _mostly([is_date(cell) and not cell.isdigit() for cell in cells])
 
 
 def _holds_epochs(column: Column) -> bool:
@@ -148,6 +148,11 @@ def _holds_clocks(column: Column, packed: bool) -> bool:
 
 def read_times(parts: list[Column], order: DateOrder | None) -> Times:
     """From one column, or a date and a clock. In UTC where the cells give a zone."""
+    if len(parts) > 1 and len(parts[0].cells) > _BLOCK_CELLS and _reads_in_blocks(*parts):
+        # Joining a date to its clock takes several copies of both.
+        starts = range(0, len(parts[0].cells), _BLOCK_CELLS)
+        pieces = ([part.keep(slice(n, n + _BLOCK_CELLS)) for part in parts] for n in starts)
+        return np.concatenate([read_times(piece, order) for piece in pieces])
     column = parts[0] if len(parts) == 1 else _joined(*parts)
     if column.cells.dtype == pl.Datetime:
         times = column.cells.to_numpy()
@@ -158,6 +163,12 @@ def read_times(parts: list[Column], order: DateOrder | None) -> Times:
     advice = "that is not a time. Correct it, or pass time=none to read the file without times."
     column.refuse(~is_plausible(times), "bad_time", advice)
     return times
+
+
+def _reads_in_blocks(date: Column, clock: Column) -> bool:
+    """Whether no row is needed to tell what another one means."""
+    is_plain = all(re.fullmatch(r"\d\d?(:\d\d)+", cell) for cell in clock.sample)
+    return is_plain and all(len(possible_orders(cell)) == 1 for cell in date.sample)
 
 
 def _joined(date: Column, clock: Column) -> Column:
