@@ -37,6 +37,8 @@ def run(bench: Bench) -> Iterator[Result]:
     exported = _as_metatrader(frame)
     yield from _against_peers("MetaTrader export", exported, _pandas_metatrader, _polars_metatrader)
     yield from _against_peers("CSV", small, _pandas, _polars)
+    yield _against_tuned_polars(plain)
+    yield from _one_bar(plain)
     yield _ten_times_as_many(frame, plain)
     bars = bench.bars(MARKET)
     yield _newest_row(bars.take(slice(-220, None)))
@@ -72,6 +74,25 @@ def _pandas_gzip(body: bytes) -> pd.DataFrame:
 
 def _polars(body: bytes) -> pl.DataFrame:
     return pl.read_csv(body, schema_overrides={"time": pl.Datetime})
+
+
+def _against_tuned_polars(body: bytes) -> Result:
+    """Polars is several times faster when it is also told how the times are written."""
+    time = pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%S", cache=False)
+    ours, theirs = timed(lambda: _read(body)), timed(lambda: pl.read_csv(body).with_columns(time))
+    job = f"Read {len(ours.value):,} bars, CSV"
+    return Result(job, ours.seconds, "Polars read_csv, told the format", theirs.seconds, 1 / 1.2)
+
+
+def _one_bar(plain: bytes) -> Iterator[Result]:
+    bodies = {
+        "CSV": b"\n".join(plain.split(b"\n", 2)[:2]),
+        "MetaTrader CSV": b"2024.01.15,13:00,1200.5,1300,1100,1250.25,7\r\n",
+        "JSON": b'[["2024-01-15T13:00:00", 1200.5, 1300, 1100, 1250.25, 7]]',
+    }
+    for layout, body in bodies.items():
+        seconds = timed(lambda body=body: [_read(body) for _ in range(CALLS)]).seconds
+        yield Result(f"Read one bar, {layout}", seconds / CALLS)
 
 
 def _as_metatrader(frame: pl.DataFrame) -> bytes:

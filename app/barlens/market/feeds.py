@@ -16,6 +16,8 @@ from barlens.market.column_names import find_roles, list_names
 from barlens.market.table import PRICE_COLUMNS
 from barlens.market.times import times_from_numbers
 
+MOST_FIELDS = 1000
+"""Of a bar. An object with more keys is a series."""
 FORMING_ROLES = ("closed", "forming", "close_time")
 BINANCE_LAYOUT = (
     "open high low close volume close_time quote_volume trades taker_buy_volume "
@@ -91,7 +93,7 @@ def roles_of_keys(keys: Iterable[str]) -> dict[str, str]:
 
 
 def names_prices(keys: Mapping[str, object]) -> bool:
-    return {"open", "high", "low"} <= roles_of_keys(keys).keys()
+    return len(keys) <= MOST_FIELDS and {"open", "high", "low"} <= roles_of_keys(keys).keys()
 
 
 def _is_bar(value: object) -> bool:

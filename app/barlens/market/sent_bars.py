@@ -74,9 +74,10 @@ def bars_from_json(
     return table.take(order)
 
 
-def symbol_of(bars: Sequence[Any]) -> str | None:
+def symbol_of(bars: Sequence[Any], names: Sequence[str] | None = None) -> str | None:
     """The one that bars name, once `bars_from_json` has taken them without a `symbol`."""
-    ends = [flat_bars([bar])[0] for bar in (bars[0], bars[-1]) if isinstance(bar, dict)]
+    named = [_named(bar, 0, names) if names else bar for bar in (bars[0], bars[-1])]
+    ends = [flat_bars([bar])[0] for bar in named if isinstance(bar, dict)]
     symbols = _remarks(ends).get("symbol", ()) if ends else ()
     return next((symbol for symbol in symbols if symbol and isinstance(symbol, str)), None)
 

@@ -48,7 +48,7 @@ def read_input(
     if request.bars is not None:
         extra = model.info.recipe.extra_columns if model.info.recipe else ()
         bars = bars_from_json(request.bars, request.symbol, extra, request.columns)
-        model.info.data.require_symbol(request.symbol or symbol_of(request.bars))
+        model.info.data.require_symbol(request.symbol or symbol_of(request.bars, request.columns))
         return _newest_bar(bars, model)
     if request.rows is not None:
         names = request.columns or model.info.features

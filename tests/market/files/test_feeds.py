@@ -200,6 +200,7 @@ def test_sent_bars_keep_to_one_symbol():
     own = [bar | {"symbol": "AAA"} for bar in as_json_objects(BARS)]
     mixed = own + [bar | {"symbol": "BBB"} for bar in as_json_objects(OTHER)]
     assert (symbol_of(own), symbol_of(lists(BARS, "iohlc"))) == ("AAA", None)
+    assert symbol_of([list(bar.values()) for bar in own], list(own[0])) == "AAA"
     assert_same_bars(bars_from_json(mixed, "BBB"), OTHER)
     with pytest.raises(InvalidInputError, match="'AAA', 'BBB'"):
         bars_from_json(mixed)

@@ -234,6 +234,12 @@ def test_a_table_of_features_stays_one(names):
     assert values_of(read(text, trades=True)) == {"side": [-1, 1], "profit": [5.5, 2]}
 
 
+@pytest.mark.parametrize("codes", [(0, 1), (1, 2), (50123, 50124)])
+def test_numbers_that_are_no_signs_give_no_side(codes):
+    text = "time,type,pnl\n2024-01-15,{},5\n2024-01-16,{},2\n".format(*codes)
+    assert list(read(text).table.columns) == ["type", "pnl"]
+
+
 def test_an_option_keeps_the_files_own_columns():
     assert "PnL" in read(FILES["signs"], trades=False).table.columns
     assert refusal("time,a\n2024-01-15,1\n", trades=True).startswith("not_trades")

@@ -12,6 +12,7 @@ import polars as pl
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles, find_trade_roles
 from barlens.market.feeds import (
+    MOST_FIELDS,
     choose_symbol,
     flat_bars,
     holds_a_bar,
@@ -36,6 +37,8 @@ from barlens.market.times import is_date
 _ROW_KEYS = ("bars", "rows", "data", "candles", "values", "results")
 _START = re.compile(rb'\s*(?:\{|\[\s*[-\[\]{"\d])')
 _ROW_A_LINE = re.compile(rb"\s*+[{\[][^\n]{0,100000}[}\]]\r?\n\s*+[{\[]")
+# An exchange files a series under its symbol, and others under a timeframe or a word like these.
+_NO_SYMBOL = re.compile(r"[A-Z]\d+|\d+[A-Z]|OHLCV?|DATA|RESULTS?|BARS|CANDLES|BID|ASK|MID")
 _DEEPEST = 8
 _Columns = tuple[list[str] | None, list[Sequence[Any]]]
 
@@ -75,6 +78,8 @@ def _find(node: Any, path: tuple[str, ...], symbol: str | None) -> Iterator[_Fou
             for number, each in enumerate(node, 1):
                 yield from _find(each, (*path, f"#{number}"), symbol)
         return
+    if len(node) > MOST_FIELDS and not isinstance(next(iter(node.values())), list | dict):
+        return
     symbol = _own_symbol(node) or symbol
     key = _rows_key(node)
     if "columns" in node and key:
@@ -83,8 +88,7 @@ def _find(node: Any, path: tuple[str, ...], symbol: str | None) -> Iterator[_Fou
         yield _Found(series, path, symbol)
     else:
         for name in [key] if key else node:
-            # An exchange files a series under its symbol, and others under a timeframe such as H1.
-            is_symbol = looks_like_symbol(name) and not re.fullmatch(r"[A-Z]\d+|\d+[A-Z]", name)
+            is_symbol = looks_like_symbol(name) and not _NO_SYMBOL.fullmatch(name)
             yield from _find(
                 node[name], (*path, name), name if is_symbol and not symbol else symbol
             )

@@ -16,6 +16,7 @@ from barlens.market.table import PRICE_COLUMNS, Table
 _BINANCE_NUMBERS = 11
 _MOST_COLUMNS_IN_AN_EXPORT = 7
 _ROWS_THAT_SHOW_A_FORMAT = 8
+_MOST_QUOTED_DECIMALS = 8
 
 
 def find_prices(
@@ -177,10 +178,11 @@ def require_whole_last_row(
     least = min(open_, close) / 2 if role == "low" else low
     is_too_low = 0 <= numbers[last.name][-1] < least and len(cell) < len(unended[-1][-2].strip())
     decimals = {_decimals(each) for each in above}
-    # Only a fixed format writes a trailing zero, and other formats seldom drop three digits.
+    # Only a fixed format writes a trailing zero, and a quote seldom drops three digits.
     is_fixed = len(decimals) == 1 and any(re.search(r"[.,]\d+0$", each) for each in above)
     lacking = min(decimals) - _decimals(cell) if len(above) >= _ROWS_THAT_SHOW_A_FORMAT else 0
-    if is_too_low or lacking >= (1 if is_fixed else 3):
+    is_rounded = max(decimals, default=0) <= _MOST_QUOTED_DECIMALS
+    if is_too_low or (lacking >= 1 and is_fixed) or (lacking >= 3 and is_rounded):
         raise InvalidInputError(
             "cut_off_row",
             f"Row {last.rows[-1]} seems cut off: the file stops after {cell!r} in {last.name!r}. "

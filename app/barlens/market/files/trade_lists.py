@@ -12,7 +12,15 @@ from barlens.market.column_names import find_trade_roles, plain_name
 from barlens.market.files.columns import Columns
 from barlens.market.files.csv_text import all_rows
 from barlens.market.files.numbers import read_numbers
-from barlens.market.files.sheet import Column, ReadOptions, Sheet, counted, listed, require_room
+from barlens.market.files.sheet import (
+    Column,
+    ReadOptions,
+    Sheet,
+    counted,
+    listed,
+    require_room,
+    skipped,
+)
 from barlens.market.files.time_columns import find_time, read_times
 from barlens.market.table import Table
 from barlens.market.times import MICROSECONDS, in_microseconds, is_date
@@ -69,7 +77,7 @@ def read_trades(
     """With each trade's row in the file. None for bars, and for a table of features."""
     if options.trades is False or (columns.names_prices and not options.trades):
         return None
-    found = _TradeList(columns, sheet, options, warnings)
+    found = _TradeList(columns, sheet, options)
     side = found.sides() if "profit" in found.roles else None
     if side is None or not (found.time_parts("entry") or found.time_parts("")):
         if options.trades:
@@ -80,11 +88,12 @@ def read_trades(
                 "Name them with columns=, as time, side and profit.",
             )
         return None
-    if not options.trades and not found.is_only_trades():
+    if not options.trades and not found.is_only_trades(warnings):
         return None
     trades, rows = found.trades(side)
     if not len(rows):
         raise InvalidInputError("no_rows", "The list holds no trade that has been closed.")
+    warnings += dict.fromkeys(found.warnings)
     warnings.append(
         f"Read {counted(len(rows), 'closed trade')}. For the file's own columns, pass trades=false."
     )
@@ -92,15 +101,9 @@ def read_trades(
 
 
 class _TradeList:
-    def __init__(
-        self, columns: Columns, sheet: Sheet, options: ReadOptions, warnings: list[str]
-    ) -> None:
-        self._columns, self._sheet, self._options, self._warnings = (
-            columns,
-            sheet,
-            options,
-            warnings,
-        )
+    def __init__(self, columns: Columns, sheet: Sheet, options: ReadOptions) -> None:
+        self._columns, self._sheet, self._options = columns, sheet, options
+        self.warnings: list[str] = []
         places = find_trade_roles(columns.written)
         self.roles = {role: [columns.all[n] for n in each] for role, each in places.items()}
         self._kinds: pl.Series | None = None
@@ -120,14 +123,14 @@ class _TradeList:
         sizes, numbers = self._numbers("size"), self._numbers("side")
         if sizes is not None and (sizes < 0).any():
             numbers = sizes
-        elif numbers is not None and np.isin(numbers, (0, 1)).all() and (numbers == 0).any():
-            # MetaTrader numbers a buy 0, and others number it 1.
+        elif numbers is not None and not ((numbers < 0).any() or (numbers == 1).all()):
+            # MetaTrader numbers a buy 0, others number it 1, and a `position` may be a ticket.
             return None
         elif numbers is None and ("tester" in self.roles or self._options.trades):
             numbers = sizes
         return None if numbers is None else np.where(numbers == 0, np.nan, np.sign(numbers))
 
-    def is_only_trades(self) -> bool:
+    def is_only_trades(self, warnings: list[str]) -> bool:
         """Any other number may be a feature, unless a tester's own column shows who wrote it."""
         if "tester" in self.roles or self._directions() is not None or self._exits().any():
             return True
@@ -141,7 +144,7 @@ class _TradeList:
         numeric = [each.name for each in others if each.sample and not each.holds_words]
         if features := [name for name in numeric if name not in known]:
             if self.time_parts("entry"):
-                self._warnings.append(
+                warnings.append(
                     f"With {listed(features)}, this is a table. For trades, pass trades=true."
                 )
             return False
@@ -171,6 +174,8 @@ class _TradeList:
             )
         else:
             entries = np.flatnonzero(used & ~np.isnan(profit))
+            if len(others := np.delete(self._sheet.rows, entries)):
+                self.warnings.append(skipped(others, "other row"))
             profit, exit_time = (profit + costs)[entries], self._exit_times(used)[entries]
         columns = {"side": side[entries], "profit": profit}
         if (price := self._numbers("entry_price", used)) is not None:
@@ -218,7 +223,7 @@ class _TradeList:
                 replace(each, cells=each.cells.zip_with(pl.Series(rows), nulls))
                 for each, nulls in zip(columns, blank, strict=True)
             ]
-        return list(read_numbers(columns, self._sheet, self._options, self._warnings).values())
+        return list(read_numbers(columns, self._sheet, self._options, self.warnings).values())
 
     def _profits(self, used: Flags) -> tuple[Float64, Float64]:
         """And the costs, which only MetaTrader leaves out of its `Profit`."""
