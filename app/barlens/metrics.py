@@ -1,6 +1,9 @@
 """Prometheus series. They add up over processes that share `PROMETHEUS_MULTIPROC_DIR`."""
 
+import os
+
 from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client.multiprocess import mark_process_dead
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10, 60)
 
@@ -18,3 +21,9 @@ CACHE_LOOKUPS = Counter("barlens_model_cache_lookups", "Model cache lookups", ["
 CACHE_BYTES = Gauge(
     "barlens_model_cache_bytes", "Size of the loaded models", multiprocess_mode="livesum"
 )
+
+
+def forget_process(pid: int | None) -> None:
+    """Drops an ended process's gauges. Its counters stay, so that no total ever falls."""
+    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        mark_process_dead(pid)  # type: ignore[no-untyped-call]

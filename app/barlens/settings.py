@@ -4,7 +4,7 @@ from ipaddress import ip_address
 from typing import Annotated, Literal
 
 from platformdirs import user_data_path
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 Backend = Literal["auto", "opencl", "numpy"]
@@ -36,16 +36,36 @@ class Settings(BaseSettings):
 
     max_upload_bytes: PositiveInt = 1 << 30
     max_body_bytes: PositiveInt = 64 << 20
+    max_body_values: PositiveInt = 16_000_000
     max_matrix_values: PositiveInt = 500_000_000
     max_reply_numbers: PositiveInt = 10_000_000
     max_queued_jobs: PositiveInt = 100
     max_pending_requests: PositiveInt = 256
+    max_connections: PositiveInt = 2000
+    stall_seconds: PositiveFloat = 20.0
     cache_bytes: PositiveInt = 512 << 20
+    bulk_processes: PositiveInt = 2
+    spare_bulk_processes: NonNegativeInt = 1
 
     worker_timeout_seconds: PositiveFloat = 15.0
     training_priority: Literal["low", "normal"] = "low"
     kept_jobs: PositiveInt = 1000
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def parsing_bytes(self) -> int:
+        """The memory that parsing a body may take, unless the body is an upload."""
+        return max(450_000_000, 6 * self.max_body_bytes, 28 * self.max_body_values)
+
+    @property
+    def bulk_bytes(self) -> int:
+        """The memory that any one request may take in a bulk process."""
+        return max(3 * self.max_upload_bytes + 250_000_000, 2 * self.parsing_bytes)
+
+    @property
+    def spool_bytes(self) -> int:
+        """The disk space for the bodies and replies under way in one API process."""
+        return 4 * max(self.max_upload_bytes, self.max_body_bytes, 64 << 20)
 
     @field_validator("cors_origins", mode="before")
     @classmethod

@@ -1,9 +1,11 @@
 """Requests as MetaTrader and curl really send them."""
 
 import json
+import re
 import urllib.error
 import urllib.request
 
+import numpy as np
 import pytest
 
 from tests.support.bars import as_csv, as_json_bars
@@ -84,6 +86,72 @@ def test_broken_json_is_refused(service, path, body):
 )
 def test_a_misspelt_query_is_not_ignored(service, url):
     assert "fromat" in refused(service.http.get(url), 422, "invalid_request")
+
+
+def test_no_route_takes_a_parameter_twice(service):
+    for path, methods in ok(service.http.get("/openapi.json"))["paths"].items():
+        for method in methods:
+            url = re.sub(r"{\w+}", "absent", path) + "?limit=1&limit=1"
+            assert "'limit' twice" in refused(
+                service.http.request(method, url), 422, "invalid_request"
+            )
+
+
+@pytest.mark.parametrize("path", ["/models", "/jobs", "/datasets", "/models/kmeans/versions"])
+def test_the_pages_of_a_list_add_up_to_it(service, path):
+    def names(**page):
+        return [each.get("id") or each["name"] for each in ok(service.http.get(path, params=page))]
+
+    whole = names()
+    assert names(limit=1) == whole[:1] != []
+    assert names(limit=1) + names(limit=2, offset=1) == whole[:3]
+    assert names(offset=10_000) == []
+
+
+MANY_ROWS = np.random.default_rng(0).normal(size=(1200, 162))
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_body_that_is_parsed_in_blocks_gives_the_same_answers(service, indent):
+    body = json.dumps({"rows": MANY_ROWS.tolist(), "model": "kmeans"}, indent=indent)
+    parts = [
+        service.ask("softmax", "kmeans", rows=rows.tolist()) for rows in np.split(MANY_ROWS, 20)
+    ]
+    expected = np.concatenate([part["distance"] for part in parts])
+    np.testing.assert_allclose(
+        ok(service.http.post("/softmax", content=body))["distance"], expected, 1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("row", "code", "named"),
+    [
+        ("[1,NaN]", "not_finite", "`rows[1000][1]`"),
+        ("[1,null]", "invalid_request", "`rows[1000][1]`"),
+        ("[1,2]", "wrong_width", "rows[1000] has 2"),
+        ("[]", "invalid_request", "`rows[1000]`"),
+        ("7", "invalid_request", "`rows[1000]`"),
+        ("[1,,2]", "invalid_json", "[1,,2]"),
+        ("[[1]]", "invalid_json", "JSON"),
+    ],
+)
+def test_a_fault_in_a_late_block_is_named(service, row, code, named):
+    rows = list(map(str, MANY_ROWS.tolist()))
+    rows[1000] = row
+    body = '{"model":"kmeans","rows":[' + ",".join(rows) + "]}"
+    assert named in refused(service.http.post("/softmax", content=body), 422, code)
+
+
+def test_a_large_request_is_told_from_its_repeat(service):
+    def send(rows):
+        train = {"kind": "kmeans", "rows": rows.tolist(), "side": [1, -1, 0] * 400}
+        body = {"train": train | {"params": {"clusters": 2}}, "folds": 1}
+        return service.http.post(
+            "/evaluations?wait=300", json=body, headers={"Idempotency-Key": "large"}
+        )
+
+    assert ok(send(MANY_ROWS), 200)["id"] == ok(send(MANY_ROWS), 200)["id"]
+    refused(send(MANY_ROWS[::-1]), 409, "idempotency_key_reused")
 
 
 def test_the_query_and_the_body_may_not_disagree(service):

@@ -88,6 +88,8 @@ def test_the_read_key_reads_and_changes_nothing(keyed, anonymous, routes):
     ("headers", "code"),
     [
         ({"Origin": STRANGER}, "foreign_origin"),
+        ({"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Mode": "no-cors"}, "foreign_origin"),
+        ({"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "document"}, "foreign_origin"),
         ({"Origin": "null"}, "foreign_origin"),
         ({"Origin": "http://127.0.0.1:1"}, "foreign_origin"),
         ({"Host": "stranger.example", "Origin": "http://stranger.example"}, "foreign_host"),
@@ -106,6 +108,16 @@ def test_another_sites_page_cannot_drive_a_keyless_service(keyless, routes, head
 def test_its_own_page_and_a_listed_site_can(keyless):
     for origin in (keyless.url, FRIEND):
         ok(keyless.http.post("/softmax", json=PREDICTION, headers={"Origin": origin}))
+    ok(keyless.http.get("/models", headers={"Origin": FRIEND, "Sec-Fetch-Site": "cross-site"}))
+    for site in ("same-origin", "none"):
+        ok(keyless.http.get("/models", headers={"Sec-Fetch-Site": site}))
+
+
+@pytest.mark.parametrize("page", ["/", "/docs"])
+def test_another_site_may_link_to_a_page_but_not_embed_it(keyless, page):
+    for place, status in [("document", 200), ("iframe", 403), ("script", 403)]:
+        headers = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": place}
+        assert keyless.http.get(page, headers=headers).status_code == status
 
 
 def test_cors_admits_only_the_listed_site_which_still_needs_the_key(keyed, anonymous):

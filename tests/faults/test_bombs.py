@@ -63,6 +63,16 @@ def test_a_gzip_bomb(served):
         refused(served.http.put("/datasets/bomb", content=sent), 413, "upload_too_large")
 
 
+def test_a_small_archive_of_very_many_values(served):
+    bomb = gzip.compress(MEGABYTE) * 200
+    refused(served.http.put("/datasets/bomb", content=bomb), 413, "upload_too_large")
+
+
+def test_a_body_of_very_many_lists(served):
+    body = b'{"model":"model","bars":[' + b"[0]," * 15_000_000 + b"[0]]}"
+    refused(served.http.post("/softmax", content=body), 413, "too_many_values")
+
+
 def test_a_zip_bomb(served):
     honest, lying = zip_bomb(3000 << 20), zip_bomb(1000)
     refused(served.http.put("/datasets/bomb", content=honest), 413, "upload_too_large")

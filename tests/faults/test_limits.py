@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import socket
 
 import pytest
 
@@ -10,10 +9,12 @@ from tests.faults import traps as at
 from tests.faults.calls import ROW, finish, kmeans, metric, predict, submit, train
 from tests.support.processes import wait_for
 from tests.support.service import ok, refused
+from tests.support.sockets import open_request
 
 pytestmark = pytest.mark.parametrize("shared_site", ["sqlite"], indirect=True)
 
 UPLOAD, BODY, MATRIX, REPLY, QUEUED, PENDING, CACHE = 200_000, 50_000, 600, 300, 2, 3, 100_000
+VALUES = 6000
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +22,7 @@ def served(shared_site):
     service = shared_site.serve(
         max_upload_bytes=UPLOAD,
         max_body_bytes=BODY,
+        max_body_values=VALUES,
         max_matrix_values=MATRIX,
         max_reply_numbers=REPLY,
         max_queued_jobs=QUEUED,
@@ -41,13 +43,6 @@ def chunked(body):
 
 def csv_of_size(size):
     return (b"a,b\n" + b"1,2\n" * (size // 4 - 1)).ljust(size, b"\n")
-
-
-def open_request(service, head):
-    """A connection on which the test sends as much of a request as it likes."""
-    connection = socket.create_connection(("127.0.0.1", service.http.base_url.port), timeout=90)
-    connection.sendall(head.replace("\n", " HTTP/1.1\r\nHost: localhost\r\n", 1).encode())
-    return connection
 
 
 @pytest.mark.parametrize("send", [whole, chunked, gzip.compress])
@@ -73,7 +68,7 @@ def test_a_form_is_held_to_the_upload_limit(served, send):
 def test_the_body_limit(served, send):
     body = json.dumps({"model": "model", "features": ROW}).encode()
     ok(served.http.post("/softmax", content=send(body.ljust(BODY))))
-    for path in ("/softmax", "/features", "/models", "/evaluations", "/models/model/import"):
+    for path in ("/softmax", "/features", "/models", "/evaluations"):
         reply = served.http.post(path, content=send(body.ljust(BODY + 1)))
         assert "BARLENS_MAX_BODY_BYTES" in refused(reply, 413, "body_too_large")
 
@@ -89,6 +84,34 @@ def test_the_body_limit(served, send):
 def test_a_body_is_refused_before_it_has_ended(served, start):
     with open_request(served, f"POST /softmax\n{start}") as connection:
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
+
+
+def test_the_limit_on_values(served):
+    def send(**fields):
+        return served.http.post("/softmax?model=model&format=csv", json=fields)
+
+    assert send(rows=[[0, 0, 0]] * (VALUES // 3 - 3)).is_success
+    for reply in (send(rows=[[0, 0, 0]] * (VALUES // 3)), send(bars=[[0]] * (VALUES // 8))):
+        assert "BARLENS_MAX_BODY_VALUES" in refused(reply, 413, "too_many_values")
+
+
+def test_a_model_past_the_reply_and_body_limits_is_paged_and_imported(served, name):
+    width = MATRIX // 20
+    rows = [[number * column % 23 for column in range(width)] for number in range(20)]
+    columns = [f"{column}".ljust(1560, "x") for column in range(width)]
+    train(served, name, rows=rows, columns=columns, params={"clusters": 20})
+    url = f"/models/{name}/clusters"
+    assert "`limit`" in refused(served.http.get(url), 413, "reply_too_large")
+    pages = [ok(served.http.get(url, params={"limit": 10, "offset": n})) for n in (0, 10, 20)]
+    assert [len(page["sizes"]) for page in pages] == [10, 10, 0]
+    centers = [[round(value) for value in center] for page in pages for center in page["centers"]]
+    assert sorted(centers) == sorted(rows)
+    exported = served.http.get(f"/models/{name}/export").content
+    assert len(exported) > BODY
+    ok(served.http.post(f"/models/{name}/import", content=exported), 201)
+    too_large = served.http.post(f"/models/{name}/import", content=bytes(UPLOAD + 1))
+    assert "BARLENS_MAX_UPLOAD_BYTES" in refused(too_large, 413, "body_too_large")
+    served.http.delete(f"/models/{name}")
 
 
 def test_the_matrix_limit(served, name):
@@ -119,25 +142,22 @@ def test_a_full_queue_answers_429_until_a_job_leaves_it(served, traps, name):
     assert finish(served, last)["version"] == QUEUED + 1
 
 
-@pytest.mark.parametrize(
-    "head",
-    ["GET /jobs/{id}?wait=3600\n\r\n", "POST /softmax\nContent-Length: 9\r\n\r\n"],
-    ids=["waiting for a job", "sending slowly"],
-)
-def test_too_many_pending_requests_get_429_until_their_clients_leave(served, traps, name, head):
+def test_too_many_waiting_requests_get_429_until_their_clients_leave(served, traps, name):
     with traps.at(at.FITTING):
         job = submit(served, name)
         traps.caught()
-        pending = []
-        while (reply := predict(served, "model")).is_success:
+        path, pending = f"/jobs/{job['id']}", []
+        while (reply := served.http.get(path)).is_success:
             assert len(pending) < 100
-            pending.append(open_request(served, head.format(**job)))
+            pending.append(open_request(served, f"GET {path}?wait=3600\n\r\n"))
         assert len(pending) >= PENDING
         assert "BARLENS_MAX_PENDING_REQUESTS" in refused(reply, 429, "too_many_requests")
         assert int(reply.headers["Retry-After"]) > 0
+        ok(predict(served, "model"))
+        ok(served.http.post(f"/datasets/{name}/rows", content=b"a\n1"))
         for connection in pending:
             connection.close()
-        wait_for(lambda: predict(served, "model").is_success, "the places to be freed")
+        wait_for(lambda: served.http.get(path).is_success, "the places to be freed")
     finish(served, job)
 
 

@@ -38,6 +38,7 @@ def after_statement(_connection, _cursor, statement, *_):
 def send(pipe, message, send=Connection.send):
     hold_if_trapped(f"send {type(message).__name__} {getattr(message, 'stage', '')}")
     send(pipe, message)
+    hold_if_trapped(f"sent {type(message).__name__}")
 
 
 def handle(logger, record, handle=logging.Logger.handle):

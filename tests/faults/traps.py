@@ -16,6 +16,9 @@ FITTING = "send Progressed kmeans"
 ANSWERING = "send Success"
 SAVING = "sql INSERT INTO model_versions"
 SAVED = "log Job %s succeeded"
+STORING = "sql INSERT INTO chunks"
+PARSING = "sent Parsing"
+REPLYING = "sent Part"
 READING_THE_DEVICE = "opencl copy"
 
 

@@ -54,3 +54,13 @@ def wait_for_state(jobs, job, *states, attempts=None):
         return now.state in states and attempts in (None, now.attempts) and now
 
     return wait_for(reached, f"job {job.id} to be {states}")
+
+
+def bulk_processes_of(service):
+    """Of a `serve` with one API process: its children but the worker, which has a child itself."""
+    found = []
+    for child in service.process.children():
+        with suppress(psutil.NoSuchProcess):
+            if "--multiprocessing-fork" in child.cmdline() and not child.children():
+                found.append(child)
+    return found

@@ -1,22 +1,33 @@
-"""Puts the routes together."""
+"""Puts the routes together, for an API process and for its bulk processes."""
 
+import asyncio
+import gc
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
+from starlette.routing import BaseRoute
 
+from barlens import processes
+from barlens.api.bulk import Pipe, answer_orders
+from barlens.api.bulk_pool import BulkProcesses
 from barlens.api.dashboard import attach_dashboard
 from barlens.api.gate import Gate
 from barlens.api.openapi import complete_schema
-from barlens.api.problems import handle_errors
+from barlens.api.problems import handle_errors, internal_error
 from barlens.api.routes import datasets, jobs, models, operations, predictions
 from barlens.api.services import open_services
 from barlens.compute.devices import DeviceChoice
+from barlens.errors import BarlensError
+from barlens.logs import configure_logging
 from barlens.settings import Settings
+
+_NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False}
 
 
 def create_app(
@@ -24,23 +35,25 @@ def create_app(
 ) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
-        with open_services(settings, device, has_trainer, stopping) as services:
-            yield {"services": services}
+        main = partial(_run_bulk_process, settings, device)
+        with (
+            open_services(settings, device, has_trainer, stopping) as services,
+            services.models.polling(),
+            closing(BulkProcesses(settings, services.models, main)) as bulk,
+        ):
+            yield {"services": services, "bulk": bulk}
 
-    routers = [predictions.router, predictions.features_router, datasets.router]
-    routers += [models.router, jobs.router, operations.router]
     app: FastAPI = FastAPIOffline(
         title="barlens",
         summary="Trains, stores and serves models of price bars.",
         version=operations.VERSION,
         lifespan=lifespan,
-        # One flat list, predictions first: an included router adds a step to every request.
-        routes=[route for router in routers for route in router.routes],
+        routes=_routes(),
         redoc_url=None,
         static_url="/static/docs",
         swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
-        telemetry={"tracing": False, "metrics": False, "logs": False},
+        telemetry=_NO_TELEMETRY,
         separate_input_output_schemas=False,
     )
     attach_dashboard(app)
@@ -56,3 +69,27 @@ def create_app(
         )
     complete_schema(app)
     return app
+
+
+def _routes() -> list[BaseRoute]:
+    """One flat list, predictions first: an included router adds a step to every request."""
+    routers = [predictions.router, predictions.features_router, datasets.router]
+    routers += [models.router, jobs.router, operations.router]
+    return [route for router in routers for route in router.routes]
+
+
+def _run_bulk_process(settings: Settings, device: DeviceChoice, pipe: Pipe) -> None:
+    processes.die_with_parent()
+    processes.volunteer_for_out_of_memory_kill()
+    if settings.training_priority == "low":
+        processes.lower_priority()
+    configure_logging(settings.log_level)
+    app = FastAPI(routes=_routes(), telemetry=_NO_TELEMETRY)
+    handle_errors(app)
+    app.add_exception_handler(Exception, lambda *_: internal_error())
+    try:
+        with open_services(settings, device, False, threading.Event()) as services:
+            gc.freeze()
+            asyncio.run(answer_orders(pipe, app, {"services": services}, services.models))
+    except BarlensError as error:
+        pipe.send(error)

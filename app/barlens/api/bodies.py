@@ -1,57 +1,148 @@
-"""Request bodies as clients really send them, read up to a limit."""
+"""Request bodies as clients really send them: received up to a limit, and then parsed."""
 
 import io
 import re
 from codecs import BOM_UTF8
-from collections.abc import AsyncGenerator
-from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import AbstractContextManager, suppress
+from typing import Any, Literal, NamedTuple, TypeVar
 
+import numpy as np
 import orjson
 from fastapi import Request
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
+from barlens.api import bulk
 from barlens.api.problems import invalid_json
-from barlens.api.services import services_of
-from barlens.errors import InvalidInputError, LimitError, invalid_request
-from barlens.market.files import json_text
+from barlens.api.spool import Spool
+from barlens.errors import InvalidInputError, LimitError, OverloadedError, invalid_request
+from barlens.market.files import Reading, ReadOptions, json_text, read_table
+from barlens.schema import PackedRows, ValueRows
+from barlens.settings import Settings
 
 Body = TypeVar("Body", bound=BaseModel)
 Limit = Literal["max_body_bytes", "max_upload_bytes"]
 
+# The worst body of this size takes a few milliseconds to parse. 3,000 bars fit.
+SMALL_BYTES = 256 << 10
+# No archive, and no binary format, does without these.
+_CONTROL_BYTES = bytes(sorted(set(range(32)) - set(b"\t\r\n")))
+# Real data packs far less than this many times smaller.
+_MEMORY_A_PACKED_BYTE = 200
+
 # Python and JavaScript write these numbers, which JSON lacks. Strings are matched to be skipped.
-_NOT_FINITE = re.compile(rb'"(?:[^"\\]|\\.)*+"?|(NaN|-?Infinity|-?[\d.]++[eE]\+?\d{3,}+)|[\d.]++')
+_NOT_FINITE = re.compile(rb'"(?:[^"\\]|\\.)*+"?|(?<![\d.])(NaN|-?Infinity|-?[\d.]++[eE]\+?\d{3,}+)')
+_ROWS_START = re.compile(rb'"rows"\s*+:\s*+\[\s*+(?=\[)')
+_ROWS_END, _BETWEEN_ROWS = re.compile(rb"\]\s*+\]"), re.compile(rb"\]\s*+,")
+_ROWS = TypeAdapter(ValueRows, config={"allow_inf_nan": False})
+_MOST_BYTES_AT_ONCE = 1 << 20
+# As a Python object, a value takes this many times the memory that it does in a matrix.
+_OBJECT_WEIGHT = 4
 
 
-async def read_bytes(request: Request, limit: Limit = "max_body_bytes") -> bytes:
-    most: int = getattr(services_of(request).settings, limit)
+class Received(NamedTuple):
+    start: bytes
+    """The whole of a small body."""
+    spool: Spool | None = None
+    """The whole of a large one."""
+
+    @property
+    def is_light(self) -> bool:
+        """Small, plain text, which can neither unpack to much nor crash a parser."""
+        if self.spool or is_json(self.start):
+            return not self.spool
+        text = self.start.rstrip(b"\0")
+        return len(text.translate(None, _CONTROL_BYTES)) == len(text)
+
+
+async def receive_body(request: Request, settings: Settings, limit: Limit) -> Received:
+    most: int = getattr(settings, limit)
+    message = await request.receive()
+    start: bytes = message.get("body", b"")
+    if message["type"] == "http.request" and not message.get("more_body"):
+        _require_size(len(start), most, limit)
+        if len(start) <= SMALL_BYTES:
+            return Received(start)
+
+    async def blocks() -> AsyncGenerator[bytes]:
+        nonlocal message
+        size = 0
+        while message["type"] == "http.request":
+            size += len(block := message.get("body", b""))
+            _require_size(size, most, limit)
+            yield block
+            if not message.get("more_body"):
+                return
+            message = await request.receive()
+        raise ClientDisconnect
+
+    return await (_in_memory(blocks()) if bulk.is_bulk_process() else _spooled(blocks(), settings))
+
+
+def require_declared_size(request: Request, settings: Settings, limit: Limit) -> None:
+    for name, value in request.scope["headers"]:
+        if name == b"content-length":
+            _require_size(int(value), getattr(settings, limit), limit)
+
+
+def _require_size(size: int, most: int, limit: Limit) -> None:
+    if size > most:
+        raise LimitError(
+            "body_too_large", f"The body is larger than BARLENS_{limit.upper()} ({most:,} bytes)."
+        )
+
+
+async def _in_memory(blocks: AsyncGenerator[bytes]) -> Received:
     body = io.BytesIO()
-    declared = int(dict(request.scope["headers"]).get(b"content-length", 0))
-    while max(body.tell(), declared) <= most:
-        message = await request.receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        body.write(message.get("body", b""))
-        if not message.get("more_body") and body.tell() <= most:
-            return body.getvalue()
-    raise LimitError(
-        "body_too_large", f"The body is larger than BARLENS_{limit.upper()} ({most:,} bytes)."
-    )
+    async for block in blocks:
+        body.write(block)
+    return Received(body.getvalue())
 
 
-async def read_file(request: Request, limit: Limit) -> bytes:
-    """The raw body, or a multipart form's `file`."""
-    body = await read_bytes(request, limit)
-    is_form = (
-        dict(request.scope["headers"])
-        .get(b"content-type", b"")
-        .lower()
-        .startswith(b"multipart/form")
-    )
-    return await _file_in_form(request.headers, body) if is_form else body
+async def _spooled(blocks: AsyncGenerator[bytes], settings: Settings) -> Received:
+    spool, start = Spool(), b""
+    try:
+        async for block in blocks:
+            start += block[: 1000 - len(start)]
+            await spool.write(block)
+            if spool.size > SMALL_BYTES and Spool.total_bytes > settings.spool_bytes:
+                raise OverloadedError(
+                    "too_many_requests",
+                    "Large bodies and replies are using all their room, which is four times "
+                    "BARLENS_MAX_UPLOAD_BYTES. Send fewer at a time.",
+                )
+        if spool.size > SMALL_BYTES:
+            return Received(start, spool)
+        start = await spool.read()
+    except BaseException:
+        spool.close()
+        raise
+    spool.close()
+    return Received(start)
+
+
+async def read_file(request: Request) -> bytes:
+    """The raw body, or a multipart form's `file`. The request lets go of it."""
+    for name, value in request.scope["headers"]:
+        if name == b"content-type" and value.lower().startswith(b"multipart/form"):
+            return await _file_in_form(request.headers, request.scope.pop("body"))
+    body: bytes = request.scope.pop("body")
+    return body
+
+
+def parse_table(file: bytes, options: ReadOptions, settings: Settings, limit: Limit) -> Reading:
+    with parsing_file(file, settings, limit):
+        return read_table(without_terminator(file), options, getattr(settings, limit))
+
+
+def parsing_file(file: bytes, settings: Settings, limit: Limit) -> AbstractContextManager[None]:
+    most = settings.parsing_bytes
+    if limit == "max_upload_bytes":
+        most = min(most + _MEMORY_A_PACKED_BYTE * len(file), settings.bulk_bytes)
+    return bulk.parsing(most, "upload_too_large")
 
 
 def is_json(body: bytes) -> bool:
@@ -65,30 +156,90 @@ def without_terminator(body: bytes) -> bytes:
     return body[:end] if (end := body.find(b"\0")) > 1 and is_json(body) else body
 
 
-def parse_json(body: bytes, schema: type[Body]) -> Body:
+def parse_json(body: bytes, schema: type[Body], settings: Settings) -> Body:
     body = without_terminator(body).removeprefix(BOM_UTF8).lstrip(b"\0") or b"{}"
     try:
-        return schema.model_validate(_load(body))
+        if len(body) <= min(SMALL_BYTES, settings.max_body_values // _OBJECT_WEIGHT):
+            return schema.model_validate(_load(body))
+        with bulk.parsing(settings.parsing_bytes, "body_too_large"):
+            return schema.model_validate(_load_large(body, settings.max_body_values))
     except ValidationError as error:
         raise invalid_request(error.errors(include_url=False)) from None
 
 
-def _load(body: bytes) -> Any:
+def _load(text: bytes, place: str = "") -> Any:
     try:
-        return orjson.loads(body)
+        return orjson.loads(text)
     except orjson.JSONDecodeError as error:
         # As text, such a number reaches the check of its field, which says where it stands.
         with suppress(orjson.JSONDecodeError):
-            return orjson.loads(_NOT_FINITE.sub(lambda m: b'"%b"' % m[1] if m[1] else m[0], body))
-        raise invalid_json(error) from None
+            return orjson.loads(_NOT_FINITE.sub(lambda m: b'"%b"' % m[1] if m[1] else m[0], text))
+        raise invalid_json(error, place) from None
+
+
+def _load_large(body: bytes, most_values: int) -> Any:
+    """`rows` goes into a matrix a block at a time, and the rest is parsed whole."""
+    opening = _ROWS_START.search(body)
+    closing = opening and _ROWS_END.search(body, opening.end())
+    start, stop = (opening.end(), closing.start() + 1) if opening and closing else (0, 0)
+    rest = body[:start] + body[stop:]
+    in_rows = body.count(b",", start, stop) + (stop > start)
+    values = in_rows + _OBJECT_WEIGHT * sum(map(rest.count, (b",", b"[", b"{")))
+    if values > most_values:
+        raise LimitError(
+            "too_many_values",
+            f"The body counts as {values:,} values, past BARLENS_MAX_BODY_VALUES "
+            f"({most_values:,}). Outside `rows`, each value and list counts {_OBJECT_WEIGHT} "
+            "times. Send it in parts, or upload it as a dataset.",
+        )
+    if stop - start <= _MOST_BYTES_AT_ONCE:
+        return _load(body)
+    fields = _load(rest, " of the text outside `rows`")
+    holder = fields.get("train", fields) if isinstance(fields, dict) else None
+    if not (isinstance(holder, dict) and holder.get("rows") == []):
+        raise InvalidInputError("invalid_request", "`rows` is in the wrong place, or given twice.")
+    holder["rows"] = _packed(_row_blocks(body, start, stop), in_rows)
+    return fields
+
+
+def _row_blocks(body: bytes, start: int, stop: int) -> Iterator[bytes]:
+    while cut := _BETWEEN_ROWS.search(body, start + _MOST_BYTES_AT_ONCE, stop):
+        yield b"[%b]" % body[start : cut.start() + 1]
+        start = cut.end()
+    yield b"[%b]" % body[start:stop]
+
+
+def _packed(blocks: Iterator[bytes], most_values: int) -> PackedRows:
+    values, count, width = np.empty(most_values), 0, 0
+    for block in blocks:
+        try:
+            rows = _ROWS.validate_python(_load(block, f" of the text from rows[{count}] on"))
+        except ValidationError as error:
+            fault = error.errors(include_url=False)[0]
+            number, *deeper = fault["loc"] or (0,)
+            place = ("rows", count + int(number), *deeper)
+            raise invalid_request([{**fault, "loc": place}]) from None
+        width = width or len(rows[0])
+        for number, row in enumerate(rows, count):
+            if len(row) != width:
+                raise InvalidInputError(
+                    "wrong_width", f"rows[{number}] has {len(row)} values, and rows[0] has {width}."
+                )
+        values[count * width :][: len(rows) * width].reshape(-1, width)[:] = rows
+        count += len(rows)
+    return PackedRows(values[: count * width].reshape(count, width))
 
 
 async def _file_in_form(headers: Headers, body: bytes) -> bytes:
-    async def stream() -> AsyncGenerator[bytes]:
-        yield body
+    async def stream(body: bytes) -> AsyncGenerator[bytes]:
+        for start in range(0, len(body), _MOST_BYTES_AT_ONCE):
+            yield body[start : start + _MOST_BYTES_AT_ONCE]
 
+    parser = MultiPartParser(headers, stream(body), max_files=1)
+    # So that the form is freed before its file is read back.
+    del body
     try:
-        form = await MultiPartParser(headers, stream(), max_files=1).parse()
+        form = await parser.parse()
     except (MultiPartException, ValueError) as error:
         raise InvalidInputError("bad_form", f"The multipart form is broken: {error}") from None
     try:

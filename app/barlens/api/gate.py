@@ -14,21 +14,21 @@ from fastapi import Response
 from prometheus_client import Histogram
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from barlens.api.problems import problem
+from barlens.api.problems import internal_error, problem
 from barlens.logs import request_id
 from barlens.metrics import REQUEST_SECONDS
 from barlens.settings import Settings, is_loopback
 
 # Apart from the two probes, these are fixed files that hold no data.
 OPEN_PATHS = frozenset({"/health", "/ready", "/", "/docs", "/openapi.json"})
+_PAGES = frozenset({"/", "/docs"})
 _OPEN_FOLDER = "/static/"
 _READING_POSTS = frozenset({"/softmax", "/weights", "/probability", "/features"})
 _USABLE_ID = re.compile(rb"[\w.:-]{1,64}")
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"})
-_PROBES = frozenset({"/health", "/ready", "/metrics"})
 # Thousands of these a second would bury the rest of the log.
-_LOGGED_ONLY_IN_DEBUG = _PROBES | {"/softmax", "/weights", "/probability"}
-_EARLY_REFUSALS = frozenset({401, 403, 413, 429})
+_LOGGED_ONLY_IN_DEBUG = {"/health", "/ready", "/metrics", "/softmax", "/weights", "/probability"}
+_EARLY_REFUSALS = frozenset({401, 403, 413, 429, 503})
 _DRAIN_SECONDS = 3
 
 log = logging.getLogger(__name__)
@@ -40,8 +40,6 @@ class Gate:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._access = _Access(settings)
-        self._max_pending = settings.max_pending_requests
-        self._pending = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -65,26 +63,16 @@ class Gate:
                 message = {"type": "http.response.body"}
             await send(message)
 
-        self._pending += 1
         try:
-            await self._admit(scope, headers)(scope, receive, send_with_id)
+            refusal = self._access.refusal(scope["method"], scope["path"], headers)
+            await (refusal or self._app)(scope, receive, send_with_id)
         except Exception:
             log.exception("Request failed")
             if status:
                 raise
-            detail = f"A fault in barlens. The log has it under request {this_id.decode()}."
-            await problem(500, "internal_error", detail)(scope, receive, send_with_id)
+            await internal_error()(scope, receive, send_with_id)
         finally:
-            self._pending -= 1
             _record(scope, status, time.perf_counter() - started)
-
-    def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> ASGIApp:
-        if refusal := self._access.refusal(scope["method"], scope["path"], headers):
-            return refusal
-        if self._pending > self._max_pending and scope["path"] not in _PROBES:
-            detail = f"BARLENS_MAX_PENDING_REQUESTS ({self._max_pending}) requests are under way."
-            return problem(429, "too_many_requests", detail)
-        return self._app
 
 
 async def _drain(receive: Receive) -> None:
@@ -125,7 +113,7 @@ class _Access:
     def refusal(self, method: str, path: str, headers: dict[bytes, bytes]) -> Response | None:
         """Whatever is not listed as open or as reading needs the full key."""
         if self._api_key is None:
-            return self._refusal_without_keys(headers)
+            return self._refusal_without_keys(method, path, headers)
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         key = token.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
         if compare_digest(key, self._api_key):
@@ -140,7 +128,9 @@ class _Access:
             return None
         return problem(403, "read_only_key", "The read key changes nothing. Send the API key.")
 
-    def _refusal_without_keys(self, headers: dict[bytes, bytes]) -> Response | None:
+    def _refusal_without_keys(
+        self, method: str, path: str, headers: dict[bytes, bytes]
+    ) -> Response | None:
         host, origin = headers.get(b"host", b""), headers.get(b"origin")
         if not _names_loopback(host):
             return problem(
@@ -148,7 +138,13 @@ class _Access:
                 "foreign_host",
                 "Without BARLENS_API_KEY the service answers only as localhost or 127.0.0.1.",
             )
-        if origin is None or origin.partition(b"://")[2] == host or origin in self._trusted_origins:
+        if origin is None:
+            # A browser sends no Origin for an image, a link or a no-cors GET.
+            is_foreign = headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site")
+            is_link = method == "GET" and headers.get(b"sec-fetch-dest") == b"document"
+            if not is_foreign or (is_link and path in _PAGES):
+                return None
+        elif origin.partition(b"://")[2] == host or origin in self._trusted_origins:
             return None
         return problem(
             403,

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from barlens import errors
 from barlens.errors import NOT_FINITE, InvalidInputError, invalid_request
+from barlens.logs import request_id
 from barlens.schema import Schema
 
 MEDIA_TYPE = "application/problem+json"
@@ -54,6 +55,11 @@ def error_problem(error_type: str, code: str, detail: str) -> Response:
     return problem(_STATUS_BY_ERROR.get(error_type, 503), code, detail)
 
 
+def internal_error() -> Response:
+    detail = f"A fault in barlens. The log has it under request {request_id.get()}."
+    return problem(500, "internal_error", detail)
+
+
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(errors.BarlensError)
     async def _barlens(request: Request, error: errors.BarlensError) -> Response:
@@ -75,9 +81,9 @@ def handle_errors(app: FastAPI) -> None:
         return problem(400, "incomplete_body", "The connection closed before the body ended.")
 
 
-def invalid_json(error: JSONDecodeError) -> InvalidInputError:
+def invalid_json(error: JSONDecodeError, part: str = "") -> InvalidInputError:
     near = error.doc[max(0, error.pos - 20) : error.pos + 20]
-    where = f"{error.msg} at line {error.lineno} column {error.colno}, near {near!r}"
+    where = f"{error.msg} at line {error.lineno} column {error.colno}{part}, near {near!r}"
     if _PRINTED_NOT_FINITE.search(near):
         return InvalidInputError("not_finite", f"A number is not finite ({where}): {NOT_FINITE}.")
     return InvalidInputError("invalid_json", f"The body is not valid JSON: {where}.")

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from barlens.api.bulk import is_bulk_process
 from barlens.compute.backend import Compute, open_compute
 from barlens.compute.devices import DeviceChoice
 from barlens.datasets import Datasets
@@ -15,6 +16,8 @@ from barlens.jobs.submit import Jobs
 from barlens.serving.cache import ModelCache
 from barlens.settings import Settings
 from barlens.store.database import Store
+
+_BULK_CACHE_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -41,24 +44,15 @@ def open_services(
         closing(Store(settings.database_url)) as store,
         closing(Jobs(store, settings)) as jobs,
     ):
-        models = ModelCache(store.models, settings.cache_bytes)
-        poller = threading.Thread(target=models.poll, name="catalogue", daemon=True)
-        poller.start()
-        try:
-            yield Services(
-                settings,
-                device,
-                compute,
-                store,
-                Datasets(store),
-                jobs,
-                models,
-                has_trainer,
-                stopping,
-            )
-        finally:
-            models.stop()
-            poller.join()
+        if is_bulk_process():
+            size = min(settings.cache_bytes, _BULK_CACHE_BYTES)
+            models = ModelCache(store.models, size, is_gauged=False)
+        else:
+            models = ModelCache(store.models, settings.cache_bytes)
+        datasets = Datasets(store)
+        yield Services(
+            settings, device, compute, store, datasets, jobs, models, has_trainer, stopping
+        )
 
 
 def services_of(request: Request) -> Services:

@@ -13,16 +13,16 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import typer
 import uvicorn
-from prometheus_client.multiprocess import mark_process_dead
 
 from barlens.cli import prepare
 from barlens.compute.devices import DeviceChoice
 from barlens.errors import BarlensError
 from barlens.logs import configure_logging
+from barlens.metrics import forget_process
 from barlens.processes import SPAWNING, STOP_SIGNALS, after_parent, cause_of_end
 from barlens.settings import Settings, is_loopback
 
@@ -68,10 +68,10 @@ def run_service(
         address = f"[{host}]" if ":" in host else host
         typer.echo(f"Serving:  http://{address}:{listener.getsockname()[1]}")
         if workers == 1:
-            _run_api(config, listener)
+            _run_api(settings, config, listener)
             return
         for _ in range(workers):
-            family.keep("API process", partial(_run_api, config, listener))
+            family.keep("API process", partial(_run_api, settings, config, listener))
         while True:
             time.sleep(_CHECK_SECONDS)
 
@@ -118,10 +118,15 @@ class _ApiProcess:
         app = create_app(self.settings, self.choice, self.has_trainer, _stopping)
         # A full collection would otherwise walk every imported module, in mid-request.
         gc.freeze()
+        # A prediction takes the interpreter's lock many times, and waits this long for each.
+        sys.setswitchinterval(0.0005)
         return app
 
 
-def _run_api(config: uvicorn.Config, listener: socket.socket) -> None:
+def _run_api(settings: Settings, config: uvicorn.Config, listener: socket.socket) -> None:
+    from barlens.api import connections
+
+    config.http = cast(type[connections.Connection], partial(connections.Connection, settings))
     uvicorn.Server(config).run([listener])
 
 
@@ -167,8 +172,7 @@ class _Family:
             process.join(_SHUTDOWN_SECONDS + 1)
             process.kill()
             process.join()
-            # Drops its gauges. Its counters stay, so that no total ever falls.
-            mark_process_dead(process.pid)  # type: ignore[no-untyped-call]
+            forget_process(process.pid)
             if not self._is_ending():
                 cause = cause_of_end(process.exitcode)
                 log.warning("%s %s ended: it %s. Starting another.", name, process.pid, cause)

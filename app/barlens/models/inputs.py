@@ -43,7 +43,7 @@ def rows_as_matrix(rows: Sequence[Sequence[float]], width: int) -> Float64:
             raise InvalidInputError(
                 "wrong_width", f"rows[{number}] has {len(row)} values, and {width} are expected."
             )
-    matrix = np.array(rows, np.float64)
+    matrix = np.asarray(rows, np.float64)
     require_usable(matrix, "rows[{}][{}]".format)
     return matrix
 

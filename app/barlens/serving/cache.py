@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from cachetools import Cache, LRUCache
@@ -37,7 +38,8 @@ class ServedModel:
 class ModelCache:
     """Thread-safe. Versions never change, so only the catalogue can go stale."""
 
-    def __init__(self, repository: ModelRepository, max_bytes: int) -> None:
+    def __init__(self, repository: ModelRepository, max_bytes: int, is_gauged: bool = True) -> None:
+        self._is_gauged = is_gauged
         self._repository = repository
         self._catalogue = Catalogue(revision=-1, active={}, versions={})
         # The newest stays, even if it alone passes the bound.
@@ -49,7 +51,11 @@ class ModelCache:
         self._refreshing = threading.Lock()
         # Requests that miss together load one copy between them.
         self._loading = threading.Lock()
-        self._stopped = threading.Event()
+
+    @property
+    def revision(self) -> int:
+        """Of the catalogue as it was last read. It only rises."""
+        return self._catalogue.revision
 
     def peek(self, ref: str) -> ServedModel | None:
         """The model if it is loaded. Never waits for the database."""
@@ -66,15 +72,17 @@ class ModelCache:
             return served
         _MISSES.inc()
         while True:
-            self.refresh()
-            name, version = split_ref(ref)
-            if (key := self._resolve(ref)) is None:
-                raise missing_model(name, version, self._catalogue.versions.get(name, frozenset()))
+            key = self._resolve_afresh(ref)
             # Not found now means deleted a moment ago, and the name may mean another version.
             with suppress(NotFoundError), self._loading:
                 served = self._in_memory().get(key) or self._load(*key)
-                served.is_pinned |= version is not None
+                served.is_pinned |= "@" in ref
                 return served
+
+    def require(self, ref: str) -> None:
+        """Refuses an unknown model, and loads nothing."""
+        if self._resolve(ref) is None:
+            self._resolve_afresh(ref)
 
     def refresh(self) -> None:
         """Catches up with the database, loading each version that replaces one in use first."""
@@ -93,10 +101,21 @@ class ModelCache:
                         self._loaded.pop((name, version), None)
             self._report_size()
 
-    def poll(self) -> None:
-        """Refreshes until `stop`. While the database is away, the last catalogue stands."""
+    @contextmanager
+    def polling(self) -> Iterator[None]:
+        stopped = threading.Event()
+        poller = threading.Thread(target=self._poll, args=(stopped,), name="catalogue", daemon=True)
+        poller.start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            poller.join()
+
+    def _poll(self, stopped: threading.Event) -> None:
+        """While the database is away, the last catalogue stands."""
         was_reachable = True
-        while not self._stopped.wait(_POLL_SECONDS):
+        while not stopped.wait(_POLL_SECONDS):
             try:
                 self.refresh()
                 was_reachable = True
@@ -108,13 +127,17 @@ class ModelCache:
                 # If this thread ended, the process would serve old versions for ever.
                 log.exception("The catalogue could not be refreshed")
 
-    def stop(self) -> None:
-        self._stopped.set()
-
     def _resolve(self, ref: str) -> _Key | None:
         catalogue, (name, version) = self._catalogue, split_ref(ref)
         version = version or catalogue.active.get(name)
         return (name, version) if version and version in catalogue.versions.get(name, ()) else None
+
+    def _resolve_afresh(self, ref: str) -> _Key:
+        self.refresh()
+        if (key := self._resolve(ref)) is None:
+            name, version = split_ref(ref)
+            raise missing_model(name, version, self._catalogue.versions.get(name, frozenset()))
+        return key
 
     def _in_memory(self) -> dict[_Key, ServedModel]:
         """Looked up through the base class, which does not count it as a use."""
@@ -139,4 +162,5 @@ class ModelCache:
         return served
 
     def _report_size(self) -> None:
-        CACHE_BYTES.set(sum(served.size for served in self._in_memory().values()))
+        if self._is_gauged:
+            CACHE_BYTES.set(sum(served.size for served in self._in_memory().values()))

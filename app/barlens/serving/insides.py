@@ -1,6 +1,6 @@
 """What a model has learned and why it answers as it does, in the features' names and units."""
 
-from typing import NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -50,24 +50,28 @@ class Explanation(Schema):
     distance: float | None = None
 
 
-def cluster_table(model: Model) -> ClusterTable:
+def numbers_in_centers(model: Model, page: slice) -> int:
+    return (model.pipeline.find(Clusters) or _lacks(model, "clusters")).centers[page].size
+
+
+def cluster_table(model: Model, page: slice = slice(None)) -> ClusterTable:
+    """Its `centers` are an array: as lists, they would take four times the memory."""
     pipeline = model.pipeline
     clusters = pipeline.find(Clusters) or _lacks(model, "clusters")
     scale, selection = pipeline.get(Scale), pipeline.find(Selection)
     kept = selection.kept if selection else slice(None)
-    scaled = np.zeros((len(clusters.sizes), len(model.info.features)))
-    scaled[:, kept] = (clusters.centers + clusters.origin) / (
-        selection.kept_weights if selection else 1
-    )
+    centers = clusters.centers[page]
+    scaled = np.zeros((len(centers), len(model.info.features)))
+    scaled[:, kept] = (centers + clusters.origin) / (selection.kept_weights if selection else 1)
     rates = pipeline.find(ClusterRates)
-    return ClusterTable(
+    return ClusterTable.model_construct(
         features=_selected_names(model, pipeline),
         mean=scale.mean[kept].tolist(),
         deviation=scale.deviation[kept].tolist(),
-        centers=scale.undo(scaled)[:, kept].tolist(),
-        sizes=clusters.sizes.tolist(),
-        buy_rates=rates.rates[:, 0].tolist() if rates else None,
-        sell_rates=rates.rates[:, 1].tolist() if rates else None,
+        centers=cast(Any, scale.undo(scaled)[:, kept]),
+        sizes=clusters.sizes[page].tolist(),
+        buy_rates=rates.rates[page, 0].tolist() if rates else None,
+        sell_rates=rates.rates[page, 1].tolist() if rates else None,
     )
 
 

@@ -12,6 +12,8 @@ from barlens.writers import csv_header, csv_rows, write_json
 Columns = dict[str, Any]
 """By field, an array or a list with an entry a row. An entry of a 2-D array is a list."""
 
+_FEWER_ROWS = "Ask for fewer rows with `from` and `to`, or use ?format=csv."
+
 
 class Reply(NamedTuple):
     fixed: dict[str, Any]
@@ -46,12 +48,12 @@ class Reply(NamedTuple):
             header = b""
 
 
-def require_reply_size(numbers: int, max_numbers: int) -> None:
+def require_reply_size(numbers: int, max_numbers: int, advice: str = _FEWER_ROWS) -> None:
     if numbers > max_numbers:
         raise LimitError(
             "reply_too_large",
             f"The reply would hold {numbers:,} numbers, past BARLENS_MAX_REPLY_NUMBERS "
-            f"({max_numbers:,}). Ask for fewer rows with `from` and `to`, or use ?format=csv.",
+            f"({max_numbers:,}). {advice}",
         )
 
 

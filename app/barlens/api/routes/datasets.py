@@ -1,22 +1,25 @@
 """/datasets"""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from barlens.api.bodies import read_file, without_terminator
-from barlens.api.routing import FILE_BODY, new_router
-from barlens.api.services import Injected, services_of
+from barlens.api import bulk
+from barlens.api.bodies import parse_table, read_file
+from barlens.api.routing import FILE_BODY, MOST_LIGHT_NUMBERS, Page, new_router
+from barlens.api.services import Injected, Services, services_of
 from barlens.datasets import DatasetInfo
 from barlens.errors import NotFoundError
-from barlens.market.files import ReadOptions, read_table
+from barlens.market.files import Reading, ReadOptions
 from barlens.market.period import Period
 from barlens.schema import Name
 from barlens.serving.views import BarsQuery, RecentBars, recent_bars
 
 router = new_router("datasets")
 
+_MOST_LIGHT_BARS = 10_000
 _CREATED: dict[int | str, dict[str, Any]] = {201: {"model": DatasetInfo}}
 
 
@@ -36,8 +39,7 @@ async def put_dataset(
     request: Request, response: Response, name: Name, query: Annotated[ReadOptions, Query()]
 ) -> DatasetInfo:
     """Creates or replaces a dataset from CSV, JSON, Excel, Parquet or Feather, zipped or not."""
-    datasets, limit = services_of(request).datasets, services_of(request).settings.max_upload_bytes
-    reading = await run_in_threadpool(read_table, await _upload(request), query, limit)
+    datasets, reading = services_of(request).datasets, await _read_upload(request, query)
     try:
         await run_in_threadpool(datasets.describe, name)
     except NotFoundError:
@@ -53,16 +55,10 @@ async def add_rows(
     idempotency_key: AppendKey = None,
 ) -> DatasetInfo:
     """Creates the dataset if it is absent. Bars merge by time, and the newer value wins."""
-    services = services_of(request)
-    body = await _upload(request)
-
-    def append() -> DatasetInfo:
-        reading = read_table(body, query, services.settings.max_upload_bytes)
-        return services.datasets.append(
-            name, reading, reading.symbol, query.overwrite, idempotency_key
-        )
-
-    return await run_in_threadpool(append)
+    datasets, reading = services_of(request).datasets, await _read_upload(request, query)
+    return await run_in_threadpool(
+        datasets.append, name, reading, reading.symbol, query.overwrite, idempotency_key
+    )
 
 
 @router.delete("/datasets/{name}/rows")
@@ -72,8 +68,8 @@ def delete_rows(services: Injected, name: Name, query: Annotated[Period, Query()
 
 
 @router.get("/datasets")
-def list_datasets(services: Injected) -> list[DatasetInfo]:
-    return services.datasets.list()
+def list_datasets(services: Injected, query: Annotated[Page, Query()]) -> list[DatasetInfo]:
+    return query.of(services.datasets.list())
 
 
 @router.get("/datasets/{name}")
@@ -84,6 +80,10 @@ def describe_dataset(services: Injected, name: Name) -> DatasetInfo:
 @router.get("/datasets/{name}/bars")
 def get_bars(services: Injected, name: Name, query: Annotated[BarsQuery, Query()]) -> RecentBars:
     """The newest bars of a period, for a chart."""
+    if query.limit > _MOST_LIGHT_BARS:
+        bulk.hand_over()
+    if query.start or query.end:
+        hand_over_if_large(services, name)
     return recent_bars(services.datasets, name, query)
 
 
@@ -93,5 +93,14 @@ def delete_dataset(services: Injected, name: Name) -> None:
     services.datasets.delete(name)
 
 
-async def _upload(request: Request) -> bytes:
-    return without_terminator(await read_file(request, "max_upload_bytes"))
+async def _read_upload(request: Request, options: ReadOptions) -> Reading:
+    file, settings = await read_file(request), services_of(request).settings
+    return await run_in_threadpool(parse_table, file, options, settings, "max_upload_bytes")
+
+
+def hand_over_if_large(services: Services, *names: str | None) -> None:
+    """Before work that reads all rows of these datasets. That work reports an absent one."""
+    with suppress(NotFoundError):
+        infos = map(services.datasets.describe, filter(None, names))
+        if sum(info.rows * len(info.columns) for info in infos) > MOST_LIGHT_NUMBERS:
+            bulk.hand_over()

@@ -2,16 +2,20 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
+from barlens.api import bulk
 from barlens.api.problems import error_problem, problem
-from barlens.api.routing import CSV_REPLY, new_router
-from barlens.api.services import Injected, services_of
+from barlens.api.routes.datasets import hand_over_if_large
+from barlens.api.routing import CSV_REPLY, Page, new_router
+from barlens.api.services import Injected, Services, services_of
 from barlens.errors import UnavailableError
 from barlens.jobs.job import Job
 from barlens.research.request import EvaluationRequest
@@ -38,7 +42,7 @@ class StartQuery(WaitQuery):
     """Refused unless it is the dataset's, if that has one."""
 
 
-class ListQuery(Schema):
+class ListQuery(Page):
     limit: int = Field(100, ge=1, le=1000)
 
 
@@ -49,19 +53,19 @@ async def evaluate(
     query: Annotated[StartQuery, Query()],
     body: EvaluationRequest,
     idempotency_key: IdempotencyKey = None,
-) -> Job | Response:
+) -> Response:
     """Scores a stored model, or walks a training forward. The job's `result` is a report."""
-    dataset = (body.train or body).dataset
-    await run_in_threadpool(services.datasets.require_symbol, dataset, query.symbol)
+    data = body.train or body
+    await run_in_threadpool(hand_over_if_large, services, data.dataset, *data.datasets or ())
+    await run_in_threadpool(services.datasets.require_symbol, data.dataset, query.symbol)
     job = await run_in_threadpool(services.jobs.evaluate, body, idempotency_key)
-    job = await wait_for(request, job, query.wait)
-    return job if query.wait and job.state == "succeeded" else without_result(job, query.wait)
+    return await job_reply(request, job, query.wait)
 
 
 @router.get("/jobs")
 def list_jobs(services: Injected, query: Annotated[ListQuery, Query()]) -> list[Job]:
     """Newest first."""
-    return services.jobs.list(query.limit)
+    return query.of(services.jobs.list(query.offset + query.limit))
 
 
 @router.get("/jobs/{id}")
@@ -78,13 +82,39 @@ def cancel_job(services: Injected, id: Name) -> Job:
 @router.get("/jobs/{id}/signals", response_class=Response, responses=CSV_REPLY)
 def get_signals(services: Injected, id: Name) -> Response:
     """A walk-forward's out-of-sample predictions."""
+    bulk.hand_over()
     return Response(services.jobs.output(id, "signals"), media_type="text/csv")
 
 
 @router.get("/jobs/{id}/trades", response_class=Response, responses=CSV_REPLY)
 def get_job_trades(services: Injected, id: Name) -> Response:
     """The trades that the job's report adds up."""
+    bulk.hand_over()
     return Response(services.jobs.output(id, "trades"), media_type="text/csv")
+
+
+def _as_it_is(services: Services, job: Job) -> Response:
+    return Response(job.model_dump_json(), media_type="application/json")
+
+
+async def job_reply(
+    request: Request,
+    job: Job,
+    seconds: float,
+    result: Callable[[Services, Job], Response] = _as_it_is,
+) -> Response:
+    """For a route that starts a job: 202, or if it ends within `seconds`, its result or error."""
+    if seconds and bulk.is_bulk_process():
+        return bulk.hand_back(request, partial(job_reply, job=job, seconds=seconds, result=result))
+    job = await wait_for(request, job, seconds)
+    if seconds:
+        if job.state == "succeeded":
+            return await run_in_threadpool(result, services_of(request), job)
+        if job.state == "cancelled":
+            return problem(409, "job_cancelled", f"Job {job.id} was cancelled.")
+        if job.error:
+            return error_problem(job.error.type, job.error.code, job.error.detail)
+    return Response(job.model_dump_json(), 202, {"Location": f"/jobs/{job.id}"}, "application/json")
 
 
 async def wait_for(request: Request, job: Job, seconds: float) -> Job:
@@ -104,12 +134,3 @@ async def wait_for(request: Request, job: Job, seconds: float) -> Job:
         # Whoever has seen the job succeed must not then be answered by the older version.
         await run_in_threadpool(services.models.refresh)
     return job
-
-
-def without_result(job: Job, waited_seconds: float) -> Response:
-    """The job, or for a client that waited for it, the reason why it gave nothing."""
-    if waited_seconds and job.state == "cancelled":
-        return problem(409, "job_cancelled", f"Job {job.id} was cancelled.")
-    if waited_seconds and job.error:
-        return error_problem(job.error.type, job.error.code, job.error.detail)
-    return Response(job.model_dump_json(), 202, {"Location": f"/jobs/{job.id}"}, "application/json")

@@ -7,16 +7,21 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from barlens.api.bodies import read_file
-from barlens.api.routes.jobs import ACCEPTED, IdempotencyKey, StartQuery, wait_for, without_result
-from barlens.api.routing import CSV_REPLY, FILE_BODY, new_router
+from barlens.api import bulk
+from barlens.api.bodies import parsing_file, read_file
+from barlens.api.routes.datasets import hand_over_if_large
+from barlens.api.routes.jobs import ACCEPTED, IdempotencyKey, StartQuery, job_reply
+from barlens.api.routing import CSV_REPLY, FILE_BODY, MOST_LIGHT_NUMBERS, Page, new_router
 from barlens.api.services import Injected, Services
+from barlens.jobs.job import Job
 from barlens.models.file import current_info, load_model
 from barlens.models.model import HoldoutSample, ModelInfo
 from barlens.models.request import TrainingRequest
 from barlens.schema import ModelRef, Name, Schema, split_ref
 from barlens.serving import insides
+from barlens.serving.reply import require_reply_size
 from barlens.store.models import ModelRecord
+from barlens.writers import write_json
 
 router = new_router("models")
 
@@ -50,21 +55,24 @@ async def train_model(
     query: Annotated[StartQuery, Query()],
     body: TrainingRequest,
     idempotency_key: IdempotencyKey = None,
-) -> ModelVersion | Response:
+) -> Response:
     """Answers 202 with a job. With `wait`, it answers 201 with the model if that is ready."""
     training = body.model_copy(update={"symbol": body.symbol or query.symbol})
+    await run_in_threadpool(hand_over_if_large, services, body.dataset, *body.datasets or ())
     job = await run_in_threadpool(services.jobs.train, training, idempotency_key)
-    job = await wait_for(request, job, query.wait)
-    if not (query.wait and job.state == "succeeded"):
-        return without_result(job, query.wait)
-    record = await run_in_threadpool(services.store.models.get, body.name, job.version)
-    return ModelVersion.of(record)
+    return await job_reply(request, job, query.wait, _trained_model)
+
+
+def _trained_model(services: Services, job: Job) -> Response:
+    assert job.model is not None
+    model = ModelVersion.of(services.store.models.get(job.model, job.version))
+    return Response(model.model_dump_json(), 201, media_type="application/json")
 
 
 @router.get("/models")
-def list_models(services: Injected) -> list[ModelVersion]:
+def list_models(services: Injected, query: Annotated[Page, Query()]) -> list[ModelVersion]:
     """Each name's active version, or else its newest."""
-    return [ModelVersion.of(record) for record in services.store.models.list()]
+    return [ModelVersion.of(record) for record in query.of(services.store.models.list())]
 
 
 @router.get("/models/{ref}")
@@ -73,9 +81,11 @@ def get_model(services: Injected, ref: ModelRef) -> ModelVersion:
 
 
 @router.get("/models/{name}/versions")
-def list_versions(services: Injected, name: Name) -> list[ModelVersion]:
+def list_versions(
+    services: Injected, name: Name, query: Annotated[Page, Query()]
+) -> list[ModelVersion]:
     """Oldest first."""
-    return [ModelVersion.of(record) for record in services.store.models.versions(name)]
+    return [ModelVersion.of(record) for record in query.of(services.store.models.versions(name))]
 
 
 @router.post("/models/{name}/activate")
@@ -100,6 +110,7 @@ def delete_model(services: Injected, ref: ModelRef) -> None:
 )
 def export_model(services: Injected, ref: ModelRef) -> Response:
     """One self-contained file."""
+    bulk.hand_over()
     # Loading it first keeps a damaged blob from passing for a backup.
     served = services.models.get(ref)
     download = f'attachment; filename="{served.name}-{served.version}.barlens"'
@@ -115,19 +126,27 @@ async def import_model(
     request: Request, services: Injected, name: Name, query: Annotated[ImportQuery, Query()]
 ) -> ModelVersion:
     """Adds an exported file as the name's next version."""
-    blob = await read_file(request, "max_body_bytes")
+    blob = await read_file(request)
 
     def add() -> ModelVersion:
-        info = load_model(blob).info.model_dump(mode="json")
+        with parsing_file(blob, services.settings, "max_upload_bytes"):
+            info = load_model(blob).info.model_dump(mode="json")
         return _once_served(services, services.store.models.add(name, blob, info, query.activate))
 
     return await run_in_threadpool(add)
 
 
-@router.get("/models/{ref}/clusters")
-def get_clusters(services: Injected, ref: ModelRef) -> insides.ClusterTable:
-    """Centres are in the features' own units."""
-    return insides.cluster_table(services.models.get(ref).model)
+@router.get("/models/{ref}/clusters", response_model=insides.ClusterTable)
+def get_clusters(services: Injected, ref: ModelRef, query: Annotated[Page, Query()]) -> Response:
+    """Centres are in the features' own units. `limit` and `offset` count clusters."""
+    model = services.models.get(ref).model
+    numbers = insides.numbers_in_centers(model, query.span)
+    advice = "Ask for fewer clusters at a time, with `limit` and `offset`."
+    require_reply_size(numbers, services.settings.max_reply_numbers, advice)
+    if numbers > MOST_LIGHT_NUMBERS:
+        bulk.hand_over()
+    table = insides.cluster_table(model, query.span)
+    return Response(write_json(dict(table)), media_type="application/json")
 
 
 @router.get("/models/{ref}/rules")

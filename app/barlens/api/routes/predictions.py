@@ -1,55 +1,87 @@
 """/softmax, /weights and /probability, which share one handler, and /features."""
 
 import asyncio
+import re
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Annotated, cast
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.routing import APIRoute
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
-from barlens.api.bodies import is_json, parse_json, read_file
+from barlens.api import bulk, routing
+from barlens.api.bodies import is_json, parse_json, parse_table, read_file
+from barlens.api.routes.datasets import hand_over_if_large
 from barlens.api.routes.prediction_replies import REPLIES, FeatureRows
-from barlens.api.routing import CSV_REPLY, Handler, encoded, new_router
+from barlens.api.routing import (
+    CSV_REPLY,
+    MOST_LIGHT_NUMBERS,
+    Handler,
+    Place,
+    encoded,
+    new_router,
+    single_valued,
+)
 from barlens.api.services import Injected, Services, services_of
 from barlens.errors import InvalidInputError, invalid_request
 from barlens.market.features.indicators import FUNCTIONS, Function
-from barlens.market.files import ReadOptions, read_table
+from barlens.market.files import ReadOptions
 from barlens.models.stages.pipeline import Route
-from barlens.schema import Schema, Symbol
+from barlens.schema import NAME_PATTERN, Schema, Symbol
 from barlens.serving.answers import answer, require_route
 from barlens.serving.cache import ServedModel
 from barlens.serving.inputs import read_input
-from barlens.serving.request import FeaturesRequest, Format, PredictionOptions, PredictionRequest
+from barlens.serving.request import (
+    DatasetPart,
+    FeaturesRequest,
+    Format,
+    PredictionOptions,
+    PredictionRequest,
+)
 from barlens.serving.views import show_features
 
 # Handing work to a thread takes longer than answering for one row of this many bars.
 _MOST_BARS_ON_THE_LOOP = 2000
 _OPTIONS = frozenset(PredictionOptions.model_fields)
+_MODEL_FIRST = re.compile(rf'\s*{{\s*"model"\s*:\s*"({NAME_PATTERN}(@[1-9]\d{{0,8}})?)"'.encode())
+# A row's time and other fields, and its explanation, cost about as much as this many numbers.
+_NUMBERS_A_ROW, _NUMBERS_AN_EXPLANATION = 20, 200
+# Not FastAPI's threads, which can all be waiting for their turn to write.
+_READING_THREADS = ThreadPoolExecutor(16, "reading")
 
 
 class PredictionQuery(ReadOptions, PredictionOptions):
     """The reading options are for a CSV body."""
 
 
-class PredictionRoute(APIRoute):
+class PredictionRoute(routing.Route):
     """Validates the query and the body in one step each, where FastAPI goes field by field."""
 
-    def get_route_handler(self) -> Handler:
+    def endpoint_handler(self) -> Handler:
         route = cast(Route, self.path.removeprefix("/"))
 
         async def handle(request: Request) -> Response:
             query = _parse_query(request.scope["query_string"])
-            sent, sent_file = await read_file(request, "max_body_bytes"), None
+            sent, sent_file = await read_file(request), None
             if query.model and not is_json(sent) and sent.strip(b"\0 \r\n"):
                 sent, sent_file = b"", sent
-            body = parse_json(sent, PredictionRequest)
+            body = parse_json(sent, PredictionRequest, services_of(request).settings)
+            del sent
             asked = _with_query(body, query) if query.model_fields_set else body
-            return await _predict(services_of(request), route, asked, query, sent_file)
+            return await _predict(request, route, asked, query, sent_file)
 
         return handle
+
+    async def in_place(self, request: Request, handle: bulk.Sequel) -> Response:
+        """One that is answered on the loop needs no place, so nothing can crowd it out."""
+        return await handle(request)
+
+    async def check_early(self, request: Request, start: bytes) -> None:
+        named, query = _MODEL_FIRST.match(start), _parse_query(request.scope["query_string"])
+        if ref := query.model or (named and named[1].decode()):
+            await run_in_threadpool(services_of(request).models.require, ref)
 
 
 def _post_signature(query: Annotated[PredictionQuery, Query()], body: PredictionRequest) -> None:
@@ -61,7 +93,7 @@ def _get_signature(query: Annotated[PredictionOptions, Query()]) -> None:
 
 
 async def _predict(
-    services: Services,
+    request: Request,
     route: Route,
     asked: PredictionRequest,
     read_options: ReadOptions,
@@ -69,18 +101,25 @@ async def _predict(
 ) -> Response:
     if asked.model is None:
         raise InvalidInputError("invalid_request", "`model` is required, in the body or the query.")
-    models = services.models
-    served = models.peek(asked.model) or await run_in_threadpool(models.get, asked.model)
+    services, loop = services_of(request), asyncio.get_running_loop()
+    if (served := services.models.peek(asked.model)) is None:
+        with Place(request, "loading"):
+            served = await loop.run_in_executor(_READING_THREADS, services.models.get, asked.model)
     require_route(served, route)
     served.model.info.data.require_symbol(asked.symbol)
     work = (services, route, served, asked, read_options, sent_file)
+    if _is_newest_row(asked):
+        with Place(request, "newest"):
+            return await loop.run_in_executor(_READING_THREADS, _respond, *work)
     if asked.dataset or asked.datasets:
-        return await run_in_threadpool(_respond, *work)
+        with Place(request, "period"):
+            return await run_in_threadpool(_respond, *work)
     is_small = not (asked.rows or sent_file or len(asked.bars or ()) > _MOST_BARS_ON_THE_LOOP)
     if is_small and services.compute.backend != "opencl":
         return _respond(*work)
-    # Not FastAPI's threads, which can all be waiting for a database that is away.
-    return await asyncio.to_thread(_respond, *work)
+    # These threads never wait for a database.
+    with Place(request, "rows" if asked.rows else "row"):
+        return await asyncio.to_thread(_respond, *work)
 
 
 def _respond(
@@ -92,17 +131,33 @@ def _respond(
     sent_file: bytes | None,
 ) -> Response:
     settings = services.settings
-    reading = read_table(sent_file, read_options, settings.max_body_bytes) if sent_file else None
+    if not _is_newest_row(asked):
+        hand_over_if_large(services, asked.dataset, *asked.datasets or ())
+    reading = None
+    if sent_file:
+        reading = parse_table(sent_file, read_options, settings, "max_body_bytes")
     given = read_input(asked, served.model, services.datasets, reading)
+    if given and not given.is_single:
+        rows, features = given.rows.shape
+        clusters = served.model.info.params.get("clusters") or 0
+        row_cost = (
+            features / 2 + clusters + _NUMBERS_A_ROW + asked.explain * _NUMBERS_AN_EXPLANATION
+        )
+        if rows * row_cost > MOST_LIGHT_NUMBERS:
+            bulk.hand_over()
     reply = answer(route, served, given, asked, services.compute, settings.max_reply_numbers)
     return encoded(reply, asked.format)
+
+
+def _is_newest_row(part: DatasetPart) -> bool:
+    return part.latest and not (part.start or part.end)
 
 
 @lru_cache(maxsize=256)
 def _parse_query(query_string: bytes) -> PredictionQuery:
     """Cached, since a bot sends the same query every time."""
     try:
-        return PredictionQuery.model_validate(dict(QueryParams(query_string)))
+        return PredictionQuery.model_validate(single_valued(QueryParams(query_string)))
     except ValidationError as error:
         raise invalid_request(error.errors()) from None
 
@@ -145,6 +200,10 @@ def features(
 ) -> Response:
     """Exactly what a model with this recipe would see, before scaling."""
     services.datasets.require_symbol(body.dataset, query.symbol)
+    if not _is_newest_row(body):
+        rows = services.datasets.describe(body.dataset).rows if body.dataset else 0
+        if (rows + len(body.bars or ())) * len(body.recipe.names) > MOST_LIGHT_NUMBERS:
+            bulk.hand_over()
     max_numbers = services.settings.max_reply_numbers if query.format == "json" else None
     return encoded(show_features(body, services.datasets, max_numbers), query.format)
 

@@ -1,0 +1,248 @@
+"""The API process's side of its bulk processes: their turns, their memory and their ends."""
+
+import asyncio
+import logging
+import signal
+import time
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.process import BaseProcess
+from typing import Any, TypeVar
+
+import psutil
+from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
+
+from barlens.api.bulk import PROCESS_NAME, Order, Parsing, Part, Pipe, Sequel, too_much_memory
+from barlens.api.spool import Spool, SpooledResponse
+from barlens.errors import BarlensError, InvalidInputError, LimitError, UnavailableError
+from barlens.logs import request_id
+from barlens.metrics import forget_process
+from barlens.processes import SPAWNING, cause_of_end
+from barlens.serving.cache import ModelCache
+from barlens.settings import Settings
+
+Value = TypeVar("Value")
+
+_SCOPE_KEYS = ("type", "http_version", "method", "scheme", "path", "query_string", "headers")
+_WATCH_SECONDS = 0.01
+_MOST_SILENT_SECONDS = 600
+_IDLE_SECONDS = 60
+_SETTLING_SECONDS = 10
+# An allocator may keep what a request has freed. Past this, a new process is the smaller cost.
+_MOST_KEPT_BYTES = 250_000_000
+
+log = logging.getLogger(__name__)
+
+
+class BulkProcesses:
+    """Requests take their turns in order of arrival. A process starts when it is first needed."""
+
+    def __init__(
+        self, settings: Settings, models: ModelCache, main: Callable[[Pipe], None]
+    ) -> None:
+        self._settings = settings
+        self._models = models
+        self._all = [_Process(main, settings.bulk_bytes) for _ in range(settings.bulk_processes)]
+        self._idle = set(self._all)
+        self._turns = asyncio.Semaphore(len(self._all))
+        self._retirements: dict[_Process, asyncio.TimerHandle] = {}
+        self._spares = self._all[: settings.spare_bulk_processes]
+        for process in self._spares:
+            process.soon(process.start)
+
+    async def answer(self, request: Request, body: bytes | Spool) -> Response | Sequel:
+        parts = self._exchange(request, body)
+        first = await anext(parts)
+        if not first.is_last:
+            most_bytes = self._settings.spool_bytes // 2
+            return SpooledResponse(first.status, first.headers, _bodies(first, parts), most_bytes)
+        await parts.aclose()
+        if first.revision > self._models.revision:
+            # The change is made, so an outage that began just now must not be its answer.
+            with suppress(UnavailableError):
+                await asyncio.to_thread(self._models.refresh)
+        response = Response(first.body, first.status)
+        response.raw_headers = first.headers
+        return first.sequel or response
+
+    def close(self) -> None:
+        for process in self._all:
+            process.close()
+
+    async def _exchange(self, request: Request, body: bytes | Spool) -> AsyncGenerator[Part]:
+        async with self._turns:
+            if await request.is_disconnected():
+                raise ClientDisconnect
+            scope = {key: request.scope[key] for key in _SCOPE_KEYS}
+            order = Order(scope, request_id.get(), self._models.revision)
+            process, part = self._take(), None
+            try:
+                await process.run(process.begin, order)
+                async for block in _blocks_of(body):
+                    await process.run(process.send, block)
+                while True:
+                    part = await process.run(process.next_part)
+                    yield part
+                    part = None
+                    await process.run(process.send, True)
+            finally:
+                if part is None:
+                    process.kill()
+                elif not part.is_last:
+                    process.soon(process.send, False)
+                self._put_back(process)
+
+    def _take(self) -> "_Process":
+        process = next(each for each in self._all if each in self._idle)
+        self._idle.remove(process)
+        if retirement := self._retirements.pop(process, None):
+            retirement.cancel()
+        return process
+
+    def _put_back(self, process: "_Process") -> None:
+        self._idle.add(process)
+        process.soon(process.settle)
+        if process in self._spares:
+            process.soon(process.start)
+        else:
+            loop = asyncio.get_running_loop()
+            self._retirements[process] = loop.call_later(_IDLE_SECONDS, process.soon, process.stop)
+
+
+async def _blocks_of(body: bytes | Spool) -> AsyncGenerator[bytes]:
+    if isinstance(body, Spool):
+        while block := await body.read():
+            yield block
+        body.close()
+    elif body:
+        yield body
+    yield b""
+
+
+async def _bodies(part: Part, rest: AsyncGenerator[Part]) -> AsyncGenerator[bytes]:
+    try:
+        while not part.is_last:
+            yield part.body
+            part = await anext(rest)
+    finally:
+        await rest.aclose()
+    yield part.body
+
+
+class _Process:
+    """One place for a bulk process. Its methods block, so they go through `run` or `soon`."""
+
+    def __init__(self, main: Callable[[Pipe], None], most_bytes: int) -> None:
+        self._main = main
+        self._usual_cap = Parsing(most_bytes, "too_much_memory")
+        # On Linux a child ends with the thread that started it, so there is one, and it stays.
+        self._thread = ThreadPoolExecutor(1, "bulk")
+        self._child: BaseProcess | None = None
+        self._is_closed = False
+
+    async def run(self, method: Callable[..., Value], *arguments: Any) -> Value:
+        return await asyncio.wrap_future(self._thread.submit(method, *arguments))
+
+    def soon(self, method: Callable[..., None], *arguments: Any) -> None:
+        """A failure here shows again in the next request."""
+        if not self._is_closed:
+            self._thread.submit(method, *arguments)
+
+    def start(self) -> None:
+        if self._is_closed or (self._child and self._child.is_alive()):
+            return
+        self.stop()
+        self._pipe, child_end = SPAWNING.Pipe()
+        child = SPAWNING.Process(target=self._main, args=(child_end,), name=PROCESS_NAME)
+        try:
+            with child_end:
+                child.start()
+            self._child, self._watched = child, psutil.Process(child.pid)
+            failure: BarlensError | None = self._pipe.recv()
+        except (OSError, EOFError, psutil.Error) as error:
+            failure = _ended(f"could not start ({error!r})")
+        if failure:
+            self.stop()
+            raise failure
+        self._fresh_bytes = self._resident_bytes()
+
+    def begin(self, order: Order) -> None:
+        self.start()
+        self._bytes_before = self._resident_bytes()
+        self.send(order)
+
+    def send(self, message: object) -> None:
+        # If the process is dead, `next_part` says why.
+        with suppress(OSError):
+            self._pipe.send(message)
+
+    def next_part(self) -> Part:
+        """Watches resident memory. Only Linux enforces a limit, and on reserved memory too."""
+        cap, deadline = self._usual_cap, time.monotonic() + _MOST_SILENT_SECONDS
+        try:
+            while time.monotonic() < deadline:
+                if self._resident_bytes() - self._bytes_before > (cap.most_bytes or 0):
+                    raise too_much_memory(cap)
+                if self._pipe.poll(_WATCH_SECONDS):
+                    if isinstance(message := self._pipe.recv(), Part):
+                        return message
+                    cap = message if message.most_bytes else self._usual_cap
+        except (OSError, EOFError):
+            raise self._cause_of_death(was_parsing=cap is not self._usual_cap) from None
+        raise LimitError(
+            "too_slow", f"The request took over {_MOST_SILENT_SECONDS} s. Send it in parts."
+        )
+
+    def settle(self) -> None:
+        """Waits until the process has let go of its request."""
+        with suppress(OSError, EOFError):
+            is_free = self._child and self._pipe.poll(_SETTLING_SECONDS) and not self._pipe.recv()
+            if is_free and self._resident_bytes() - self._fresh_bytes <= _MOST_KEPT_BYTES:
+                return
+        self.stop()
+
+    def stop(self) -> None:
+        if child := self._child:
+            child.kill()
+            child.join()
+            self._pipe.close()
+            self._child = None
+            forget_process(child.pid)
+
+    def kill(self) -> None:
+        """Does not block, and so also frees the thread."""
+        if child := self._child:
+            child.kill()
+        self.soon(self.stop)
+
+    def close(self) -> None:
+        self.kill()
+        self._is_closed = True
+        self._thread.shutdown()
+        self.stop()
+
+    def _resident_bytes(self) -> int:
+        try:
+            return self._watched.memory_info().rss
+        except psutil.Error:
+            return 0
+
+    def _cause_of_death(self, was_parsing: bool) -> BarlensError:
+        assert self._child is not None
+        self._child.join(1)
+        status = self._child.exitcode
+        log.warning("A bulk process %s.", cause_of_end(status))
+        # SIGKILL and SIGTERM come from outside: an operator, or a system short of memory.
+        if was_parsing and status not in (-9, -signal.SIGTERM):
+            return InvalidInputError(
+                "bad_file",
+                "The file is damaged: its parser crashed. If it was cut short or changed on the "
+                "way, send it again as binary: curl -T, not curl -d.",
+            )
+        return _ended(cause_of_end(status))
+
+
+def _ended(how: str) -> UnavailableError:
+    return UnavailableError("bulk_process_ended", f"The process for this large request {how}.")
