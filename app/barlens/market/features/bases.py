@@ -1,6 +1,7 @@
 """The two ready-made sets of features: the articles' `window`, and `market`."""
 
 import math
+from functools import lru_cache
 
 from barlens.market.features.formulas import Reader
 from barlens.market.features.graph import Node
@@ -70,10 +71,23 @@ def window_features(
 def market_formulas(spacing: int | None, atr: int, most_bars: int) -> dict[str, str]:
     """Those that need at most `most_bars` bars. A name's formula does not depend on that."""
     formulas = _all_formulas(atr, spacing)
-    reader = Reader(spacing)
-    needs = {name: reader.read(name, formula).lookback + 1 for name, formula in formulas.items()}
+    _, nodes = read_base(formulas, spacing)
     most_bars = max(min(most_bars, MOST_MARKET_BARS), atr + 1)
-    return {name: formula for name, formula in formulas.items() if needs[name] <= most_bars}
+    return {name: text for name, text in formulas.items() if nodes[name].lookback < most_bars}
+
+
+def read_base(formulas: dict[str, str], spacing: int | None) -> tuple[Reader, dict[str, Node]]:
+    """A reader to go on with, and the features so far. A search reads one base for every trial."""
+    reader, nodes = _read_once(tuple(formulas.items()), spacing)
+    return Reader(spacing, reader.graph.copy(), {**reader.columns}, {**reader.timed}), {**nodes}
+
+
+@lru_cache(maxsize=32)
+def _read_once(
+    formulas: tuple[tuple[str, str], ...], spacing: int | None
+) -> tuple[Reader, dict[str, Node]]:
+    reader = Reader(spacing)
+    return reader, {name: reader.read(name, formula) for name, formula in formulas}
 
 
 def market_names() -> list[str]:

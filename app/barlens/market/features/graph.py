@@ -32,6 +32,11 @@ class Graph:
     def __len__(self) -> int:
         return len(self._nodes)
 
+    def copy(self) -> "Graph":
+        other = Graph()
+        other._nodes, other.cost = self._nodes.copy(), self.cost
+        return other
+
     def number(self, value: float) -> Node:
         return self.node("constant", settings=(float(value),))
 

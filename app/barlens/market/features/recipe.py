@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -77,7 +77,7 @@ class Recipe(Schema):
             raise ValueError("`base_formulas` belongs to the `market` base. Use `add`")
         if self.base == "none" and not self.add:
             raise ValueError("the base `none` has no features, so give some in `add`")
-        _read(Reader(self.spacing_seconds), self.base_formulas | self.add)
+        _read(bases.read_base(self.base_formulas, self.spacing_seconds)[0], self.add)
         return self
 
     @model_serializer(mode="wrap")
@@ -167,7 +167,10 @@ class Program:
     columns: dict[Node, Place]
     time: Node | None
     always_defined: bool
-    evaluation: Evaluation
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        return Evaluation(self.nodes, self.outputs)
 
     @property
     def remembers(self) -> bool:
@@ -184,8 +187,8 @@ class Program:
 def _compile(recipe: Recipe) -> Program:
     if recipe.base == "market" and not recipe.base_formulas:
         raise ValueError("a recipe with the `market` base must be settled before it is used")
-    reader = Reader(recipe.spacing_seconds)
-    features, added = _read(reader, recipe.base_formulas), _read(reader, recipe.add)
+    reader, features = bases.read_base(recipe.base_formulas, recipe.spacing_seconds)
+    added = _read(reader, recipe.add)
     least_bars = 1
     if recipe.base in ("window", None):
         periods = recipe.rsi, recipe.cci, recipe.atr, recipe.macd
@@ -213,7 +216,6 @@ def _compile(recipe: Recipe) -> Program:
         columns={node: reader.columns[node] for node in nodes if node in reader.columns},
         time=next((node for node in nodes if node.operation == "time"), None),
         always_defined=not written,
-        evaluation=Evaluation(nodes, outputs),
     )
 
 
