@@ -21,9 +21,10 @@ _BARS_BEFORE, _FEWEST_BARS_BEFORE = 1500, 250
 
 
 class Editor(Stored):
-    def __init__(self, edit: DatasetEdit) -> None:
+    def __init__(self, edit: DatasetEdit, end: tuple[Chunk, Table] | None = None) -> None:
+        """`end` is the last chunk with its rows, if known. An edit keeps it up to date."""
         super().__init__(edit)
-        self._edit = edit
+        self._edit, self.end = edit, end
 
     def add(self, reading: Reading, symbol: str | None, overwrite: bool) -> DatasetInfo:
         """The reply's warnings are about these rows. The dataset keeps those of its upload."""
@@ -33,8 +34,10 @@ class Editor(Stored):
         first = last = self.last_position
         if new.time is not None and not _follows(info, new):
             first, last = self.positions_between(np.min(new.time), np.max(new.time))
-        removed = edit.chunks(first, last)
-        stored = chunks.decode(removed)
+        if self.end and first == self.last_position:
+            removed, stored = [self.end[0]], self.end[1]
+        else:
+            stored = chunks.decode(removed := edit.chunks(first, last))
         merged = _merge(stored, new)
         changes["rows"] = info.rows + len(merged) - len(stored)
         if len(merged) > len(stored) and last < self.last_position:
@@ -94,6 +97,8 @@ class Editor(Stored):
         info = self.info.model_copy(update=changes)
         edit.describe(info.model_dump(), edit.chunk_rows)
         write_chunks(edit, first, last, table, added)
+        is_end = last == self.last_position and len(added) == 1
+        self.end = (added[0], table) if is_end else None
         return info
 
 

@@ -4,6 +4,8 @@ import builtins
 import hashlib
 import threading
 
+from cachetools import FIFOCache
+
 from barlens.datasets import chunks
 from barlens.datasets.editing import Editor, agreed_symbol
 from barlens.datasets.stored import DatasetInfo, Part, Stored, edge_fields, info_from, write_chunks
@@ -17,9 +19,9 @@ from barlens.store.chunks import Chunk
 from barlens.store.database import Store
 from barlens.store.datasets import DatasetEdit
 
-# Together, at most about 40 MB.
-_TAILS_KEPT = 64
-_MOST_VALUES_A_TAIL = 1 << 16
+# Each of the two caches holds at most about 60 MB.
+_MOST_KEPT = 64
+_MOST_VALUES_KEPT = 1 << 16
 
 
 class Datasets:
@@ -28,8 +30,9 @@ class Datasets:
     def __init__(self, store: Store) -> None:
         self._repository = store.datasets
         # Keyed by the dataset's hash, so no entry can go stale.
-        self._tails: dict[tuple[str, int], Table] = {}
-        self._tails_lock = threading.Lock()
+        self._tails: FIFOCache[tuple[str, int], Table] = FIFOCache(_MOST_KEPT)
+        self._ends: FIFOCache[str, tuple[Chunk, Table]] = FIFOCache(_MOST_KEPT)
+        self._lock = threading.Lock()
 
     def put(self, name: str, reading: Reading, symbol: str | None = None) -> DatasetInfo:
         """Creates the dataset or replaces its rows. A symbol, once given, stays until `delete`."""
@@ -56,7 +59,7 @@ class Datasets:
                 info, encoded = _prepare(name, reading, symbol)
                 info = _replace(edit, info, reading.table, encoded)
             else:
-                info = Editor(edit).add(reading, symbol, overwrite)
+                info = self._add(edit, reading, symbol, overwrite)
             if key:
                 edit.remember_append(key, body, info.model_dump(exclude={"columns", "set_aside"}))
         return info
@@ -99,11 +102,17 @@ class Datasets:
     def tail(self, name: str, rows: int) -> Part:
         """Up to `rows` of the newest rows. The arrays may be shared, and so read-only."""
         info = self.describe(name)
-        if (table := self._tails.get((info.sha256, rows))) is not None:
+        with self._lock:
+            table, end = self._tails.get((info.sha256, rows)), self._ends.get(info.sha256)
+        if table is None and end and len(end[1]) >= rows:
+            table = end[1].take(slice(len(end[1]) - rows, None))
+        if table is not None:
             return Part(info, table, info.rows - len(table))
         with self._repository.view(name) as view:
             part = Stored(view).tail(rows)
-        self._keep_tail((part.info.sha256, rows), part.table)
+        if _make_shared(part.table):
+            with self._lock:
+                self._tails[part.info.sha256, rows] = part.table
         return part
 
     def snapshot(self, name: str) -> tuple[DatasetInfo, builtins.list[Chunk]]:
@@ -112,17 +121,28 @@ class Datasets:
             stored = Stored(view)
             return stored.info, view.chunks(0, stored.last_position)
 
-    def _keep_tail(self, key: tuple[str, int], tail: Table) -> None:
-        """Dashboards and bots ask for the same rows again and again."""
-        if len(tail) * len(tail.columns) > _MOST_VALUES_A_TAIL:
-            return
-        for array in (*tail.columns.values(), tail.time):
-            if array is not None:
-                array.flags.writeable = False
-        with self._tails_lock:
-            self._tails[key] = tail
-            if len(self._tails) > _TAILS_KEPT:
-                del self._tails[next(iter(self._tails))]
+    def _add(
+        self, edit: DatasetEdit, reading: Reading, symbol: str | None, overwrite: bool
+    ) -> DatasetInfo:
+        """A live feed rewrites the last chunk with every bar, so that is kept decoded."""
+        assert edit.description is not None
+        with self._lock:
+            editor = Editor(edit, self._ends.pop(edit.description["sha256"], None))
+        info = editor.add(reading, symbol, overwrite)
+        if editor.end and _make_shared(editor.end[1]):
+            with self._lock:
+                self._ends[info.sha256] = editor.end
+        return info
+
+
+def _make_shared(table: Table) -> bool:
+    """Makes it read-only, if it is small enough to keep."""
+    if len(table) * len(table.columns) > _MOST_VALUES_KEPT:
+        return False
+    for array in (*table.columns.values(), table.time):
+        if array is not None:
+            array.flags.writeable = False
+    return True
 
 
 def _prepare(name: str, reading: Reading, symbol: str | None) -> tuple[DatasetInfo, list[Chunk]]:

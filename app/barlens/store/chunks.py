@@ -19,6 +19,7 @@ _HASHES_PER_STATEMENT = 500
 
 _THESE = chunks.c.sha256.in_(sa.bindparam("hashes", expanding=True))
 _STORED = sa.select(chunks.c.sha256).where(_THESE)
+_STORE = sa.insert(chunks)
 _COLLECT = sa.delete(chunks).where(
     _THESE,
     ~sa.exists().where(dataset_chunks.c.sha256 == chunks.c.sha256),
@@ -52,7 +53,7 @@ def store_chunks(connection: sa.Connection, wanted: Sequence[Chunk]) -> None:
             del absent[stored]
     # One at a time, or the driver would buffer a copy of them all.
     for sha256, content in absent.items():
-        connection.execute(sa.insert(chunks), {"sha256": sha256, "content": content})
+        connection.execute(_STORE, {"sha256": sha256, "content": content})
 
 
 def unlink_chunks(

@@ -6,23 +6,26 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from barlens.store.chunks import Chunk, collect_chunks, store_chunks, unlink_chunks
+from barlens.store.chunks import Chunk, collect_chunks, store_chunks
 from barlens.store.tables import chunks, dataset_appends, dataset_chunks, datasets
 from barlens.store.transactions import Transactions
 
 Description = dict[str, Any]
 
 APPENDS_KEPT = 1000
+_MOST_CHUNKS = 2**31 - 1
 
+# Statements are built once, since that takes longer than running them.
 _OF_DATASET = dataset_chunks.c.dataset == sa.bindparam("name")
 _DESCRIPTION = sa.select(datasets).where(datasets.c.name == sa.bindparam("name"))
-_CHUNKS = (
-    sa.select(chunks)
-    .join(dataset_chunks)
-    .where(_OF_DATASET)
-    .where(dataset_chunks.c.position.between(sa.bindparam("first"), sa.bindparam("last")))
-    .order_by(dataset_chunks.c.position)
+_CREATE = sa.insert(datasets).values(name=sa.bindparam("dataset"))
+_DESCRIBE = sa.update(datasets).where(datasets.c.name == sa.bindparam("dataset"))
+_CHOSEN = _OF_DATASET & dataset_chunks.c.position.between(
+    sa.bindparam("first"), sa.bindparam("last")
 )
+_CHUNKS = sa.select(chunks).join(dataset_chunks).where(_CHOSEN).order_by(dataset_chunks.c.position)
+_LINK = sa.insert(dataset_chunks)
+_UNLINK = sa.delete(dataset_chunks).where(_CHOSEN).returning(dataset_chunks.c.sha256)
 _POSITION_BEFORE = (
     sa.select(dataset_chunks.c.position)
     .where(_OF_DATASET, dataset_chunks.c.first_time < sa.bindparam("time"))
@@ -66,24 +69,22 @@ class DatasetEdit(DatasetView):
 
     def describe(self, description: Description, chunk_rows: int) -> None:
         """Creates the dataset if it is absent."""
-        if self.description is None:
-            statement: sa.Insert | sa.Update = sa.insert(datasets).values(name=self.name)
-        else:
-            statement = sa.update(datasets).where(datasets.c.name == self.name)
-        self._connection.execute(statement, {"description": description, "chunk_rows": chunk_rows})
+        values = {"description": description, "chunk_rows": chunk_rows}
+        statement = _CREATE if self.description is None else _DESCRIBE
+        self._connection.execute(statement, values | {"dataset": self.name})
         self.description, self.chunk_rows = description, chunk_rows
 
     def replace_chunks(
         self, first: int, last: int, new: Sequence[Chunk], first_times: Sequence[int | None]
     ) -> None:
         """Removes positions `first` to `last`, and numbers `new` from `first`."""
-        old = self._unlink(dataset_chunks.c.position.between(first, last))
+        old = self._unlink(first, last)
         store_chunks(self._connection, new)
         links = [
             {"dataset": self.name, "position": position, "sha256": chunk.sha256, "first_time": time}
             for position, (chunk, time) in enumerate(zip(new, first_times, strict=True), first)
         ]
-        self._connection.execute(sa.insert(dataset_chunks), links)
+        self._connection.execute(_LINK, links)
         collect_chunks(self._connection, old)
 
     def earlier_append(self, key_sha256: str) -> tuple[str, Description] | None:
@@ -105,12 +106,12 @@ class DatasetEdit(DatasetView):
 
     def delete(self) -> None:
         self.forget_appends()
-        collect_chunks(self._connection, self._unlink(sa.true()))
+        collect_chunks(self._connection, self._unlink(0, _MOST_CHUNKS))
         self._connection.execute(sa.delete(datasets).where(datasets.c.name == self.name))
 
-    def _unlink(self, chosen: sa.ColumnElement[bool]) -> Sequence[str]:
-        of_dataset = dataset_chunks.c.dataset == self.name
-        return unlink_chunks(self._connection, dataset_chunks, of_dataset & chosen)
+    def _unlink(self, first: int, last: int) -> Sequence[str]:
+        positions = {"name": self.name, "first": first, "last": last}
+        return self._connection.scalars(_UNLINK, positions).all()
 
 
 class DatasetRepository:
