@@ -55,6 +55,10 @@ def bars_from_json(
     sent_times, *sent_prices = _fields(bars, kinds)
     time = parse_times(sent_times, lambda position: f"The time of bars[{position}]")
     columns = dict(zip(PRICE_COLUMNS, _prices(sent_prices), strict=True))
+    # Only the volume tells a bar of one trade from filler.
+    if np.count_nonzero(columns["high"] == columns["low"]):
+        with suppress(InvalidInputError):
+            columns["volume"] = _extra_column(bars, "volume")
     table = Table(columns | {name: _extra_column(bars, name) for name in extra}, time)
     positions = _wanted_positions(bars, time, symbol)
     if len(positions) < len(bars):

@@ -25,6 +25,8 @@ class Source(Schema):
     spacing_seconds: int | None
     set_aside: list[str] = Field(default_factory=list)
     """The file's time and text columns."""
+    pauses_seconds: list[int] | None = None
+    """In a model: how long its market is often closed for, to tell a pause from missing bars."""
     datasets: "list[Source] | None" = None
     """Each one of several that were pooled."""
 
@@ -33,12 +35,13 @@ class Source(Schema):
         if len(sources) == 1:
             return sources[0]
         sha256 = hashlib.sha256(" ".join(source.sha256 for source in sources).encode()).hexdigest()
-        spacing = sources[0].spacing_seconds
+        spacing, pauses = sources[0].spacing_seconds, [each.pauses_seconds for each in sources]
         return cls(
             dataset=None,
             sha256=sha256,
             symbol=None,
             spacing_seconds=spacing,
+            pauses_seconds=None if None in pauses else sorted(set().union(*filter(None, pauses))),
             datasets=list(sources),
         )
 

@@ -85,7 +85,7 @@ def _signals_file(
         "signal": signal_names(scored.sides),
         "unfamiliar": scored.unfamiliar,
         "fold": np.repeat(np.arange(1, len(folds) + 1), list(map(len, folds))),
-        "row": scored.numbers,
+        "row": material.as_given(examples).numbers,
         "proven": proven,
         **dict.fromkeys(("stop", "target", "exit_after")),
         "dataset": np.array([source.dataset for _, source in material.data])[scored.series],

@@ -101,13 +101,17 @@ def _probability(
 ) -> Columns:
     rule = model.signal_rule if options.threshold is None else SignalRule.at(options.threshold)
     sides = rule.sides(flow.probabilities)
-    nothing = [None] * len(sides)
+    doubts = nothing = [None] * len(sides)
+    if given.doubts is not None:
+        sides[given.doubts[batch].astype(bool)] = 0
+        doubts = given.doubts[batch].tolist()
     columns = {
         "buy": flow.probabilities[:, 0],
         "sell": flow.probabilities[:, 1],
         "signal": signal_names(sides),
         "unfamiliar": flow.unfamiliar,
-        **dict.fromkeys(("stop", "target", "exit_after", "doubt"), nothing),
+        **dict.fromkeys(("stop", "target", "exit_after"), nothing),
+        "doubt": doubts,
     }
     if flow.confidences is not None:
         columns["buy_confidence"], columns["sell_confidence"] = flow.confidences.T

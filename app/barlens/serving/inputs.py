@@ -7,26 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from barlens.arrays import Float64, Indices, Rows
-from barlens.datasets import Datasets, Part
+from barlens.datasets import Datasets
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import list_names
-from barlens.market.features.recipe import Recipe
 from barlens.market.features.rows import bar_features
 from barlens.market.files import Reading
+from barlens.market.quality import Doubts, Judgement
 from barlens.market.sent_bars import bars_from_json, symbol_of
 from barlens.market.series import Source, naming
 from barlens.market.table import Table
 from barlens.market.times import iso_times
 from barlens.models.inputs import (
     column_matrix,
-    complete_rows,
-    feature_rows,
-    history_rows,
     require_usable,
     rows_as_matrix,
 )
 from barlens.models.model import Model
-from barlens.serving.request import DatasetPart, PredictionRequest
+from barlens.serving.history import judge_window, judged_features, load_part
+from barlens.serving.request import PredictionRequest
 
 
 class Input(NamedTuple):
@@ -37,6 +35,8 @@ class Input(NamedTuple):
     """Reply fields that tell the rows apart, each with a value a row."""
     reach: Float64 | None = None
     """For bars, how far a signal's stop and target lie from the close. NaN if it has none."""
+    doubts: Doubts | None = None
+    """For each row, the code of a fault in its bars that keeps its signal back."""
 
 
 def read_input(
@@ -61,18 +61,6 @@ def read_input(
     if request.datasets is not None:
         return _newest_of_each(request, request.datasets, model, datasets)
     return _file_rows(sent_file, model) if sent_file else None
-
-
-def load_part(part: DatasetPart, recipe: Recipe | None, datasets: Datasets) -> tuple[Part, range]:
-    """The dataset's wanted rows with the history that they need, and which rows those are."""
-    assert part.dataset is not None
-    history = history_rows(recipe)
-    if part.latest and not (part.start or part.end):
-        loaded = datasets.tail(part.dataset, history + 1)
-    else:
-        loaded = datasets.load(part.dataset, part.start, part.end, history)
-    wanted = part.rows_of(loaded.table)
-    return loaded, wanted[-1:] if part.latest else wanted
 
 
 def _require_one_input(request: PredictionRequest, sent_file: Reading | None) -> None:
@@ -125,28 +113,29 @@ def _require_names(sent: dict[str, float], names: list[str]) -> None:
 
 
 def _newest_bar(bars: Table, model: Model) -> Input:
-    if model.info.recipe is None:
+    plan = model.info
+    if plan.recipe is None:
         raise InvalidInputError(
             "needs_features",
             "This model was trained on a table's own columns, so it cannot build its features "
             "from `bars`. Send `features`.",
         )
-    rows = bar_features(bars, model.info.recipe)
+    judged = judge_window(bars, plan.recipe, plan.data.spacing_seconds, plan.data.pauses_seconds)
+    rows = bar_features(judged.sound, plan.recipe)
     model.require_spacing(bars)
     newest = np.array([len(bars) - 1])
-    about = _describe_rows(bars, model.info.data, newest)
-    return Input(rows.require_defined(-1), True, about, _reach(model, bars, newest))
+    about = _describe_rows(bars, plan.data, newest)
+    return Input(rows.require_defined(-1), True, about, *_trading(model, bars, judged, newest))
 
 
 def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) -> Input:
     plan = model.info
-    (info, table, first_row), wanted = load_part(request, plan.recipe, datasets)
+    loaded, wanted, judged = load_part(request, plan.recipe, datasets, plan.data.pauses_seconds)
+    info, table, first_row = loaded
     plan.data.require_symbol(info.symbol)
     info.source.require_symbol(request.symbol)
     model.require_spacing(table)
-    features = feature_rows(table, plan.features, plan.recipe, wanted)
-    numbers = complete_rows(table, plan.features, plan.recipe, wanted)
-    numbers = numbers[features.defined(numbers)]
+    numbers, rows = judged_features(judged, plan.features, plan.recipe, wanted)
     if not len(numbers):
         which = "The newest row" if request.latest else "Every row"
         raise InvalidInputError("empty_cell", f"{which} of {info.name!r} has an empty feature.")
@@ -154,7 +143,7 @@ def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) 
     if plan.recipe is None:
         about["row"] = first_row + numbers
     about["in_sample"] = model.footprint.covers(table, plan, first_row)[numbers]
-    return Input(features.at(numbers), request.latest, about, _reach(model, table, numbers))
+    return Input(rows, request.latest, about, *_trading(model, table, judged, numbers))
 
 
 def _newest_of_each(
@@ -173,7 +162,9 @@ def _newest_of_each(
     }
     reaches = [one.reach for one in each if one.reach is not None]
     reach = np.concatenate(reaches) if len(reaches) == len(each) else None
-    return Input(np.vstack([one.rows[:] for one in each]), False, about | {"dataset": names}, reach)
+    doubts = np.array([None if one.doubts is None else one.doubts[0] for one in each], object)
+    rows = np.vstack([one.rows[:] for one in each])
+    return Input(rows, False, about | {"dataset": names}, reach, doubts)
 
 
 def _file_rows(sent: Reading, model: Model) -> Input:
@@ -207,12 +198,22 @@ def _named_rows(table: Table, model: Model) -> Input:
     return Input(rows, False, {} if table.time is None else {"time": iso_times(table.time)})
 
 
-def _reach(model: Model, table: Table, numbers: Indices) -> Float64 | None:
+def _trading(
+    model: Model, table: Table, judged: Judgement, numbers: Indices
+) -> tuple[Float64 | None, Doubts | None]:
+    """These rows' `reach` and `doubts`."""
     if table.kind != "bars":
-        return None
-    first = max(0, numbers[0] - model.info.atr_period)
-    reach = model.info.reach(table.take(slice(first, None)))
-    return np.full(len(numbers), np.nan) if reach is None else reach[numbers - first]
+        return None, None
+    doubts = judged.doubts(numbers, model.info.bars_needed or 1) if judged.faults else None
+    places = judged.places(numbers)
+    first = max(0, places[0] - model.info.atr_period)
+    reach = model.info.reach(judged.sound.take(slice(first, None)))
+    if reach is None:
+        return np.full(len(numbers), np.nan), doubts
+    reach = reach[places - first]
+    if judged.has("unadjusted_split"):
+        reach *= table.columns["close"][numbers] / judged.sound.columns["close"][places]
+    return reach, doubts
 
 
 def _describe_rows(table: Table, source: Source, numbers: Indices) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from barlens.market.sent_bars import bars_from_json
 from barlens.market.spacing import table_spacing
 from barlens.market.table import PRICE_COLUMNS
 from barlens.market.times import iso_times
-from barlens.models.inputs import complete_rows, feature_rows, require_bars
+from barlens.models.inputs import complete_rows, require_bars
 from barlens.schema import Schema
-from barlens.serving.inputs import load_part
+from barlens.serving.history import judge_window, judged_features, load_part
 from barlens.serving.reply import Reply, require_reply_size
 from barlens.serving.request import FeaturesRequest
 
@@ -49,18 +49,18 @@ def show_features(request: FeaturesRequest, datasets: Datasets, max_numbers: int
         if info.kind != "bars":
             require_bars(datasets.tail(info.name, 1)[1])
         recipe = request.recipe.settled(info.spacing_seconds, warm_up_allowance(info.rows))
-        (_, bars, _), wanted = load_part(request, recipe, datasets)
+        (_, bars, _), wanted, judged = load_part(request, recipe, datasets)
     else:
         bars = bars_from_json(request.bars, names=request.columns)
         recipe = request.recipe.settled(table_spacing(bars), len(bars))
         if recipe.extra_columns:
             bars = bars_from_json(request.bars, None, recipe.extra_columns, request.columns)
         wanted = request.rows_of(bars)[-1 if request.latest else 0 :]
-    features = feature_rows(bars, recipe.names, recipe, wanted)
-    numbers = complete_rows(bars, recipe.names, recipe, wanted)
+        judged = judge_window(bars, recipe, table_spacing(bars))
     if max_numbers is not None:
-        require_reply_size(len(numbers) * len(recipe.names), max_numbers)
-    numbers = numbers[features.defined(numbers)]
-    time, rows = require_bars(bars)[numbers], features.at(numbers)
+        count = len(complete_rows(bars, recipe.names, recipe, wanted))
+        require_reply_size(count * len(recipe.names), max_numbers)
+    numbers, rows = judged_features(judged, recipe.names, recipe, wanted)
+    time = require_bars(bars)[numbers]
     batches = ({"time": iso_times(time[part]), "rows": rows[part]} for part in blocks(*rows.shape))
     return Reply({"names": recipe.names}, batches, False, ("time", "rows"), recipe.names)

@@ -4,9 +4,10 @@ from barlens.market.quality.appends import require_same_history, spacing_after_a
 from barlens.market.quality.clock import usual_pauses
 from barlens.market.quality.columns import looking_ahead
 from barlens.market.quality.fault import Fault
-from barlens.market.quality.judgement import Judgement, judge, require_possible
+from barlens.market.quality.judgement import Doubts, Judgement, judge, require_possible
 
 __all__ = [
+    "Doubts",
     "Fault",
     "Judgement",
     "judge",

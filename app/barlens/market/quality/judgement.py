@@ -14,6 +14,9 @@ from barlens.market.quality.fault import Fault, Span, newest_of, spans_of, when
 from barlens.market.table import PRICE_COLUMNS, Table
 from barlens.market.times import in_seconds, iso_times
 
+Doubts = NDArray[np.object_]
+"""For each row, a fault's code or None."""
+
 # Until a new level has lasted, it may yet turn out to be a run of wrong bars.
 _BARS_THAT_SETTLE_A_SPLIT = 48
 _USUAL_WINDOW = 700
@@ -87,7 +90,36 @@ class Judgement:
         """Where rows are among the sound bars. One that is left out gets the bar before it."""
         return rows if self.kept is None else self.kept.searchsorted(rows, "right") - 1
 
-    def doubts(self, rows: Indices, window: int) -> NDArray[np.object_]:
+    def sound_rows(self, rows: range) -> range:
+        """The places of those of these rows that are kept."""
+        return (
+            rows if self.kept is None else range(*self.kept.searchsorted([rows.start, rows.stop]))
+        )
+
+    def of_sound(self, values: Float64 | None) -> Float64 | None:
+        """From an entry for each row, and perhaps for later ones too."""
+        if values is None:
+            return None
+        return values[: len(self.sound)] if self.kept is None else values[self.kept]
+
+    def restored(self, table: Table) -> "Judgement":
+        """With every bar as it came, for when too few are sound to make a window.
+
+        A quiet bar or two do no harm there. More filler, or a split, then spoils the window.
+        """
+        spoiling = {
+            "unadjusted_split",
+            "filler_bar" if 20 * len(self.sound) < 19 * len(table) else "",
+        }
+        faults = [
+            fault._replace(spans=[Span(start, stop) for start, stop, _ in fault.spans])
+            if fault.code in spoiling
+            else fault
+            for fault in self.faults
+        ]
+        return Judgement(table, faults)
+
+    def doubts(self, rows: Indices, window: int) -> Doubts:
         """For each of these rising rows, why it gives no signal from `window` bars, or None."""
         codes = np.full(len(rows), None)
         for fault in reversed(self.faults):

@@ -44,10 +44,14 @@ class Market(NamedTuple):
     """How far the stop and the target lie from the close."""
     horizon: int
     costs: Costs
+    is_doubted: Flags | None = None
+    """Rows on which a prediction would give no signal, for a fault in their bars."""
 
     def trade(self, numbers: Indices, sides: Int8) -> Trades:
         signals = np.zeros(len(self.table), np.int8)
         signals[numbers] = sides
+        if self.is_doubted is not None:
+            signals[self.is_doubted] = 0
         if self.has_prices:
             return simulate(self.table, signals, self.horizon, self.reach, self.costs)
         assert self.moves is not None

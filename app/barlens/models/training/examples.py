@@ -13,17 +13,19 @@ from barlens.arrays import Flags, Float64, Indices, Rows, Times
 from barlens.errors import InvalidInputError
 from barlens.market.labels import forward_returns, label_bars
 from barlens.market.period import Period
-from barlens.market.series import Series, naming
+from barlens.market.quality import Doubts, Fault, Judgement, judge, looking_ahead, usual_pauses
+from barlens.market.series import Series, Source, naming
 from barlens.market.strategy import StrategyTrades, match_trades
 from barlens.market.table import Table
 from barlens.market.times import in_microseconds
-from barlens.market.trades import Costs, spread_of
+from barlens.market.trades import Costs, Int8, spread_of
 from barlens.models.checks import no_examples
 from barlens.models.inputs import FeatureRows, complete_rows, feature_rows
 from barlens.models.memo import NO_MEMO, Memo
 from barlens.models.plan import Plan
 from barlens.models.report.baseline import naive_cues
 from barlens.models.report.build import Setting
+from barlens.models.report.schema import Doubt
 from barlens.models.report.trading import BPS, Market
 from barlens.models.request import Column, Outcomes, values_in
 from barlens.models.stages.fitting import NextBars
@@ -97,7 +99,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class Material:
-    """Some series, cut off at the end of the period, with the examples that a plan finds there."""
+    """Some series' sound rows up to the end of the period, with the examples that a plan finds."""
 
     plan: Plan
     data: list[Series]
@@ -106,6 +108,9 @@ class Material:
     examples: Examples
     incomplete_rows: int
     """Left out for an empty feature or label."""
+    faults: list[Fault]
+    kept: list[Indices]
+    """Of each series, its rows' numbers in the dataset. They differ where bars are left out."""
     memo: Memo = NO_MEMO
     features_key: Hashable = None
     """What the features go by in the memo."""
@@ -120,6 +125,11 @@ class Material:
             threshold=plan.threshold,
             has_costs=plan.cost_bps is not None or has_spreads,
             is_judged=plan.is_judged,
+            doubts=[
+                Doubt(code=fault.code, detail=fault.detail)
+                for fault in self.faults
+                if fault.weight == "doubt"
+            ],
         )
 
     @property
@@ -144,6 +154,15 @@ class Material:
             places[examples.numbers[own]] = own
             successors.append(places[1:])
         return NextBars(*map(examples.pick, (returns, ranges, successors)))
+
+    def as_given(self, examples: Examples) -> Examples:
+        """Under the numbers that their rows have in the datasets."""
+        return replace(examples, numbers=examples.pick(self.kept))
+
+    def signals(self, examples: Examples, sides: Int8) -> Int8:
+        """Without those that a prediction would keep back."""
+        doubted = [market.is_doubted for market in self.markets if market.is_doubted is not None]
+        return np.where(examples.pick(doubted), np.int8(0), sides)
 
     def holdout_split(self) -> tuple[Examples, Examples]:
         rows = len(self.examples)
@@ -188,25 +207,69 @@ def gather(
     """Nothing after the period is seen, not even by a label. Bars before it warm indicators up."""
     data, listed = outcomes.apart(data)
     seen, markets, features, keys, parts, incomplete = [], [], [], [], [], 0
-    for number, (table, source) in enumerate(data):
-        wanted = period.rows_of(table)
-        examples, left_out = _examples_of(
-            number, plan, data[number], wanted, outcomes, target, memo
-        )
+    kept: list[Indices] = []
+    faults: list[Fault] = []
+    for number, (given, source) in enumerate(data):
+        rows, returns = period.rows_of(given), values_in(given, "returns", outcomes.returns)
+        judged, source = _judge(given.take(slice(rows.stop)), source, memo)
+        table, wanted = judged.sound, judged.sound_rows(rows)
+        seen.append(Series(table, source))
+        labels = judged.of_sound(outcomes.labels_in(given) if outcomes.has_labels else None)
+        targets = judged.of_sound(values_in(given, "target", target))
+        examples, left_out = _examples_of(number, plan, seen[-1], wanted, labels, targets, memo)
         if not len(examples):
             with naming(source.dataset, data):
-                raise no_examples(plan, data[number])
-        seen.append(Series(table.take(slice(wanted.stop)), source))
-        markets.append(_market(plan, seen[-1], values_in(table, "returns", outcomes.returns)))
-        keys.append(_features_key(plan, source.sha256, wanted))
+                raise no_examples(plan, seen[-1])
+        kept.append(np.arange(len(table)) if judged.kept is None else judged.kept)
+        found = judged.bearing_on(rows, plan.bars_needed or 1)
+        market = _market(plan, seen[-1], judged.of_sound(returns))
+        markets.append(_with_faults(market, found, judged.doubts(kept[-1], plan.bars_needed or 1)))
+        found += _looking_ahead(plan, given, rows, returns)
+        where = f"In dataset {source.dataset!r}: " if len(data) > 1 else ""
+        faults += [fault._replace(detail=where + fault.detail) for fault in found]
+        keys.append(_features_key(plan, source.sha256, rows))
         features.append(_shared_features(plan, table, wanted, keys[-1], memo))
         defined = features[-1].defined(examples.numbers)
         parts.append(examples if defined.all() else examples.take(defined))
         incomplete += left_out + len(examples) - len(parts[-1])
     if listed:
-        trades = match_trades(listed, seen[0], outcomes.trades_shift_hours)
+        # Entry prices are those of their day, whatever split came later.
+        unadjusted = seen[0]._replace(table=data[0].table.take(kept[0]))
+        trades = match_trades(listed, unadjusted, outcomes.trades_shift_hours)
         parts, markets = [_at_trades(parts[0], trades, period)], [markets[0]._replace(moves=None)]
-    return Material(plan, seen, markets, features, Examples.join(parts), incomplete, memo, (*keys,))
+    examples = Examples.join(parts)
+    return Material(
+        plan, seen, markets, features, examples, incomplete, faults, kept, memo, (*keys,)
+    )
+
+
+def _judge(table: Table, source: Source, memo: Memo) -> tuple[Judgement, Source]:
+    """The source gains the market's usual pauses, which filler bars would hide."""
+    if table.kind != "bars":
+        return Judgement(table), source
+
+    def make() -> tuple[Judgement, Source]:
+        spacing = source.spacing_seconds
+        pauses = usual_pauses(judge(table, spacing).sound.times, spacing)
+        return judge(table, spacing, pauses), source.model_copy(update={"pauses_seconds": pauses})
+
+    size = 8 * len(table) * (len(table.columns) + 2)
+    return memo.get(lambda: ("judged", source.sha256, len(table)), make, lambda _: size)
+
+
+def _with_faults(market: Market, faults: Sequence[Fault], doubts: Doubts) -> Market:
+    if market.has_prices and any(fault.code == "prices_cross_zero" for fault in faults):
+        market = market._replace(moves=None)
+    return market._replace(is_doubted=doubts.astype(np.bool_))
+
+
+def _looking_ahead(plan: Plan, table: Table, rows: range, returns: Float64 | None) -> list[Fault]:
+    names = plan.recipe.extra_columns if plan.recipe else plan.features
+    if not (names and plan.forecasts):
+        return []
+    if returns is None and table.kind == "bars":
+        returns = forward_returns(table, plan.horizon)
+    return list(looking_ahead(table, names, rows, returns, plan.horizon))
 
 
 def _features_key(plan: Plan, sha256: str, wanted: range) -> Hashable:
@@ -227,15 +290,12 @@ def _examples_of(
     plan: Plan,
     series: Series,
     wanted: range,
-    outcomes: Outcomes,
-    target: Column | None,
+    labels: Float64 | None,
+    targets: Float64 | None,
     memo: Memo,
 ) -> tuple[Examples, int]:
     """One series' examples, and how many more it would have but for empty cells."""
-    table, source = series
-    labels = outcomes.labels_in(table) if outcomes.has_labels else None
-    targets = values_in(table, "target", target)
-    table, cues = table.take(slice(wanted.stop)), None
+    (table, source), cues = series, None
     if labels is None and (label := plan.label):
         how = label, plan.atr_period
         labels, cues = memo.get(
@@ -282,8 +342,7 @@ def _market(plan: Plan, series: Series, returns: Float64 | None) -> Market:
     """The user's own `returns` stand in for the prices."""
     table, costs = series.table, Costs(plan.cost_bps or 0, plan.daily_cost_bps or 0)
     if returns is not None or table.kind != "bars":
-        moves = None if returns is None else returns[: len(table)]
-        return Market(series.source.label, table, moves, False, None, plan.horizon, costs)
+        return Market(series.source.label, table, returns, False, None, plan.horizon, costs)
     if plan.spread is not False:
         costs = costs._replace(spread=spread_of(table, plan.point))
     moves = forward_returns(table, plan.horizon)

@@ -166,7 +166,7 @@ def score(
         series=examples.series,
         numbers=examples.numbers,
         probabilities=probabilities,
-        sides=sides,
+        sides=material.signals(examples, sides),
         unfamiliar=unfamiliar,
         labels=examples.labels,
         base_rates=baseline.naive(None, examples.labels),
@@ -196,7 +196,7 @@ def _holdout_sample(material: Material, held: Examples, scored: Scored) -> Holdo
     buy, sell = scored.probabilities[rows].round(4).T.tolist()
     is_bars = material.data[0].table.kind == "bars"
     return HoldoutSample(
-        row=held.numbers.tolist(),
+        row=material.as_given(held).numbers.tolist(),
         time=None if held.time is None else iso_times(held.time),
         close=material.column_of(held, "close").tolist() if is_bars else None,
         buy=buy,

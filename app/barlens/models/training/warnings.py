@@ -35,6 +35,8 @@ def warnings_for(
 ) -> Iterator[str]:
     plan, names = material.plan, np.array(material.plan.features)
     table, scale = material.data[0].table, fitting.pipeline.get(Scale)
+    has_report = plan.forecasts and held is not None
+    yield from (each.detail for each in material.faults if each.weight != "doubt" or not has_report)
     if material.incomplete_rows:
         emptiest = emptiest_columns(table)
         yield (
