@@ -1,9 +1,12 @@
 """Clusters that keep their numbers, and what is said of each."""
 
+from itertools import groupby
+
 import numpy as np
 import pytest
 
 from barlens.market.synthetic import random_walk
+from barlens.market.table import PRICE_COLUMNS
 from tests.support.service import ok, refused
 
 BARS = random_walk(3500, seed=4)
@@ -56,3 +59,27 @@ def test_a_start_in_another_space_is_refused(service, fields, named):
     service.train("regimes", "kmeans", **FIVE, holdout=0)
     body = {"name": "bad", "kind": "kmeans", **AFTER, **fields}
     assert named in refused(service.http.post("/models", json=body), 422, "bad_start")
+
+
+def test_each_regime_is_described_by_the_bars_that_it_held(service):
+    model = service.train("regimes", "kmeans", **FIVE, holdout=0)
+    table, cluster = (
+        ok(service.http.get("/models/regimes/clusters")),
+        clusters_of(service, model)[:-1],
+    )
+    open_, high, low, close = (BARS.columns[name][-len(cluster) :] for name in PRICE_COLUMNS)
+    before = BARS.columns["close"][-len(cluster) - 1 : -1]
+    for number in range(5):
+        own = cluster == number
+        runs = [len(list(run)) for is_own, run in groupby(own) if is_own]
+        following = np.bincount(cluster[1:][own[:-1]], minlength=5)
+        assert table["next_return_bps"][number] == pytest.approx(
+            1e4 * (close / open_ - 1)[own].mean()
+        )
+        assert table["next_range_bps"][number] == pytest.approx(
+            1e4 * ((high - low) / before)[own].mean()
+        )
+        assert table["mean_run"][number] == pytest.approx(np.mean(runs))
+        assert table["transitions"][number] == pytest.approx(following / following.sum())
+    page = ok(service.http.get("/models/regimes/clusters?limit=2&offset=3"))
+    assert page["transitions"] == table["transitions"][3:]

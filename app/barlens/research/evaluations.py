@@ -16,7 +16,7 @@ from barlens.models.report.signals import exits, signal_names
 from barlens.models.report.trading import TradeList
 from barlens.models.stages.fitting import StageProgress, part_of_job
 from barlens.models.training.examples import Examples, Material, gather
-from barlens.models.training.train import baseline_of, fit, score, seen_by
+from barlens.models.training.train import baseline_of, fit, score
 from barlens.research.request import EvaluationRequest
 from barlens.writers import write_csv
 
@@ -31,7 +31,7 @@ def evaluate(
     material = gather(plan, data, request, request.outcomes_for(plan, table))
     assert model.baseline is not None
     scored = score(material, material.examples, model.pipeline, model.baseline, compute)
-    scored = replace(scored, in_sample=seen_by(model, material, material.examples))
+    scored = replace(scored, in_sample=material.seen_by(model, material.examples))
     report, trades = build_report(scored, material.setting)
     return report, trades_file(material, trades)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from barlens.api import bulk
 from barlens.api.bodies import parsing_file, read_file
@@ -14,16 +14,21 @@ from barlens.api.routes.jobs import ACCEPTED, IdempotencyKey, StartQuery, job_re
 from barlens.api.routing import CSV_REPLY, FILE_BODY, MOST_LIGHT_NUMBERS, Page, new_router
 from barlens.api.services import Injected, Services
 from barlens.jobs.job import Job
+from barlens.market.period import Period
+from barlens.market.series import Series
 from barlens.models.file import current_info, load_model
 from barlens.models.model import HoldoutSample, ModelInfo
 from barlens.models.request import TrainingRequest
 from barlens.schema import ModelRef, Name, Schema, split_ref
 from barlens.serving import insides
 from barlens.serving.reply import require_reply_size
+from barlens.serving.rules import RuleTable, count_rules, rule_table, scored_table
 from barlens.store.models import ModelRecord
 from barlens.writers import write_json
 
 router = new_router("models")
+
+_MOST_LIGHT_RULES = 500
 
 
 class _Stored(Schema):
@@ -42,6 +47,16 @@ class ModelVersion(ModelInfo, _Stored):
 
 class ImportQuery(Schema):
     activate: bool = True
+
+
+class RulesQuery(Page, Period):
+    dataset: Name | None = None
+
+    @model_validator(mode="after")
+    def _period_of_a_dataset(self) -> Self:
+        if (self.start or self.end) and self.dataset is None:
+            raise ValueError("`from` and `to` need `dataset`")
+        return self
 
 
 class Activation(Schema):
@@ -150,8 +165,20 @@ def get_clusters(services: Injected, ref: ModelRef, query: Annotated[Page, Query
 
 
 @router.get("/models/{ref}/rules")
-def get_rules(services: Injected, ref: ModelRef) -> insides.RuleTable:
-    return insides.rule_table(services.models.get(ref).model)
+def get_rules(
+    services: Injected, ref: ModelRef, query: Annotated[RulesQuery, Query()]
+) -> RuleTable:
+    """With `dataset`, each rule is scored on its rows from `from` to `to`."""
+    model = services.models.get(ref).model
+    if query.dataset or count_rules(model, query.span) > _MOST_LIGHT_RULES:
+        bulk.hand_over()
+    table = rule_table(model, query.span)
+    if query.dataset is None:
+        return table
+    info, rows, _ = services.datasets.load(query.dataset)
+    return scored_table(
+        table, model, Series(rows, info.source), query, services.settings.max_matrix_values
+    )
 
 
 @router.get("/models/{ref}/loss")

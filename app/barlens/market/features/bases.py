@@ -10,6 +10,9 @@ from barlens.market.spacing import DAY, HOUR, WEEK
 MOST_MARKET_BARS = 700
 """What the example Expert Advisor sends."""
 
+LOG_ADDEND = 0.1
+"""Keeps the logarithm of a flat bar's size defined, and near the others."""
+
 _WARM_UP = 200
 _SHAPE = {"lower": "open - low", "upper": "high - open", "body": "close - open"}
 _FLAGS = {"lower_low": "low < lag(low)", "higher_high": "high > lag(high)"}
@@ -102,8 +105,7 @@ def _all_formulas(atr: int, spacing: int | None) -> dict[str, str]:
 
 
 def _log_size(size: str, unit: str) -> str:
-    """The small addend keeps a flat bar's logarithm defined, and near the others."""
-    return f"log(ratio({size}, {unit}) + 0.1)"
+    return f"log(ratio({size}, {unit}) + {LOG_ADDEND})"
 
 
 def _moves(atr: int) -> dict[str, str]:

@@ -22,6 +22,7 @@ from barlens.market.trades import Costs, Int8, spread_of
 from barlens.models.checks import no_examples
 from barlens.models.inputs import FeatureRows, complete_rows, feature_rows
 from barlens.models.memo import NO_MEMO, Memo
+from barlens.models.model import Model
 from barlens.models.plan import Plan
 from barlens.models.report.baseline import naive_cues
 from barlens.models.report.build import Setting
@@ -167,6 +168,13 @@ class Material:
     def holdout_split(self) -> tuple[Examples, Examples]:
         rows = len(self.examples)
         return self.examples.split(rows - max(1, round(self.plan.holdout * rows)), rows)
+
+    def seen_by(self, model: Model, examples: Examples) -> Flags:
+        """Which examples are in sample for a stored model."""
+        seen: Flags = examples.pick(
+            [model.footprint.covers(table, model.info) for table, _ in self.data]
+        )
+        return seen
 
     def rows_of(self, examples: Examples) -> Rows:
         if len(self.data) == 1:

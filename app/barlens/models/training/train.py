@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from barlens.arrays import Flags
 from barlens.compute.backend import Compute
 from barlens.errors import InvalidInputError
 from barlens.market.series import Series, Source
@@ -55,7 +54,7 @@ def train(
         first_fit("score", 1)
         scored = score(material, held, fitting.pipeline, baseline_of(earlier), compute)
         if first_start:
-            scored = replace(scored, in_sample=seen_by(first_start, material, held))
+            scored = replace(scored, in_sample=material.seen_by(first_start, held))
         report, trades = build_report(scored, material.setting)
         sample = _holdout_sample(material, held, scored)
         progress = part_of_job(progress, "refit: ", 1, 2)
@@ -142,14 +141,6 @@ def baseline_of(examples: Examples) -> Baseline:
     if examples.profits is None:
         return baseline
     return replace(baseline, base_rates=win_rates(examples.profits))
-
-
-def seen_by(model: Model, material: Material, examples: Examples) -> Flags:
-    """Which examples are in sample for a stored model."""
-    seen: Flags = examples.pick(
-        [model.footprint.covers(table, model.info) for table, _ in material.data]
-    )
-    return seen
 
 
 def score(

@@ -90,6 +90,12 @@ class RuleSet:
         """(rules,)"""
         return self.node_hits[self.rule_node] / self.node_matches[self.rule_node]
 
+    @property
+    def rule_sides(self) -> list[int]:
+        """For each rule, 0 for buy and 1 for sell."""
+        sides: list[int] = self.trees.side[self.rule_node].tolist()
+        return sides
+
     def predict(self, values: Float64) -> tuple[Float64, Indices]:
         """From (n, features): buy and sell's probabilities and deciding rules, each (n, 2)."""
         features, low, high = self._used_bounds
