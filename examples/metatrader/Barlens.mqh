@@ -15,6 +15,7 @@ struct BarlensSignal
    double   target;       // a price, or 0 for none
    int      exit_after;   // bars to hold at most, or 0 without a signal
    string   doubt;        // why the service withheld this bar's signal, or ""
+   string   alarms;       // a watch's standing alarms, with spaces between them, or ""
 };
 
 // Reads the CSV of /probability and of /jobs/{id}/signals, finding each column by its name.
@@ -80,21 +81,25 @@ public:
       signal.target = StringToDouble(Cell("target"));
       signal.exit_after = (int)StringToInteger(Cell("exit_after"));
       signal.doubt = Cell("doubt");
+      signal.alarms = Cell("alarms");
       return signal.time > 0 && signal.usable_from > signal.time
              && (signal.side != 0 || side == "none");
    }
 
-   // Of the row last read.
+   // Both are of the row last read.
+   string Watch() { return Cell("watch"); }
    bool IsInSample() { return Cell("in_sample") == "true"; }
 };
 
-// Sends the chart's closed bars to /probability.
+// Sends the chart's closed bars to /probability, or appends them to a watched dataset.
 class BarlensLive
 {
 private:
    string m_url;
    string m_headers;
    string m_fields;
+   string m_path;
+   string m_watch;
    int    m_bars;
    int    m_pause_seconds;
    ulong  m_retry_at_ms;
@@ -106,18 +111,31 @@ private:
       return "\"" + text + "\"";
    }
 
+   // For a URL. Brokers' symbols hold signs such as # and +.
+   string Escaped(const string text)
+   {
+      char bytes[];
+      int count = StringToCharArray(text, bytes, 0, WHOLE_ARRAY, CP_UTF8) - 1;
+      string digits = "0123456789ABCDEF";
+      string escaped = "";
+      for(int i = 0; i < count; i++)
+         escaped += "%" + StringSubstr(digits, (bytes[i] >> 4) & 15, 1)
+                    + StringSubstr(digits, bytes[i] & 15, 1);
+      return escaped;
+   }
+
    string Price(const double price) { return "," + DoubleToString(price, _Digits); }
 
    string Body(const MqlRates &bars[])
    {
-      string body = "{" + m_fields + ",\"bars\":[";
+      string body = "[";
       for(int i = 0; i < ArraySize(bars); i++)
       {
          body += (i == 0 ? "[" : ",[") + Quoted(TimeToString(bars[i].time));
          body += Price(bars[i].open) + Price(bars[i].high) + Price(bars[i].low);
          body += Price(bars[i].close) + "," + IntegerToString(bars[i].tick_volume) + "]";
       }
-      return body + "]}";
+      return m_watch != "" ? body + "]" : "{" + m_fields + ",\"bars\":" + body + "]}";
    }
 
    string Header(string headers, const string lower_case_name)
@@ -158,9 +176,21 @@ public:
          m_fields += ",\"threshold\":" + DoubleToString(threshold);
       if(StringLen(symbol) > 0)
          m_fields += ",\"symbol\":" + Quoted(symbol);
+      m_path = "/probability?format=csv";
+      m_watch = "";
       m_bars = bars;
       m_pause_seconds = 0;
       m_retry_at_ms = 0;
+   }
+
+   // After Init. The watch then answers, with its own model, and the key must be the full one.
+   // Every call sends all the bars, which fills any hole that an outage has left.
+   void Feed(const string dataset, const string watch, const string symbol)
+   {
+      m_path = "/datasets/" + Escaped(dataset) + "/rows?format=csv";
+      if(StringLen(symbol) > 0)
+         m_path += "&symbol=" + Escaped(symbol);
+      m_watch = watch;
    }
 
    // The signal of the newest closed bar. On false, call again on the next tick.
@@ -179,8 +209,7 @@ public:
       int copied = StringToCharArray(Body(bars), request, 0, WHOLE_ARRAY, CP_UTF8);
       ArrayResize(request, copied - 1);  // without the final NUL
       ResetLastError();
-      int status = WebRequest("POST", m_url + "/probability?format=csv", m_headers, 5000,
-                              request, reply, headers);
+      int status = WebRequest("POST", m_url + m_path, m_headers, 5000, request, reply, headers);
       // The reference promises -1, but users report codes such as 1001 for a failed connection.
       if(status < 100 || status > 599)
          return Fail("No reply, error " + IntegerToString(GetLastError()) + ". Start the service, "
@@ -191,8 +220,14 @@ public:
                      (int)StringToInteger(Header(headers, "retry-after")));
 
       BarlensCsv csv;
-      if(csv.Open(reply) != 1 || !csv.Read(0, signal)
-         || signal.time != bars[ArraySize(bars) - 1].time)
+      int rows = csv.Open(reply);
+      bool is_found = false;
+      for(int row = 0; row < rows && !is_found; row++)
+         is_found = csv.Read(row, signal) && csv.Watch() == m_watch;
+      if(!is_found && m_watch != "")
+         return Fail("The dataset has no watch " + m_watch + ". Start it with PUT /watches/"
+                     + m_watch + ".");
+      if(!is_found || signal.time != bars[ArraySize(bars) - 1].time)
          return Fail("The reply is not a signal for the newest closed bar.");
       m_pause_seconds = 0;
       return true;

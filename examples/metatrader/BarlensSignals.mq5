@@ -14,6 +14,10 @@ input double InpThreshold = 0;         // Probability that makes a signal (0: th
 input bool   InpAllowUnproven = false; // Act even if the model is not proven
 input int    InpBars = 700;            // Closed bars to send
 
+input group "Watch, in place of the model and threshold"
+input string InpDataset = "";          // Dataset to append the bars to (needs the full key)
+input string InpWatch = "";            // Watch on that dataset, which answers
+
 input group "Strategy Tester"
 input string InpFile = "signals.csv";  // Signals file in the common Files folder
 input int    InpShiftMinutes = 0;      // Broker's clock minus the file's, in minutes
@@ -53,6 +57,13 @@ int OnInit()
    if(IsInTester())
       return g_replay.Load(InpFile, InpShiftMinutes, InpInSample) ? INIT_SUCCEEDED : INIT_FAILED;
    g_live.Init(InpUrl, InpKey, InpModel, InpSymbol, InpThreshold, InpBars);
+   if((InpDataset == "") != (InpWatch == "") || (InpWatch != "" && InpThreshold != 0))
+   {
+      Print("barlens: A watch needs InpDataset and InpWatch, and takes no InpThreshold.");
+      return INIT_FAILED;
+   }
+   if(InpWatch != "")
+      g_live.Feed(InpDataset, InpWatch, InpSymbol);
    return INIT_SUCCEEDED;
 }
 
@@ -64,6 +75,8 @@ void OnTick()
    if(!(IsInTester() ? g_replay.Get(signal) : g_live.Get(signal)))
       return;
    g_handled_bar = signal.time;
+   if(signal.alarms != "")
+      Print("barlens: The watch has alarms: ", signal.alarms);
    if(InpMaxAgeMinutes != 0 && TimeCurrent() > signal.usable_from + 60 * InpMaxAgeMinutes)
       return;
    // The tester risks nothing, and is one way to find out what a model is worth.

@@ -119,8 +119,26 @@ def test_the_bot_acts_once_on_each_new_closed_bar(start_bot, feed, target):
     assert ok(service.http.get("/datasets/followed"))["rows"] == HISTORY + 3
     assert actions(bot) == [
         service.ask("probability", "perceptron", dataset="followed", latest=True, to=time)
+        | {"watch": "perceptron-followed", "alarms": []}
         for time in feed.times[HISTORY : HISTORY + 3]
     ]
+
+
+def test_the_bot_makes_one_call_a_bar_and_its_watch_keeps_the_journal(
+    start_bot, feed, gateway, service
+):
+    bot = start_bot("journalled", gateway.url, more=["--allow-unproven", "--watch=mine"])
+    calls = []
+    gateway.faults += [lambda: calls.append("call")] * 9
+    for bar in range(HISTORY, HISTORY + 3):
+        feed.write(feed.lines[bar])
+        bot.wait_for_log(f'"time": "{feed.times[bar]}"')
+
+    journal = ok(service.http.get("/watches/mine/signals"))
+    assert [entry["buy"] for entry in journal] == [action["buy"] for action in actions(bot)]
+    assert len(calls) == len(journal) == 3
+    other = run(*feed.bot_command("journalled", "kmeans", ["--watch=mine"]), url=service.url)
+    assert "The watch mine is of perceptron@1." in other.stderr
 
 
 def test_the_bot_acts_by_default_on_a_proven_model(start_bot, feed, service, waves):
@@ -153,7 +171,7 @@ def test_a_bar_from_the_future_does_not_silence_the_bot(start_bot, feed, service
     bot = start_bot("mistyped", service.url)
     feed.write(b"22" + feed.lines[HISTORY][2:])
     bot.wait_for_log("future")
-    feed.write(feed.lines[HISTORY])
+    feed.write(feed.lines[HISTORY], b"22" + feed.lines[HISTORY + 1][2:])
     bot.wait_for_log(f'"time": "{feed.times[HISTORY]}"')
 
     assert [action["time"] for action in actions(bot)] == [feed.times[HISTORY]]
@@ -179,6 +197,9 @@ class Gateway(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
     def do_GET(self):
+        self.do_POST()
+
+    def do_PUT(self):
         self.do_POST()
 
 

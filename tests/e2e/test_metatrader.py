@@ -141,6 +141,26 @@ def test_what_is_not_proven_is_only_logged(terminal, waves, opens, settings):
     assert live.signals == []
 
 
+def test_it_feeds_a_watch_and_fills_the_hole_of_an_outage(terminal, service, walk, opens):
+    symbol = "Öl #1+"
+    service.upload("fed", walk.take(slice(FRIDAY)), symbol=symbol)
+    service.train("fed", "kmeans", dataset="fed", params={"clusters": 8})
+    for watch in ("a-first", "fed"):
+        ok(service.http.put(f"/watches/{watch}", json={"model": "fed", "dataset": "fed"}))
+    feeding = {"InpDataset": "fed", "InpSymbol": symbol}
+    live = terminal(InpWatch="fed", **feeding).tick(*(opens[MONDAY + bar] for bar in (0, 1, 4)))
+
+    journal = ok(service.http.get("/watches/fed/signals"))
+    assert [entry["late"] for entry in journal] == [False, False, True, True, False]
+    on_time = [(seconds(each["time"]), each["buy"]) for each in journal if not each["late"]]
+    assert [signal.bar for signal in live.signals] == [time for time, _ in on_time]
+    assert [signal.buy for signal in live.signals] == pytest.approx([buy for _, buy in on_time])
+    assert (len(live.requests), live.log) == (3, [])
+
+    assert "no watch typo" in terminal(InpWatch="typo", **feeding).tick(opens[MONDAY + 5]).log[0]
+    assert not terminal(**feeding).has_started
+
+
 def test_a_doubt_is_shown(terminal, opens):
     text = (
         "time,usable_from,buy,sell,signal,proven,stop,target,exit_after,doubt\n"

@@ -20,7 +20,7 @@ from barlens.api.dashboard import attach_dashboard
 from barlens.api.gate import Gate
 from barlens.api.openapi import complete_schema
 from barlens.api.problems import handle_errors, internal_error
-from barlens.api.routes import datasets, jobs, models, operations, predictions
+from barlens.api.routes import datasets, jobs, models, operations, predictions, watches
 from barlens.api.services import open_services
 from barlens.compute.devices import DeviceChoice
 from barlens.errors import BarlensError
@@ -74,7 +74,7 @@ def create_app(
 def _routes() -> list[BaseRoute]:
     """One flat list, predictions first: an included router adds a step to every request."""
     routers = [predictions.router, predictions.features_router, datasets.router]
-    routers += [models.router, jobs.router, operations.router]
+    routers += [models.router, jobs.router, watches.router, operations.router]
     return [route for router in routers for route in router.routes]
 
 

@@ -100,6 +100,17 @@ def _series(method: str, route: str, status: int) -> Histogram:
     return REQUEST_SECONDS.labels(method, route, status)
 
 
+def has_full_key(scope: Scope, settings: Settings) -> bool:
+    """For a request that was let in."""
+    key = settings.api_key and settings.api_key.get_secret_value().encode()
+    return not key or compare_digest(_sent_key(dict(scope["headers"])), key)
+
+
+def _sent_key(headers: dict[bytes, bytes]) -> bytes:
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    return token.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
+
+
 class _Access:
     """Who may do what: keys, or without them, only this machine's own programs."""
 
@@ -114,8 +125,7 @@ class _Access:
         """Whatever is not listed as open or as reading needs the full key."""
         if self._api_key is None:
             return self._refusal_without_keys(method, path, headers)
-        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        key = token.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
+        key = _sent_key(headers)
         if compare_digest(key, self._api_key):
             return None
         is_get = method in ("GET", "HEAD")

@@ -42,6 +42,7 @@ _BODIES: dict[str, dict[str, Any]] = {
     "POST /features": {_JSON: {"dataset": _DATASET, "latest": True, "recipe": {"window": 2}}},
     "POST /models": {_JSON: {"name": "rules", "kind": "fptree", "dataset": _DATASET}},
     "POST /models/{name}/activate": {_JSON: {"version": 1}},
+    "PUT /watches/{name}": {_JSON: {"model": "demo-fptree", "dataset": _DATASET}},
     "POST /evaluations": {
         _JSON: {"train": {"kind": "fptree", "dataset": _DATASET}, "folds": 2, "cost_bps": 1}
     },
@@ -63,6 +64,7 @@ _REPLIES: dict[str, Any] = {
     "GET /features/functions": [FUNCTIONS["atr"].model_dump()],
     "GET /models": [],
     "GET /jobs": [],
+    "GET /watches": [],
     "GET /health": {"backend": "numpy", "device": None, "pool": None, "reason": "No device."},
     "GET /ready": {"status": "ready", "database": True, "trainer": True, "workers": 1},
     "GET /metrics": 'barlens_jobs{state="queued"} 0.0\n',
@@ -144,7 +146,8 @@ def _parameter_example(route: str, name: str) -> object:
     model = _MODELS.get(path.rpartition("/")[2], "demo-fptree")
     if f"{{{name}}}" in path:
         dataset = _DATASET if method == "GET" else "eurusd"
-        return {"datasets": dataset, "models": model, "jobs": "0" * 32}[path.split("/")[1]]
+        names = {"datasets": dataset, "models": model, "jobs": "0" * 32, "watches": "live"}
+        return names[path.split("/")[1]]
     if method == "GET" and f"POST {path}" in _BODIES:
         return {"model": model, "dataset": _DATASET, "latest": True}.get(name)
     return None

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -13,6 +14,8 @@ from barlens.compute.backend import Compute, open_compute
 from barlens.compute.devices import DeviceChoice
 from barlens.datasets import Datasets
 from barlens.jobs.submit import Jobs
+from barlens.live.review import Means
+from barlens.live.service import Watches
 from barlens.serving.cache import ModelCache
 from barlens.settings import Settings
 from barlens.store.database import Store
@@ -33,6 +36,10 @@ class Services:
     """Whether this service started a worker of its own."""
     stopping: threading.Event
     """Set at shutdown, which must not wait for clients who wait for jobs."""
+
+    @cached_property
+    def watches(self) -> Watches:
+        return Watches(Means(self.store, self.datasets, self.models, self.compute, self.jobs))
 
 
 @contextmanager

@@ -47,8 +47,9 @@ def worker() -> None:
     """Run queued jobs, one at a time. Start as many as you like, on any machine."""
     with _command() as settings:
         from barlens.jobs.worker import run_worker
+        from barlens.live.duties import WatchDuties
 
-        run_worker(settings, prepare(settings))
+        run_worker(settings, prepare(settings), WatchDuties)
 
 
 @app.command()

@@ -132,9 +132,10 @@ def _run_api(settings: Settings, config: uvicorn.Config, listener: socket.socket
 
 def _run_worker(settings: Settings, choice: DeviceChoice) -> None:
     from barlens.jobs.worker import run_worker
+    from barlens.live.duties import WatchDuties
 
     try:
-        run_worker(settings, choice)
+        run_worker(settings, choice, WatchDuties)
     except BarlensError as error:
         log.error("The worker cannot start. %s", error)
         sys.exit(1)

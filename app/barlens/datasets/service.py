@@ -1,8 +1,11 @@
 """What the API and the jobs can do with datasets."""
 
 import builtins
+import copy
 import hashlib
 import threading
+import time
+from typing import Self
 
 from cachetools import FIFOCache
 
@@ -18,6 +21,7 @@ from barlens.market.table import Table
 from barlens.store.chunks import Chunk
 from barlens.store.database import Store
 from barlens.store.datasets import DatasetEdit
+from barlens.store.watches import WatchEdit
 
 # Each of the two caches holds at most about 60 MB.
 _MOST_KEPT = 64
@@ -72,6 +76,23 @@ class Datasets:
             edit.forget_appends()
         return info
 
+    def within(self, edit: WatchEdit) -> Self:
+        """The same datasets, whose changes commit with those of the watches."""
+        within = copy.copy(self)
+        within._repository = self._repository.within(edit.connection)
+        return within
+
+    def require_fresh(self, name: str, max_age: float) -> None:
+        """Goes by when the newest row arrived, since the zone of its own time is unknown."""
+        arrived_at = self._repository.arrived_at(name)
+        if arrived_at is None or (age := time.time() - arrived_at) > max_age:
+            since = "since barlens was upgraded" if arrived_at is None else f"for {age:,.1f} s"
+            raise ConflictError(
+                "stale_data",
+                f"No new row has arrived in {name!r} {since}, and `max_age` is {max_age:g} s. "
+                f"The newest is of {self.describe(name).last_time}. Check the feed.",
+            )
+
     def describe(self, name: str) -> DatasetInfo:
         return info_from(name, self._repository.description(name))
 
@@ -90,14 +111,19 @@ class Datasets:
             edit.delete()
 
     def load(
-        self, name: str, start: Moment | None = None, end: Moment | None = None, lookback: int = 0
+        self,
+        name: str,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        lookback: int = 0,
+        lookahead: int = 0,
     ) -> Part:
-        """The rows from `start` to `end`, inclusive, after up to `lookback` earlier ones."""
+        """The rows from `start` to `end`, inclusive, and up to so many on either side."""
         if start is None and end is None:
             info, encoded = self.snapshot(name)
             return Part(info, chunks.decode(encoded), 0)
         with self._repository.view(name) as view:
-            return Stored(view).period(start, end, lookback)
+            return Stored(view).period(start, end, lookback, lookahead)
 
     def tail(self, name: str, rows: int) -> Part:
         """Up to `rows` of the newest rows. The arrays may be shared, and so read-only."""

@@ -101,14 +101,16 @@ class Stored:
         span = f"Dataset '{info.name}' runs from {info.first_time} to {info.last_time}."
         return rows_between(table, start, end, span)
 
-    def period(self, start: Moment | None, end: Moment | None, lookback: int) -> Part:
+    def period(
+        self, start: Moment | None, end: Moment | None, lookback: int, lookahead: int
+    ) -> Part:
         info, size = self.info, self._view.chunk_rows
         first, last = self.positions_between(start, end)
         first = max(0, min(first, last) + -lookback // size)
-        table = chunks.decode(self._view.chunks(first, last))
+        table = chunks.decode(self._view.chunks(first, last - -lookahead // size))
         rows = self.rows_between(table, start, end)
         begin = max(0, rows.start - lookback)
-        return Part(info, table.take(slice(begin, rows.stop)), first * size + begin)
+        return Part(info, table.take(slice(begin, rows.stop + lookahead)), first * size + begin)
 
     def tail(self, rows: int) -> Part:
         first_row = max(0, self.info.rows - rows)

@@ -117,8 +117,8 @@ class Consumer(Producer):
                 self._running.pop(key, None)
 
     def wake(self, workflow: Workflow) -> None:
-        """Looks in its queue now, unless it is running. Unprompted, DBOS looks once a second."""
-        if workflow not in self._running.copy().values():
+        """Looks in its queue now, if there is room. Unprompted, DBOS looks once a second."""
+        if list(self._running.values()).count(workflow) < workflow.at_once:
             DBOS.wake_queue(workflow.queue)
 
     def holders(self) -> dict[str, str | None]:

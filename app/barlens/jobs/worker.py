@@ -3,12 +3,13 @@
 import logging
 import signal
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing
+from typing import Protocol
 
 from barlens.compute.devices import DeviceChoice
 from barlens.errors import UnavailableError
-from barlens.jobs.queue import RUN_JOB, Consumer
+from barlens.jobs.queue import RUN_JOB, Body, Consumer, Workflow
 from barlens.jobs.runner import Runner, note_crash
 from barlens.processes import STOP_SIGNALS
 from barlens.settings import Settings
@@ -25,7 +26,16 @@ _LONGEST_BEAT_SECONDS = 2
 _PRUNE_SECONDS = 60
 
 
-def run_worker(settings: Settings, choice: DeviceChoice) -> None:
+class Duties(Protocol):
+    """What a worker does besides jobs."""
+
+    workflows: Mapping[Workflow, Body]
+
+    def __init__(self, store: Store, settings: Settings, choice: DeviceChoice) -> None: ...
+    def running(self, queue: Consumer) -> AbstractContextManager[None]: ...
+
+
+def run_worker(settings: Settings, choice: DeviceChoice, duties: type[Duties]) -> None:
     """Blocks until SIGTERM or SIGINT, then hands back the job in hand.
 
     Call it on the main thread of a process that may have children, after `queue.migrate`.
@@ -41,10 +51,11 @@ def run_worker(settings: Settings, choice: DeviceChoice) -> None:
         store.workers.beat(me, settings.worker_timeout_seconds)
         cleanup.callback(_sign_off, store, me.id)
         runner = cleanup.enter_context(closing(Runner(store, me.id, settings, choice)))
+        others = duties(store, settings, choice)
+        bodies = {RUN_JOB: runner.run_job, **others.workflows}
         with explained_failures():
-            queue = cleanup.enter_context(
-                closing(Consumer(store, me.id, {RUN_JOB: runner.run_job}))
-            )
+            queue = cleanup.enter_context(closing(Consumer(store, me.id, bodies)))
+        cleanup.enter_context(others.running(queue))
         log.info("Worker %s started", me.id)
         _repeat(_Rounds(store, settings, me, queue, runner).poll, lambda: bool(signals))
 

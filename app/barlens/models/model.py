@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from barlens.market.series import Source
 from barlens.market.spacing import require_spacing
@@ -44,6 +45,8 @@ class ModelInfo(Plan):
     training: TrainingFacts
     report: Report | None
     warnings: list[str]
+    request: dict[str, Any] | None = None
+    """As it was sent, with [] for inline data. Null in a model from release 0.1."""
 
     @property
     def symbols(self) -> list[str | None]:

@@ -37,6 +37,8 @@ Column = str | Values
 
 
 _ROLES = ("buy", "sell", "side", "returns")
+INLINE_FIELDS = ("rows", "target", *_ROLES)
+"""Those of a training that can hold data."""
 
 
 class Outcomes(Schema):
@@ -183,6 +185,13 @@ class Training(Terms, Outcomes, Period):
         names = self.columns or [f"f{number}" for number in range(len(self.rows[0]))]
         matrix = rows_as_matrix(self.rows, len(names))
         return columns_as_table(dict(zip(names, np.ascontiguousarray(matrix.T), strict=True)))
+
+    def as_sent(self) -> dict[str, Any]:
+        """To train it again from. An empty list stands for data that came in the request."""
+        inline = {name for name in INLINE_FIELDS if isinstance(getattr(self, name), list)}
+        inline |= set() if self.dataset_names else {"rows"}
+        sent = self.model_dump(mode="json", exclude_unset=True, exclude=inline)
+        return sent | {name: [] for name in sorted(inline)}
 
     def without_inline_data(self) -> Self:
         """The same request, for when `inline_table` travels beside it."""

@@ -16,7 +16,7 @@ from barlens.serving.reply import Columns, Reply, require_reply_size
 from barlens.serving.request import PredictionOptions
 
 _ROW_FIELDS = ("model", "version", "row", "time", "usable_from", "close", "in_sample")
-_CSV_FIELDS: dict[Route, tuple[str, ...]] = {
+CSV_FIELDS: dict[Route, tuple[str, ...]] = {
     "softmax": (*_ROW_FIELDS, "cluster", "distance", "unfamiliar", "softmax"),
     "weights": (*_ROW_FIELDS, "weighted"),
     "probability": (
@@ -78,7 +78,7 @@ def answer(
     last = ("keep_buy", "keep_sell") * bool(model.info.trades) + ("dataset",) * bool(
         options.datasets
     )
-    return Reply(fixed, batches, given.is_single, _CSV_FIELDS[route], csv_names, last)
+    return Reply(fixed, batches, given.is_single, CSV_FIELDS[route], csv_names, last)
 
 
 def _batches(

@@ -81,6 +81,8 @@ def _require_one_input(request: PredictionRequest, sent_file: Reading | None) ->
     is_stored = request.dataset or request.datasets
     if not is_stored and (request.latest or request.start or request.end):
         raise InvalidInputError("conflicting_fields", "`from`, `to` and `latest` need `dataset`.")
+    if request.max_age is not None and not request.latest:
+        raise InvalidInputError("conflicting_fields", "`max_age` needs `dataset` and `latest`.")
     if request.columns and request.rows is None and request.bars is None:
         raise InvalidInputError("conflicting_fields", "`columns` goes with `rows` or `bars`.")
 
@@ -132,6 +134,8 @@ def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) 
     plan = model.info
     loaded, wanted, judged = load_part(request, plan.recipe, datasets, plan.data.pauses_seconds)
     info, table, first_row = loaded
+    if request.max_age is not None:
+        datasets.require_fresh(info.name, request.max_age)
     plan.data.require_symbol(info.symbol)
     info.source.require_symbol(request.symbol)
     model.require_spacing(table)

@@ -41,6 +41,8 @@ class PredictionOptions(DatasetPart):
     """Refused unless it is the model's, if the model has one."""
     threshold: float | None = Field(None, ge=0, le=1)
     """The probability that a side needs to become the `signal`. Default: the model's own rule."""
+    max_age: float | None = Field(None, ge=0)
+    """With `latest`: refused as `stale_data` if no new row has arrived for so many seconds."""
     explain: bool = False
     format: Format = "json"
 

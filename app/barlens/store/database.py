@@ -16,6 +16,7 @@ from barlens.store.jobs import JobRepository, RunRepository
 from barlens.store.models import ModelRepository
 from barlens.store.tables import VERSION_TABLE
 from barlens.store.transactions import LOCK_TIMEOUT_SECONDS, Transactions
+from barlens.store.watches import Outbox, WatchRepository
 from barlens.store.workers import WorkerRepository
 
 # Alembic keeps the running migration in module globals.
@@ -34,6 +35,8 @@ class Store:
         self.datasets = DatasetRepository(self._transactions)
         self.jobs = JobRepository(self._transactions)
         self.runs = RunRepository(self._transactions)
+        self.watches = WatchRepository(self._transactions)
+        self.outbox = Outbox(self._transactions)
         self.workers = WorkerRepository(self._transactions)
 
     def migrate(self) -> None:

@@ -1,7 +1,9 @@
 """A dataset as a description and a run of chunks numbered from 0. Times are in microseconds."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,6 +11,7 @@ import sqlalchemy as sa
 from barlens.store.chunks import Chunk, collect_chunks, store_chunks
 from barlens.store.tables import chunks, dataset_appends, dataset_chunks, datasets
 from barlens.store.transactions import Transactions
+from barlens.store.watched import require_unwatched_dataset
 
 Description = dict[str, Any]
 
@@ -69,7 +72,9 @@ class DatasetEdit(DatasetView):
 
     def describe(self, description: Description, chunk_rows: int) -> None:
         """Creates the dataset if it is absent."""
-        values = {"description": description, "chunk_rows": chunk_rows}
+        values: dict[str, Any] = {"description": description, "chunk_rows": chunk_rows}
+        if _has_newer_row(description, self.description):
+            values["arrived_at"] = time.time()
         statement = _CREATE if self.description is None else _DESCRIBE
         self._connection.execute(statement, values | {"dataset": self.name})
         self.description, self.chunk_rows = description, chunk_rows
@@ -105,6 +110,7 @@ class DatasetEdit(DatasetView):
         )
 
     def delete(self) -> None:
+        require_unwatched_dataset(self._connection, self.name)
         self.forget_appends()
         collect_chunks(self._connection, self._unlink(0, _MOST_CHUNKS))
         self._connection.execute(sa.delete(datasets).where(datasets.c.name == self.name))
@@ -122,6 +128,14 @@ class DatasetRepository:
         rows = self._transactions.query(_DESCRIPTION, name=name)
         return rows[0].description if rows else None
 
+    def arrived_at(self, name: str) -> float | None:
+        rows = self._transactions.query(_DESCRIPTION, name=name)
+        return rows[0].arrived_at if rows else None
+
+    def within(self, connection: sa.Connection) -> "DatasetRepository":
+        """The same, as part of a `write` transaction that is under way."""
+        return _Within(self._transactions, connection)
+
     def descriptions(self) -> list[Description]:
         rows = self._transactions.query(sa.select(datasets.c.description))
         return [row.description for row in rows]
@@ -135,3 +149,26 @@ class DatasetRepository:
     def edit(self, name: str) -> Iterator[DatasetEdit]:
         with self._transactions.write() as connection:
             yield DatasetEdit(connection, name)
+
+
+class _Within(DatasetRepository):
+    def __init__(self, transactions: Transactions, connection: sa.Connection) -> None:
+        super().__init__(transactions)
+        self._edit_of = cache(partial(DatasetEdit, connection))
+
+    def description(self, name: str) -> Description | None:
+        return self._edit_of(name).description
+
+    @contextmanager
+    def edit(self, name: str) -> Iterator[DatasetEdit]:
+        yield self._edit_of(name)
+
+    view = edit
+
+
+def _has_newer_row(new: Description, old: Description | None) -> bool:
+    if old is None:
+        return True
+    if new["last_time"] and old["last_time"]:
+        return bool(new["last_time"] > old["last_time"])
+    return bool(new["sha256"] != old["sha256"])

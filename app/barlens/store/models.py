@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from barlens.errors import ConflictError, NotFoundError
 from barlens.store.tables import catalogue, model_names, model_versions
 from barlens.store.transactions import AnyRow, Transactions
+from barlens.store.watched import require_unwatched_model
 
 _IS_ACTIVE = model_versions.c.version == model_names.c.active_version
 _VERSIONS = model_versions.join(model_names)
@@ -58,11 +59,11 @@ class ModelRepository:
 
     def get(self, name: str, version: int | None = None) -> ModelRecord:
         with self._transactions.read() as connection:
-            return _read_record(connection, name, _resolve(connection, name, version))
+            return _read_record(connection, name, resolve_version(connection, name, version))
 
     def blob(self, name: str, version: int) -> bytes:
         with self._transactions.read() as connection:
-            chosen = _one_version(name, _resolve(connection, name, version))
+            chosen = _one_version(name, resolve_version(connection, name, version))
             blob: bytes = connection.execute(
                 sa.select(model_versions.c.blob).where(chosen)
             ).scalar_one()
@@ -85,28 +86,13 @@ class ModelRepository:
 
     def activate(self, name: str, version: int) -> ModelRecord:
         with self._transactions.write() as connection:
-            _set_active(connection, name, _resolve(connection, name, version))
-            connection.execute(_BUMP_REVISION)
+            activate_version(connection, name, version)
             return _read_record(connection, name, version)
 
     def delete(self, name: str, version: int | None = None) -> None:
         """Deletes one version, or with None every version."""
         with self._transactions.write() as connection:
-            stored, active = _stored_versions(connection, name)
-            if not stored or (version is not None and version not in stored):
-                raise missing_model(name, version, stored)
-            if version is None or stored == {version}:
-                connection.execute(sa.delete(model_versions).where(model_versions.c.name == name))
-                _set_active(connection, name, None)
-            elif version == active:
-                raise ConflictError(
-                    "active_version",
-                    f"{name}@{version} is the active version. Activate another one first, "
-                    f"or delete '{name}' to remove every version.",
-                )
-            else:
-                connection.execute(sa.delete(model_versions).where(_one_version(name, version)))
-            connection.execute(_BUMP_REVISION)
+            delete_versions(connection, name, version)
 
     def revision(self) -> int:
         """Rises with every change to the catalogue."""
@@ -153,6 +139,30 @@ def add_version(connection: sa.Connection, model: NewModel) -> int:
     return version
 
 
+def activate_version(connection: sa.Connection, name: str, version: int) -> None:
+    _set_active(connection, name, resolve_version(connection, name, version))
+    connection.execute(_BUMP_REVISION)
+
+
+def delete_versions(connection: sa.Connection, name: str, version: int | None) -> None:
+    stored, active = _stored_versions(connection, name)
+    if not stored or (version is not None and version not in stored):
+        raise missing_model(name, version, stored)
+    require_unwatched_model(connection, name, None if stored == {version} else version)
+    if version is None or stored == {version}:
+        connection.execute(sa.delete(model_versions).where(model_versions.c.name == name))
+        _set_active(connection, name, None)
+    elif version == active:
+        raise ConflictError(
+            "active_version",
+            f"{name}@{version} is the active version. Activate another one first, "
+            f"or delete '{name}' to remove every version.",
+        )
+    else:
+        connection.execute(sa.delete(model_versions).where(_one_version(name, version)))
+    connection.execute(_BUMP_REVISION)
+
+
 def missing_model(name: str, version: int | None, stored: frozenset[int]) -> NotFoundError:
     """Why `name` at `version` cannot be found, given the versions that it has."""
     if not stored:
@@ -180,7 +190,7 @@ def _stored_versions(connection: sa.Connection, name: str) -> tuple[frozenset[in
     return frozenset(row.version for row in rows), rows[0].active_version if rows else None
 
 
-def _resolve(connection: sa.Connection, name: str, version: int | None) -> int:
+def resolve_version(connection: sa.Connection, name: str, version: int | None) -> int:
     stored, active = _stored_versions(connection, name)
     chosen = active if version is None else version
     if chosen is None or chosen not in stored:

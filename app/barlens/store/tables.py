@@ -47,6 +47,8 @@ datasets = sa.Table(
     sa.Column("description", sa.JSON, nullable=False),
     # Of every chunk but the last.
     sa.Column("chunk_rows", sa.Integer, nullable=False, server_default="0"),
+    # When its newest row came. Null if that was before schema 0003.
+    sa.Column("arrived_at", sa.Double),
 )
 
 dataset_chunks = sa.Table(
@@ -109,4 +111,73 @@ workers = sa.Table(
     sa.Column("pid_space", sa.Text),
     sa.Column("pid", sa.BigInteger, nullable=False),
     sa.Column("expires_at", sa.Double, nullable=False),
+)
+
+watches = sa.Table(
+    "watches",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    # Tells a watch from an earlier one of the same name.
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("model", sa.Text, sa.ForeignKey("model_names.name"), nullable=False),
+    sa.Column("pinned", sa.Integer),
+    sa.Column("dataset", sa.Text, sa.ForeignKey("datasets.name"), nullable=False, index=True),
+    sa.Column("retrain_every", sa.Integer),
+    sa.Column("promote", sa.Text, nullable=False),
+    sa.Column("webhook", sa.Text),
+    sa.Column("secret", sa.Text),
+    sa.Column("courier", sa.Text),
+    sa.Column("created_at", sa.Double, nullable=False),
+    # The dataset's newest bar when the watch began.
+    sa.Column("start_time", sa.BigInteger, nullable=False),
+    # The rest is its progress, which `live.feed.Progress` explains.
+    sa.Column("last_time", sa.BigInteger, nullable=False),
+    sa.Column("forming_time", sa.BigInteger),
+    sa.Column("due_time", sa.BigInteger),
+    sa.Column("bars", sa.BigInteger, nullable=False),
+    sa.Column("counted", sa.BigInteger, nullable=False),
+    sa.Column("appends", sa.BigInteger, nullable=False),
+    sa.Column("unreviewed_at", sa.Double),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("era", sa.Integer, nullable=False),
+    sa.Column("answer", sa.JSON(none_as_null=True)),
+    sa.Column("open_page", sa.LargeBinary, nullable=False),
+)
+
+# Apart from `watches`, since SQLite writes a whole row to change any of it.
+watch_reviews = sa.Table(
+    "watch_reviews",
+    metadata,
+    sa.Column("watch", sa.Text, sa.ForeignKey("watches.name"), primary_key=True),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("review_at", sa.Double),
+    sa.Column("job", sa.Text),
+    sa.Column("challenger", sa.Integer),
+    sa.Column("alarms", sa.JSON, nullable=False),
+    # The plan that settles each era of the journal.
+    sa.Column("plans", sa.JSON, nullable=False),
+    sa.Column("lineage", sa.JSON, nullable=False),
+)
+
+# Pages never change, and their times overlap where a bar filled a hole.
+journal_pages = sa.Table(
+    "journal_pages",
+    metadata,
+    sa.Column("watch", sa.Text, sa.ForeignKey("watches.name"), primary_key=True),
+    sa.Column("last_time", sa.BigInteger, primary_key=True),
+    sa.Column("first_time", sa.BigInteger, nullable=False),
+    sa.Column("entries", sa.Integer, nullable=False),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)
+
+# Until they are delivered.
+watch_events = sa.Table(
+    "watch_events",
+    metadata,
+    sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, index=True),
+    sa.Column("watch", sa.Text, sa.ForeignKey("watches.name"), nullable=False, index=True),
+    sa.Column("attempts", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
 )

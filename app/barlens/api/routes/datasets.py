@@ -1,6 +1,7 @@
 """/datasets"""
 
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
@@ -8,14 +9,18 @@ from fastapi.concurrency import run_in_threadpool
 
 from barlens.api import bulk
 from barlens.api.bodies import parse_table, read_file
-from barlens.api.routing import FILE_BODY, MOST_LIGHT_NUMBERS, Page, new_router
+from barlens.api.routing import CSV_REPLY, FILE_BODY, MOST_LIGHT_NUMBERS, Page, new_router
 from barlens.api.services import Injected, Services, services_of
-from barlens.datasets import DatasetInfo
+from barlens.datasets import DatasetInfo, Datasets
 from barlens.errors import NotFoundError
+from barlens.live.forecasts import signals_as_csv
+from barlens.live.watch import WatchSignal
 from barlens.market.files import Reading, ReadOptions
 from barlens.market.period import Period
 from barlens.schema import Name
+from barlens.serving.request import Format
 from barlens.serving.views import BarsQuery, RecentBars, recent_bars
+from barlens.writers import write_json
 
 router = new_router("datasets")
 
@@ -26,6 +31,13 @@ _CREATED: dict[int | str, dict[str, Any]] = {201: {"model": DatasetInfo}}
 class AppendQuery(ReadOptions):
     overwrite: bool = False
     """Takes bars that move the stored ones to another level, or that lie far from them."""
+    format: Format = "json"
+    """As CSV, the reply is only the `signals`."""
+
+
+class Appended(DatasetInfo):
+    signals: list[WatchSignal]
+    """Each watch's answer for the dataset's newest bar."""
 
 
 AppendKey = Annotated[
@@ -44,21 +56,29 @@ async def put_dataset(
         await run_in_threadpool(datasets.describe, name)
     except NotFoundError:
         response.status_code = 201
-    return await run_in_threadpool(datasets.put, name, reading, reading.symbol)
+    put = partial(Datasets.put, name=name, reading=reading, symbol=reading.symbol)
+    return await run_in_threadpool(services_of(request).watches.replace, name, reading.table, put)
 
 
-@router.post("/datasets/{name}/rows", openapi_extra=FILE_BODY)
+@router.post(
+    "/datasets/{name}/rows", openapi_extra=FILE_BODY, response_model=Appended, responses=CSV_REPLY
+)
 async def add_rows(
     request: Request,
     name: Name,
     query: Annotated[AppendQuery, Query()],
     idempotency_key: AppendKey = None,
-) -> DatasetInfo:
+) -> Response:
     """Creates the dataset if it is absent. Bars merge by time, and the newer value wins."""
-    datasets, reading = services_of(request).datasets, await _read_upload(request, query)
-    return await run_in_threadpool(
-        datasets.append, name, reading, reading.symbol, query.overwrite, idempotency_key
+    watches, reading = services_of(request).watches, await _read_upload(request, query)
+    terms = name, reading, reading.symbol, query.overwrite, idempotency_key
+    info, signals = await run_in_threadpool(
+        watches.append, name, reading.table, lambda datasets: datasets.append(*terms)
     )
+    if query.format == "csv":
+        return Response(signals_as_csv(signals), media_type="text/csv")
+    reply = write_json(info.model_dump() | {"signals": signals})
+    return Response(reply, media_type="application/json")
 
 
 @router.delete("/datasets/{name}/rows")
@@ -89,7 +109,7 @@ def get_bars(services: Injected, name: Name, query: Annotated[BarsQuery, Query()
 
 @router.delete("/datasets/{name}", status_code=204)
 def delete_dataset(services: Injected, name: Name) -> None:
-    """Its models, and jobs already accepted, are not affected."""
+    """Refused while it is watched. Its models, and jobs already accepted, are not affected."""
     services.datasets.delete(name)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Literal
+from typing import Literal, get_args
 
 from fastapi import Response
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, generate_latest
@@ -18,7 +18,9 @@ from barlens.api.services import Injected
 from barlens.compute.pool import PoolStatus
 from barlens.errors import UnavailableError
 from barlens.jobs.submit import Jobs
+from barlens.live.watch import AlarmCode
 from barlens.schema import Schema
+from barlens.store.database import Store
 
 VERSION = version("barlens")
 
@@ -77,6 +79,7 @@ def metrics(services: Injected) -> Response:
     else:
         registry.register(REGISTRY)
     registry.register(_JobCounts(services.jobs))
+    registry.register(_WatchStates(services.store))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
 
@@ -94,3 +97,26 @@ class _JobCounts(Collector):
                 by_state.add_metric([state], count)
             yield by_state
             yield GaugeMetricFamily("barlens_workers", "Live workers", self.jobs.live_workers())
+
+
+@dataclass(frozen=True)
+class _WatchStates(Collector):
+    store: Store
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        alarms = GaugeMetricFamily(
+            "barlens_watch_alarm", "1 while a watch's alarm stands", labels=["watch", "code"]
+        )
+        bars = GaugeMetricFamily("barlens_watch_bars", "Bars in a journal", labels=["watch"])
+        events = GaugeMetricFamily(
+            "barlens_watch_undelivered_events", "Events that wait for a webhook", labels=["watch"]
+        )
+        with suppress(UnavailableError):
+            waiting = self.store.outbox.waiting()
+            for watch in self.store.watches.summaries():
+                standing = {alarm["code"] for alarm in watch.alarms}
+                for code in get_args(AlarmCode):
+                    alarms.add_metric([watch.name, code], code in standing)
+                bars.add_metric([watch.name], watch.bars)
+                events.add_metric([watch.name], waiting.get(watch.name, 0))
+            yield from (alarms, bars, events)

@@ -73,6 +73,7 @@ def train(
         trained_until=trained_until,
         data=source.model_copy(update={"symbol": source.symbol or request.symbol}),
         report=report,
+        request=request.as_sent(),
         warnings=list(warnings_for(request, material, served, held, fitting)),
         training=TrainingFacts(
             rows=len(served),

@@ -1,0 +1,182 @@
+"""Journals a dataset's new bars, in the transaction that stores them: both happen, or neither."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from barlens.arrays import Indices
+from barlens.compute.backend import Compute
+from barlens.datasets import DatasetInfo, Datasets
+from barlens.errors import ConflictError, LimitError
+from barlens.live.forecasts import Answer, Forecaster, as_entry, stored_version
+from barlens.live.journal import Entries, newest_time, read_entries, with_entries
+from barlens.live.settlement import settles_alike, settling_plan
+from barlens.live.webhooks import new_event
+from barlens.market.table import Table
+from barlens.market.times import in_microseconds
+from barlens.serving.cache import ModelCache
+from barlens.store.transactions import AnyRow
+from barlens.store.watches import Event, Page, WatchEdit
+
+# Other writers wait while these are made.
+_MOST_FORECASTS = 2_000_000
+_UNFINISHED = ("forming_bar", "future_bar")
+
+
+class ReviewFirst(Exception):  # noqa: N818
+    """These watches owe a challenger its verdict, which decides who forecasts the next bar."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+
+
+@dataclass
+class Progress:
+    """The columns of a watch that an append changes. Times are in microseconds."""
+
+    last_time: int
+    """Of the journal's newest bar."""
+    version: int
+    """The last to have made an entry."""
+    era: int = 0
+    """A new one begins when a version has other labels or costs than the last."""
+    forming_time: int | None = None
+    """A bar that is stored, and will be journalled once it has closed."""
+    due_time: int | None = None
+    """The bar at which a retraining fell due, until a review starts it."""
+    bars: int = 0
+    counted: int = 0
+    """Toward the next retraining."""
+    appends: int = 0
+    unreviewed_at: float | None = None
+    answer: Answer | None = None
+    """For the bar at `last_time`, to be given again when an append is repeated."""
+    open_page: bytes = b""
+
+
+class Feed:
+    """One arrival of bars, as its dataset's watches see it. `datasets` is within `edit`."""
+
+    def __init__(
+        self, edit: WatchEdit, datasets: Datasets, name: str, models: ModelCache, compute: Compute
+    ) -> None:
+        self._edit, self._datasets, self._models = edit, datasets, models
+        self._watches = edit.of_dataset(name)
+        self._before = datasets.describe(name) if self._watches else None
+        self._forecaster = Forecaster(models, compute, datasets, name)
+        self._answers: dict[tuple[str, int], Answer] = {}
+        self._changes: list[dict[str, Any]] = []
+        self._pages: list[Page] = []
+        self._events: list[Event] = []
+
+    def require_reviewed(self) -> None:
+        due = (watch.name for watch in self._watches if watch.due_time is not None)
+        if names := [name for name in due if not self._edit.is_training(name)]:
+            raise ReviewFirst(names)
+
+    def journal(self, sent: Table, replaces: bool = False) -> list[Answer]:
+        """Call it once the bars are stored. Returns each watch's answer for the newest."""
+        if self._before is None:
+            return []
+        info = self._datasets.describe(self._before.name)
+        if replaces:
+            self._require_same_market(info)
+        newest, times = newest_time(info), in_microseconds(sent.times)
+        later = times[times > newest_time(self._before)]
+        # Feeds send old bars again with each new one, and those need no look-up.
+        if not replaces and info.rows == self._before.rows + len(later):
+            times = later
+        pending = [self._unjournalled(watch, times, newest) for watch in self._watches]
+        if (forecasts := sum(map(len, pending))) > _MOST_FORECASTS:
+            raise LimitError(
+                "too_many_forecasts",
+                f"The dataset's watches would forecast {forecasts:,} bars at once, and the limit "
+                f"is {_MOST_FORECASTS:,}. Append fewer bars at a time.",
+            )
+        signals = [
+            self._advance(watch, times, newest)
+            for watch, times in zip(self._watches, pending, strict=True)
+        ]
+        self._edit.update(self._changes)
+        self._edit.add_pages(self._pages)
+        self._edit.add_events(self._events)
+        return signals
+
+    def _require_same_market(self, info: DatasetInfo) -> None:
+        """For rows that have replaced the dataset's."""
+        for watch in self._watches:
+            data = self._models.get(f"{watch.model}@{watch.served}").model.info.data
+            spacings = {data.spacing_seconds, info.spacing_seconds} - {None}
+            if info.kind != "bars" or len(spacings) > 1:
+                raise ConflictError(
+                    "watched",
+                    f"Watch {watch.name!r} needs dataset {info.name!r} to hold bars of its model's "
+                    f"timeframe. Send those, or DELETE /watches/{watch.name} first.",
+                )
+
+    def _unjournalled(self, watch: AnyRow, times: Indices, newest: int) -> Indices:
+        if watch.forming_time or len(times) != 1 or times[0] != newest:
+            times = np.union1d(times, [newest, watch.forming_time or newest])
+        times = times[(times > watch.start_time) & (times != watch.last_time) & (times <= newest)]
+        if len(behind := times[times < watch.last_time]):
+            known = read_entries(self._edit, watch, int(behind[0]), int(behind[-1]))
+            times = np.setdiff1d(times, known["time"], assume_unique=True)
+        return times
+
+    def _advance(self, watch: AnyRow, times: Indices, newest: int) -> Answer:
+        progress = Progress(**{each.name: getattr(watch, each.name) for each in fields(Progress)})
+        progress.appends += 1
+        progress.unreviewed_at = watch.unreviewed_at or time.time()
+        progress.forming_time = None
+        parts = []
+        if len(late := times[times < newest]):
+            parts.append(self._forecaster.earlier(watch.model, watch.served, late))
+            if late[-1] > watch.last_time:
+                progress.last_time, progress.answer = int(late[-1]), None
+
+        is_repeat = newest == watch.last_time and watch.answer is not None
+        signal = watch.answer if is_repeat else self._answer(watch)
+        if len(late) < len(times) and signal["doubt"] in _UNFINISHED:
+            progress.forming_time = newest
+        elif len(late) < len(times):
+            parts.append(as_entry(signal, newest))
+            if newest > watch.last_time:
+                progress.last_time, progress.answer = newest, signal
+            if watch.webhook:
+                self._events.append(new_event(watch.name, "signal", signal))
+        if parts:
+            self._write(watch, progress, np.concatenate(parts) if len(parts) > 1 else parts[0])
+        self._changes.append({"watch": watch.name, **vars(progress)})
+        # A bar has just come, so `stale` is about to clear.
+        alarms = [alarm["code"] for alarm in watch.alarms if alarm["code"] != "stale"]
+        return {"watch": watch.name, **signal, "alarms": alarms}
+
+    def _answer(self, watch: AnyRow) -> Answer:
+        key = watch.model, watch.served
+        if key not in self._answers:
+            self._answers[key] = self._forecaster.newest(*key)
+        return self._answers[key]
+
+    def _write(self, watch: AnyRow, progress: Progress, entries: Entries) -> None:
+        if watch.served != watch.version:
+            progress.version, progress.era = watch.served, self._era_of(watch)
+        entries["era"] = progress.era
+        progress.open_page, pages = with_entries(watch.name, watch.open_page, entries)
+        self._pages += pages
+        progress.bars += len(entries)
+        if watch.retrain_every:
+            rounds, progress.counted = divmod(watch.counted + len(entries), watch.retrain_every)
+            progress.due_time = progress.last_time if rounds else watch.due_time
+
+    def _era_of(self, watch: AnyRow) -> int:
+        whole = self._edit.get(watch.name)
+        assert whole is not None
+        served = stored_version(self._models, watch.model, watch.served)
+        plan = settling_plan(served.model.info) if served else None
+        if plan is None or settles_alike(plan, whole.plans[-1]):
+            return len(whole.plans) - 1
+        self._edit.update_review(watch.name, plans=[*whole.plans, plan])
+        return len(whole.plans)

@@ -1,0 +1,222 @@
+"""What the API can do with watches, and with the datasets that they follow."""
+
+import builtins
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from barlens.datasets import DatasetInfo, Datasets
+from barlens.errors import BarlensError, ConflictError, InvalidInputError
+from barlens.live.challengers import challenger_request
+from barlens.live.feed import Feed, Progress, ReviewFirst
+from barlens.live.forecasts import Answer, Forecaster
+from barlens.live.journal import newest_time, read_entries
+from barlens.live.review import Lineage, Means, discard, review
+from barlens.live.scores import JournalQuery, journal_report, settled_journal
+from barlens.live.settlement import settling_plan
+from barlens.live.watch import Watch, WatchRequest, WatchSummary, watch_named
+from barlens.live.webhooks import new_secret
+from barlens.market.table import Table
+from barlens.schema import split_ref
+from barlens.serving.cache import ServedModel
+from barlens.serving.reply import Columns
+from barlens.store.transactions import AnyRow
+from barlens.store.watches import WatchEdit
+
+Change = Callable[[Datasets], DatasetInfo]
+
+# These pass as more bars arrive.
+_FOR_NOW = ("too_few_bars", "empty_cell", "undefined_feature")
+
+
+class Watches:
+    """Thread-safe."""
+
+    def __init__(self, means: Means) -> None:
+        self._means = means
+        self._repository = means.store.watches
+
+    def put(self, name: str, request: WatchRequest) -> bool:
+        """True if the watch is new. One that exists gets new settings, and keeps its journal."""
+        means, (model, pinned) = self._means, split_ref(request.model)
+        means.models.refresh()
+        served = means.models.get(request.model)
+        self._require_fit(served, request)
+        settings = request.model_dump(include={"retrain_every", "promote", "webhook"})
+        with self._repository.edit() as edit:
+            # It may have been deleted a moment ago.
+            edit.require_version(model, pinned)
+            old = edit.get(name)
+            _require_one_trainer(edit, name, model, request)
+            secret = request.webhook_secret or (old and old.secret) or new_secret()
+            settings |= {"pinned": pinned, "secret": secret if request.webhook else None}
+            settings["unreviewed_at"] = time.time()
+            if old is None:
+                _add(
+                    edit,
+                    name,
+                    served,
+                    means.datasets.within(edit).describe(request.dataset),
+                    settings,
+                )
+            else:
+                _change(edit, old, request, settings)
+        return old is None
+
+    def get(self, name: str, period: JournalQuery) -> Watch:
+        review(self._means, name)
+        with self._repository.view() as view:
+            watch = watch_named(view, name)
+        return Watch(
+            **_summary(watch),
+            job=watch.job,
+            report=journal_report(self._means, name, period),
+            history=watch.lineage["history"],
+        )
+
+    def signals(self, name: str, period: JournalQuery) -> Columns:
+        return settled_journal(self._means, name, period)
+
+    def holds_more_than(self, entries: int, name: str, period: JournalQuery) -> bool:
+        if period.limit and period.limit <= entries:
+            return False
+        with self._repository.view() as view:
+            first, last = period.times
+            return (
+                len(read_entries(view, watch_named(view, name), first, last, entries + 1)) > entries
+            )
+
+    def list(self) -> builtins.list[WatchSummary]:
+        """As of each one's last review."""
+        return [WatchSummary(**_summary(watch)) for watch in self._repository.summaries()]
+
+    def delete(self, name: str) -> None:
+        """With its journal, its challenger and any retraining. The active version stays."""
+        with self._repository.edit() as edit:
+            watch = watch_named(edit, name)
+            edit.delete(name)
+            if watch.challenger:
+                discard(edit, watch.model, watch.challenger)
+        if watch.job:
+            with suppress(BarlensError):
+                self._means.jobs.cancel(watch.job)
+            with suppress(BarlensError), self._repository.edit() as edit:
+                if version := self._means.jobs.get(watch.job).version:
+                    discard(edit, watch.model, version)
+        self._means.models.refresh()
+
+    def append(
+        self, dataset: str, sent: Table, change: Change
+    ) -> tuple[DatasetInfo, builtins.list[Answer]]:
+        """Makes a change that adds the `sent` rows, and gives each watch's newest answer."""
+        return self._feed(dataset, sent, change, replaces=False)
+
+    def replace(self, dataset: str, sent: Table, change: Change) -> DatasetInfo:
+        """The same for a change that replaces the dataset's rows."""
+        with self._repository.view() as view:
+            is_watched = bool(view.of_dataset(dataset))
+        # By itself, an upload does most of its work before it keeps other writers waiting.
+        if not is_watched:
+            return change(self._means.datasets)
+        return self._feed(dataset, sent, change, replaces=True)[0]
+
+    def _feed(
+        self, name: str, sent: Table, change: Change, replaces: bool, is_retry: bool = False
+    ) -> tuple[DatasetInfo, builtins.list[Answer]]:
+        means = self._means
+        try:
+            with self._repository.edit() as edit:
+                datasets = means.datasets.within(edit)
+                feed = Feed(edit, datasets, name, means.models, means.compute)
+                if not is_retry:
+                    feed.require_reviewed()
+                return change(datasets), feed.journal(sent, replaces)
+        except ReviewFirst as owed:
+            for watch in owed.names:
+                review(means, watch)
+        return self._feed(name, sent, change, replaces, is_retry=True)
+
+    def _require_fit(self, served: ServedModel, request: WatchRequest) -> None:
+        means = self._means
+        info = means.datasets.describe(request.dataset)
+        if info.kind != "bars":
+            raise InvalidInputError(
+                "not_bars",
+                f"A watch follows bars, with time, open, high, low and close, and {info.name!r} is "
+                "a plain table. Your own feature and label columns can stand beside the prices.",
+            )
+        try:
+            forecaster = Forecaster(means.models, means.compute, means.datasets, info.name)
+            forecaster.ask(served.name, served.version, latest=True).as_json()
+        except InvalidInputError as error:
+            if error.code not in _FOR_NOW:
+                raise
+        if request.retrain_every:
+            challenger_request(served, info.name, newest_time(info))
+
+
+def _add(
+    edit: WatchEdit, name: str, served: ServedModel, info: DatasetInfo, settings: dict[str, Any]
+) -> None:
+    start = newest_time(info)
+    fixed = {"id": uuid.uuid4().hex, "model": served.name, "dataset": info.name}
+    fixed_times = {"created_at": time.time(), "start_time": start}
+    progress = Progress(last_time=start, version=served.version)
+    first_review = {
+        "revision": 0,
+        "alarms": [],
+        "plans": [settling_plan(served.model.info)],
+        "lineage": Lineage(active=served.version, judged_after=start).model_dump(mode="json"),
+    }
+    edit.add(name, fixed | fixed_times | vars(progress) | settings, first_review)
+
+
+def _change(edit: WatchEdit, old: AnyRow, request: WatchRequest, settings: dict[str, Any]) -> None:
+    if (old.model, old.dataset) != (split_ref(request.model)[0], request.dataset):
+        raise ConflictError(
+            "watch_exists",
+            f"Watch {old.name!r} keeps the journal of model {old.model!r} on {old.dataset!r}. Use "
+            f"another name, or DELETE /watches/{old.name}, which deletes that journal.",
+        )
+    if not request.retrain_every:
+        settings |= {"due_time": None, "counted": 0}
+    edit.update([{"watch": old.name, **settings}])
+    edit.update_review(old.name, revision=old.revision + 1)
+    if not request.webhook:
+        edit.drop_events(old.name)
+
+
+def _require_one_trainer(edit: WatchEdit, name: str, model: str, request: WatchRequest) -> None:
+    """Or the model would be fitted to each market in turn."""
+    if not request.retrain_every or request.promote == "never":
+        return
+    for other in edit.of_model(model):
+        promotes = other.retrain_every and other.promote != "never"
+        if promotes and other.name != name and other.dataset != request.dataset:
+            raise ConflictError(
+                "already_retrained",
+                f"Watch {other.name!r} retrains {model!r} on {other.dataset!r}. Leave out "
+                "`retrain_every`, or train a model of another name for this dataset.",
+            )
+
+
+def _summary(watch: AnyRow) -> dict[str, Any]:
+    same = (
+        "name",
+        "dataset",
+        "retrain_every",
+        "promote",
+        "webhook",
+        "bars",
+        "challenger",
+        "alarms",
+    )
+    return {name: getattr(watch, name) for name in same} | {
+        "model": f"{watch.model}@{watch.pinned}" if watch.pinned else watch.model,
+        "webhook_secret": watch.secret,
+        "created_at": datetime.fromtimestamp(watch.created_at, UTC),
+        "version": watch.served,
+    }

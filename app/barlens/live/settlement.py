@@ -1,0 +1,155 @@
+"""What came of a journal's forecasts, by the labels, trades and report of a backtest.
+
+Outcomes are not stored. They are worked out from the dataset's bars, so they follow a correction.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from barlens.arrays import Flags, Float64, Indices
+from barlens.datasets import Datasets
+from barlens.errors import InvalidInputError
+from barlens.live.journal import Entries
+from barlens.market.period import Period
+from barlens.market.series import Series
+from barlens.market.times import in_microseconds
+from barlens.market.trades import Int8
+from barlens.models.inputs import history_rows
+from barlens.models.plan import Plan
+from barlens.models.report.baseline import Baseline
+from barlens.models.report.build import Scored, build_report
+from barlens.models.report.schema import Report
+from barlens.models.request import Terms
+from barlens.models.training.examples import Material, gather
+from barlens.research.request import EvaluationRequest
+
+StoredPlan = Mapping[str, Any]
+
+_SETTLING = (*Terms.model_fields, "label", "outcome_columns", "horizon")
+# For the naive forecast, and to judge the first bars by.
+_WARM_UP_BARS = 700
+
+
+def settling_plan(plan: Plan) -> StoredPlan:
+    """Kept with the watch, since the version that it came from may be deleted."""
+    return plan.model_dump(mode="json", include=set(Plan.model_fields))
+
+
+def settles_alike(one: StoredPlan, other: StoredPlan) -> bool:
+    atr_periods = {Plan.model_validate(plan).atr_period for plan in (one, other)}
+    return len(atr_periods) == 1 and all(one[name] == other[name] for name in _SETTLING)
+
+
+@dataclass(frozen=True)
+class Settled:
+    """Entries of one era, laid over their dataset's bars."""
+
+    entries: Entries
+    material: Material
+    rows: Indices
+    """Each entry's bar in the material, or -1."""
+    examples: Indices
+    """Each entry's example, or -1 while its outcome is unknown."""
+
+    @property
+    def is_known(self) -> Flags:
+        return self.examples >= 0
+
+    @property
+    def is_scored(self) -> Flags:
+        scored: Flags = self.is_known & ~np.isnan(self.entries["buy"])
+        return scored
+
+    def labels(self) -> Float64:
+        """(entries, 2), with NaN where unknown."""
+        assert self.material.examples.labels is not None
+        return np.where(
+            self.is_known[:, None], self.material.examples.labels[self.examples], np.nan
+        )
+
+    def net_bps(self) -> Float64:
+        """NaN for an entry that opened no trade, or whose trade is still open."""
+        net, market = np.full(len(self.entries), np.nan), self.material.markets[0]
+        if market.moves is not None:
+            found = np.flatnonzero(self.rows >= 0)
+            trades = market.trade(self.rows[found], traded_sides(self.entries)[found])
+            net[found[self.rows[found].searchsorted(trades.row)]] = trades.net_bps
+        return net
+
+    def scored(self, baseline: Baseline) -> Scored:
+        entries, chosen = self.entries[self.is_scored], self.examples[self.is_scored]
+        every, examples = self.material.examples, self.material.examples.take(chosen)
+        assert every.labels is not None
+        assert examples.labels is not None
+        return Scored(
+            series=examples.series,
+            numbers=examples.numbers,
+            probabilities=np.column_stack([entries["buy"], entries["sell"]]),
+            sides=traded_sides(entries),
+            unfamiliar=entries["unfamiliar"],
+            labels=examples.labels,
+            base_rates=baseline.naive(None, examples.labels),
+            # The table finds its clock from the rows, and on a few would fit their luck.
+            naive=baseline.naive(every.cues, every.labels)[chosen],
+            time=examples.time,
+            in_sample=entries["in_sample"],
+        )
+
+    def report(self, baseline: Baseline) -> Report | None:
+        if not self.is_scored.any():
+            return None
+        return build_report(self.scored(baseline), self.material.setting)[0]
+
+
+def traded_sides(entries: Entries) -> Int8:
+    sides: Int8 = np.where(entries["late"], np.int8(0), entries["side"])
+    return sides
+
+
+def eras(entries: Entries) -> Iterator[tuple[int, Indices]]:
+    for era in np.unique(entries["era"]).tolist():
+        yield era, np.flatnonzero(entries["era"] == era)
+
+
+def settle(
+    entries: Entries,
+    stored_plan: StoredPlan,
+    datasets: Datasets,
+    name: str,
+    context: int = 0,
+    is_cut_off: bool = False,
+) -> Settled | None:
+    """None where no outcome is known.
+
+    `context` is how many earlier bars the naive forecast gets to find its clock from.
+    With `is_cut_off`, bars after the last entry are not seen.
+    """
+    if not len(entries):
+        return None
+    plan, times = Plan.model_validate(stored_plan), entries["time"]
+    start, end = times[[0, -1]].view("datetime64[us]")
+    try:
+        info, table, _ = datasets.load(
+            name,
+            start,
+            end,
+            max(history_rows(plan.recipe), _WARM_UP_BARS + plan.atr_period) + context,
+            0 if is_cut_off else plan.horizon,
+        )
+        first = max(0, int(table.times.searchsorted(start)) - context)
+        period = Period(start=table.times[first].item())
+        outcomes = EvaluationRequest.model_construct().outcomes_for(plan, table)
+        material = gather(plan, [Series(table, info.source)], period, outcomes)
+    except InvalidInputError:
+        # The bars are too new or were deleted, or the model's labels are not in the dataset.
+        return None
+    rows = _places(in_microseconds(material.markets[0].table.times), times)
+    return Settled(entries, material, rows, _places(material.examples.moments, times))
+
+
+def _places(known: Indices, times: Indices) -> Indices:
+    places = known.searchsorted(times).clip(max=len(known) - 1)
+    return np.where(known[places] == times, places, -1)
