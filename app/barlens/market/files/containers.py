@@ -1,23 +1,32 @@
-"""Takes gzip, zip and the text's encoding off a file."""
+"""Takes gzip, zip and the text's encoding off a file, and opens Parquet and Feather.
+
+A damaged file can crash Polars, and a packed one can take any amount of memory before its size
+shows. The API reads such files in a process that has a cap, and that it can lose.
+"""
 
 import gzip
 import io
 import zlib
 from codecs import BOM_UTF8
+from lzma import LZMAError
 from pathlib import PurePosixPath
 from typing import IO
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
+import polars as pl
 from charset_normalizer import from_bytes
 
 from barlens.errors import InvalidInputError
-from barlens.market.files.sheet import too_large
+from barlens.market.files.sheet import Sheet, require_room, require_shape, row_numbers, too_large
 
 _CHUNK_BYTES = 1 << 18
 _ZIP, _OLD_WORKBOOK = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0"
+# The byte after the signature keeps a CSV whose first name is PAR1 out.
+_PARQUET, _FEATHER = (b"PAR1\x15", b"PAR1\x00"), b"ARROW1\x00"
+# About the years 1000 to 8000, in microseconds. Polars cannot print every time that it can hold.
+_SOUND_TIMES = (-3e16, 2e17)
 _START_BYTES = 1024
 _MOST_LAYERS = 2
-_MOST_ZIP_ENTRIES = 1000
 _DATA_SUFFIXES = {
     ".csv",
     ".tsv",
@@ -30,14 +39,23 @@ _DATA_SUFFIXES = {
     ".xlsx",
     ".xls",
 }
-_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, OverflowError, zlib.error, BadZipFile)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    OverflowError,
+    zlib.error,
+    LZMAError,
+    BadZipFile,
+)
 # A header is too few words to tell a hundred code pages apart by, so only the likely ones compete.
 _ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932"
 
 
 def unpack(body: bytes, max_bytes: int) -> bytes:
     """A workbook is a zip too, and stays one."""
-    require_size(len(body), max_bytes)
+    _require_size(len(body), max_bytes)
     for _ in range(_MOST_LAYERS + 1):
         try:
             if body.startswith(b"\x1f\x8b"):
@@ -59,7 +77,46 @@ def is_workbook(unpacked: bytes) -> bool:
     return unpacked.startswith((*_ZIP, _OLD_WORKBOOK))
 
 
-def require_size(size: int, max_bytes: int) -> None:
+def is_arrow(unpacked: bytes) -> bool:
+    return unpacked.startswith((*_PARQUET, _FEATHER))
+
+
+def arrow_sheet(body: bytes, max_bytes: int) -> Sheet:
+    try:
+        scan = (pl.scan_parquet if body.startswith(_PARQUET) else pl.scan_ipc)(io.BytesIO(body))
+        schema = scan.collect_schema()
+        require_shape(1, len(schema), len(body))
+        require_room(scan.select(pl.len()).collect().item(), len(schema), max_bytes)
+        columns = enumerate(schema.items())
+        plain = (_plain(pl.nth(place), dtype).alias(name) for place, (name, dtype) in columns)
+        frame = scan.with_columns(plain).collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, *_DAMAGE) as error:
+        raise InvalidInputError(
+            "bad_file",
+            "The Parquet or Feather file is damaged. If it was cut short or changed on the way, "
+            "send it again as binary: curl -T, not curl -d.",
+        ) from error
+    texts = (cells for cells in frame if cells.dtype == pl.String)
+    _require_size(
+        sum(int(cells.str.len_bytes().cast(pl.Int64).sum()) for cells in texts), max_bytes
+    )
+    names = [name.removeprefix("__index_level_0__") for name in schema]
+    return Sheet(names, frame.get_columns(), row_numbers(len(frame)))
+
+
+def _plain(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """As floats, text, or times in UTC."""
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+        return cells.cast(pl.Float64)
+    if dtype in (pl.Date, pl.Datetime):
+        ticks = cells.dt.epoch("us")
+        return pl.when(ticks.is_between(*_SOUND_TIMES)).then(ticks).cast(pl.Datetime("us"))
+    if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Time):
+        return cells.cast(pl.String)
+    return pl.lit("…")
+
+
+def _require_size(size: int, max_bytes: int) -> None:
     if size > max_bytes:
         raise too_large(max_bytes)
 
@@ -80,18 +137,12 @@ def as_utf8(body: bytes, encoding: str | None, warnings: list[str]) -> bytes:
 
 
 def _unzip(body: bytes, max_bytes: int) -> bytes | None:
-    # Counted by their signatures, since listing a million entries takes seconds and gigabytes.
-    if body.count(b"PK\x01\x02") > _MOST_ZIP_ENTRIES:
-        raise InvalidInputError("bad_archive", "The zip holds many files. Send one at a time.")
     archive = ZipFile(io.BytesIO(body))
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
-        require_size(sum(member.file_size for member in archive.infolist()), max_bytes)
+        _require_size(sum(member.file_size for member in archive.infolist()), max_bytes)
         return None
     member = _data_member(archive)
-    require_size(member.file_size, max_bytes)
-    if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-        # The standard library puts no bound on what one read of the other methods expands to.
-        raise _unsupported("a zip that is not packed with deflate")
+    _require_size(member.file_size, max_bytes)
     return _inflate(archive.open(member), max_bytes)
 
 
@@ -116,7 +167,7 @@ def _data_member(archive: ZipFile) -> ZipInfo:
 def _inflate(stream: IO[bytes] | gzip.GzipFile, max_bytes: int) -> bytes:
     unpacked = io.BytesIO()
     while unpacked.write(stream.read(_CHUNK_BYTES)):
-        require_size(unpacked.tell(), max_bytes)
+        _require_size(unpacked.tell(), max_bytes)
     return unpacked.getvalue()
 
 

@@ -9,9 +9,8 @@ from barlens.arrays import Flags, Float64, Indices
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles
 from barlens.market.feeds import FORMING_ROLES, choose_symbol, forming_bars, only_forming
-from barlens.market.files.arrow_sheet import arrow_sheet, is_arrow
 from barlens.market.files.columns import Columns, distinct, name_columns
-from barlens.market.files.containers import as_utf8, is_workbook, unpack
+from barlens.market.files.containers import arrow_sheet, as_utf8, is_arrow, is_workbook, unpack
 from barlens.market.files.csv_text import csv_sheet
 from barlens.market.files.json_text import is_json, json_sheet
 from barlens.market.files.numbers import past_largest, read_numbers
