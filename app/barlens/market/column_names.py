@@ -126,14 +126,13 @@ _ROLES = {
 def find_roles(names: Sequence[str]) -> dict[str, list[int]]:
     """For each role that some name suggests, the positions of its surest names."""
     found: dict[str, dict[int, list[int]]] = {}
+    all_names = set(names)
     for position, name in enumerate(names):
         if known := _ROLES.get(plain_name(name)):
-            # In Binance's streams `l` is the low, and `L` something else.
-            role, tier = (
-                known[0],
-                2 * known[1] + (len(name) == 1 and name.isupper() and name.lower() in names),
-            )
-            found.setdefault(role, {}).setdefault(tier, []).append(position)
+            role, tier = known
+            # In Binance's streams `l` is the low, and `L` is something else.
+            is_twin = len(name) == 1 and name.isupper() and name.lower() in all_names
+            found.setdefault(role, {}).setdefault(2 * tier + is_twin, []).append(position)
     return {role: tiers[min(tiers)] for role, tiers in found.items()}
 
 

@@ -124,6 +124,15 @@ def test_a_table_with_nested_cells_is_not_searched_for_bars():
     assert values_of(read(json.dumps({"data": rows, "last": last_bar}))) == {"x": [1, 1]}
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [{"code": -1121, "msg": "Invalid symbol."}, {"error": ["Invalid symbol."], "result": {}}],
+)
+def test_an_exchanges_complaint_is_no_table(reply):
+    assert "Invalid symbol." in refusal(json.dumps(reply))
+    assert values_of(read('{"msg": "calm", "error": 0.5, "x": 1}')) == {"error": [0.5], "x": [1]}
+
+
 def test_two_series_are_not_guessed_between():
     text = json.dumps({"H1": as_json_objects(BARS), "H4": as_json_objects(OTHER)})
     assert "'H1', 'H4'. Pick one with sheet=" in refusal(text)

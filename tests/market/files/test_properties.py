@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 from unittest.mock import patch
 
 import numpy as np
@@ -167,3 +168,52 @@ def test_times_in_blocks_read_as_the_whole_does(odd, between):
             assert_same_table(read(text).table, bars)
         else:
             assert "Row 101" in refusal(text)
+
+
+KEYS = st.sampled_from(
+    [
+        *"tohlcvsx",
+        "AAA",
+        "data",
+        "bars",
+        "meta",
+        "mid",
+        "symbol",
+        "complete",
+        "columns",
+        "side",
+        "profit",
+        "entry_time",
+        "size",
+        "order",
+        "direction",
+    ]
+)
+LEAVES = st.sampled_from(
+    [None, True, 0, 1, -1, 1.5, 1705323600, "2024-01-15", "1", "buy", "in", "out", "exit", "AAA"]
+)
+BAR = st.fixed_dictionaries(dict.fromkeys("tohlc", LEAVES), optional={"x": LEAVES, "s": LEAVES})
+TRADE = st.fixed_dictionaries(
+    {
+        "entry_time": st.just("2024-01-15") | LEAVES,
+        "side": st.just("buy") | LEAVES,
+        "profit": LEAVES,
+    },
+    optional=dict.fromkeys(["size", "price", "order", "direction", "exit_time", "swap"], LEAVES),
+)
+DOCUMENTS = st.recursive(
+    LEAVES | BAR | st.lists(TRADE, max_size=3),
+    lambda inner: st.lists(inner, max_size=6) | st.dictionaries(KEYS, inner, max_size=5),
+    max_leaves=10,
+)
+
+
+@settings(max_examples=300)
+@given(DOCUMENTS)
+def test_any_json_is_read_or_refused(document):
+    try:
+        table = read(json.dumps(document)).table
+    except InvalidInputError:
+        return
+    assert len(table)
+    assert {len(values) for values in table.columns.values()} == {len(table)}

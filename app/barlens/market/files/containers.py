@@ -6,6 +6,7 @@ shows. The API reads such files in a process that has a cap, and that it can los
 
 import gzip
 import io
+import re
 import zlib
 from codecs import BOM_UTF8
 from lzma import LZMAError
@@ -27,18 +28,7 @@ _PARQUET, _FEATHER = (b"PAR1\x15", b"PAR1\x00"), b"ARROW1\x00"
 _SOUND_TIMES = (-3e16, 2e17)
 _START_BYTES = 1024
 _MOST_LAYERS = 2
-_DATA_SUFFIXES = {
-    ".csv",
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".parquet",
-    ".feather",
-    ".arrow",
-    ".gz",
-    ".xlsx",
-    ".xls",
-}
+_DATA_NAME = re.compile(r"(?i).*\.([ct]sv|jsonl?|parquet|feather|arrow|gz|xlsx?)")
 _DAMAGE = (
     OSError,
     EOFError,
@@ -154,7 +144,7 @@ def _data_member(archive: ZipFile) -> ZipInfo:
         and not member.filename.endswith("/")
     }
     # Vendors put a readme or a status report beside the data.
-    paths = [path for path in files if path.suffix.lower() in _DATA_SUFFIXES] or list(files)
+    paths = [path for path in files if _DATA_NAME.fullmatch(path.name)] or list(files)
     # freqtrade puts a backtest's settings and the market's prices beside its result.
     paths = [path for path in paths if path.with_stem(f"{path.stem}_config") in files] or paths
     if len(paths) != 1:

@@ -39,6 +39,8 @@ _START = re.compile(rb'\s*(?:\{|\[\s*[-\[\]{"\d])')
 _ROW_A_LINE = re.compile(rb"\s*+[{\[][^\n]{0,100000}[}\]]\r?\n\s*+[{\[]")
 # An exchange files a series under its symbol, and others under a timeframe or a word like these.
 _NO_SYMBOL = re.compile(r"[A-Z]\d+|\d+[A-Z]|OHLCV?|DATA|RESULTS?|BARS|CANDLES|BID|ASK|MID")
+_COMPLAINT = re.compile(r"(?i)errors?|(ret|error)?[ _]?(msg|message)|information")
+_STATUS = re.compile(r"(?i)(ret|error|status)?_?code|status|request_id")
 _DEEPEST = 8
 _Columns = tuple[list[str] | None, list[Sequence[Any]]]
 
@@ -51,7 +53,10 @@ def is_json(text: bytes) -> bool:
 def json_sheet(text: bytes, options: ReadOptions, max_bytes: int) -> Sheet:
     require_room(text.count(b",") // 4, 4, max_bytes)
     document = _load(text)
-    found = _choose(list(_find(document, (), None)) or [_Found(document, (), None)], options)
+    series = list(_find(document, (), None))
+    if not series and isinstance(document, dict):
+        _refuse_complaint(document)
+    found = _choose(series or [_Found(document, (), None)], options)
     names, columns = _columns(found.node, len(text))
     if not columns or not columns[0]:
         raise no_rows()
@@ -59,6 +64,15 @@ def json_sheet(text: bytes, options: ReadOptions, max_bytes: int) -> Sheet:
     layout = [] if names else layout_of([values[0] for values in columns])
     cells = [_series(values) for values in columns]
     return Sheet(names, cells, row_numbers(len(columns[0])), symbol=found.symbol, layout=layout)
+
+
+def _refuse_complaint(reply: dict[str, Any]) -> None:
+    """An exchange's `{"code": -1121, "msg": "Invalid symbol."}` must not replace a dataset."""
+    said = [key for key in reply if _COMPLAINT.fullmatch(key) and reply[key]]
+    rest = [value for key, value in reply.items() if key not in said and not _STATUS.fullmatch(key)]
+    complaint = str(reply[said[0]]) if said else ""
+    if not any(rest) and re.search("[A-Za-z]{3}", complaint):
+        raise InvalidInputError("no_rows", f"This reply holds no rows. It says: {complaint:.200}")
 
 
 class _Found(NamedTuple):

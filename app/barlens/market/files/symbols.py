@@ -41,14 +41,15 @@ def _split_names(names: list[str], options: ReadOptions) -> tuple[list[str], lis
     are_symbols = all(map(looks_like_symbol, families)) and any(
         sum(map(str.isalpha, owner)) > 1 for owner in families
     )
-    others = [name for name in names if not any(owner in name for owner in families)]
-    if len(families) < 2 or len(others) > 2 or not (is_asked or are_symbols):
+    if len(families) < 2 or not (is_asked or are_symbols):
         return names, []
     longest_first = sorted(families, key=len, reverse=True)
     split = [
         owners.get(name) or (name, next((each for each in longest_first if each in name), ""))
         for name in names
     ]
+    if sum(not owner for _, owner in split) > 2:
+        return names, []
     return [name for name, _ in split], [owner for _, owner in split]
 
 

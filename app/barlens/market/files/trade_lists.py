@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_trade_roles, plain_name
 from barlens.market.files.columns import Columns
 from barlens.market.files.csv_text import all_rows
-from barlens.market.files.numbers import read_numbers
+from barlens.market.files.numbers import past_largest, read_numbers
 from barlens.market.files.sheet import (
     Column,
     ReadOptions,
@@ -45,18 +46,18 @@ def trades_in_report(text: bytes, max_bytes: int) -> Sheet | None:
     rows = [[cell.strip() for cell in row] for row in all_rows(text, side[1].decode(), 1)]
     dated = [is_date("".join(row[:1])) or is_date("".join(row[1:2])) for row in rows]
     for header in (n for n in range(1, len(rows) - 1) if dated[n + 1] and not dated[n]):
-        end = next((n for n in range(header + 1, len(rows)) if _ends_section(rows[n])), len(rows))
-        numbers = [n for n in range(header + 1, end) if dated[n]]
-        names = _section_names(rows[header], [rows[n] for n in numbers])
+        names = _section_names(rows[header], rows[header + 1 : header + 9])
         roles = find_trade_roles(names).keys()
         if {"side", "profit", "size"} <= roles and roles & {"swap", "number"}:
+            section = takewhile(lambda n: not _ends_section(rows[n]), range(header + 1, len(rows)))
+            numbers = [n for n in section if dated[n]]
             cells = [
                 pl.Series(
                     ["".join(rows[n][place : place + 1]) or None for n in numbers], dtype=pl.String
                 )
                 for place in range(len(names))
             ]
-            return Sheet(names, cells, np.array(numbers) + 1)
+            return Sheet(names, cells, np.array(numbers, np.int64) + 1)
     return None
 
 
@@ -67,7 +68,7 @@ def _ends_section(row: list[str]) -> bool:
 
 def _section_names(header: list[str], rows: list[list[str]]) -> list[str]:
     deals = _DEALS.split()
-    is_deals = sum(map(bool, header)) == len(deals) and any(row[4:5] == ["in"] for row in rows[:9])
+    is_deals = sum(map(bool, header)) == len(deals) and any(row[4:5] == ["in"] for row in rows)
     return deals if is_deals else header
 
 
@@ -223,7 +224,11 @@ class _TradeList:
                 replace(each, cells=each.cells.zip_with(pl.Series(rows), nulls))
                 for each, nulls in zip(columns, blank, strict=True)
             ]
-        return list(read_numbers(columns, self._sheet, self._options, self.warnings).values())
+        numbers = read_numbers(columns, self._sheet, self._options, self.warnings)
+        for column in columns if rows is not None else ():
+            if column.name in numbers:
+                column.refuse(past_largest(numbers[column.name]), "bad_cell", "that is too large.")
+        return list(numbers.values())
 
     def _profits(self, used: Flags) -> tuple[Float64, Float64]:
         """And the costs, which only MetaTrader leaves out of its `Profit`."""
@@ -233,7 +238,6 @@ class _TradeList:
         if self._numbers("profit", used) is None:
             column.refuse(used, "bad_cell", "a profit must be a number.")
         profit, *costs = self._all_numbers([column, *charges], used)
-        column.refuse(np.isinf(profit), "bad_cell", "a profit must be finite.")
         return profit, np.nansum([np.zeros(len(used)), *costs], axis=0)
 
     def _directions(self) -> list[str] | None:
@@ -272,6 +276,9 @@ class _TradeList:
         if volume is None or price is None:
             raise InvalidInputError("not_trades", "Deals need their `Volume` and `Price`.")
         self.roles["size"][0].refuse(dealt & ~(volume > 0), "bad_cell", "a deal needs its volume.")
+        self.roles["entry_price"][0].refuse(
+            dealt & np.isnan(price), "bad_cell", "a deal needs its price."
+        )
         order = np.flatnonzero(dealt)
         order = order[::-1] if time[order[0]] > time[order[-1]] else order
         # However the deals pair up, the profits add up to the price's moves at one rate.
@@ -317,9 +324,9 @@ class _Book:
         lots = self._open[-deal.side]
         taken, left = [], deal.volume
         for lot in self._likeliest_first(lots, deal, profit):
-            if left > 0:
-                taken.append((lot, min(left, lot.volume)))
-                left = round(left - taken[-1][1], 8)
+            taken.append((lot, min(left, lot.volume)))
+            if not (left := round(left - taken[-1][1], 8)):
+                break
         volumes = np.array([volume for _, volume in taken])
         moves = volumes * [lot.side * (deal.price - lot.price) for lot, _ in taken]
         if len(lots) == len(taken) and abs(profit) > 0 and profit * moves.sum() > 0:
