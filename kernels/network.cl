@@ -120,7 +120,8 @@ INLINE void score_rows(__global float *logits, int padded_classes, int classes,
         }
         for (int c = 0; c < classes; c++)
             total += scores[c] = exp(LARGER(scores[c] - largest, (floats)LOWEST_LOGIT));
-        losses[run] += is_real ? log(total) + largest - right : (floats)0;
+        const floats behind = LARGER(right - largest, (floats)LOWEST_LOGIT);
+        losses[run] += is_real ? log(total) - behind : (floats)0;
         for (int c = 0; c < classes; c++) {
             const floats slope = scores[c] / total - (truth == c ? (floats)1 : (floats)0);
             store_lanes(is_real ? slope * (1.0f / batch) : (floats)0, lanes);
