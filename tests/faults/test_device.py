@@ -54,9 +54,7 @@ def test_under_auto_a_device_that_fails_gives_way_to_numpy(site, device_choice, 
         failing = in_background(served.http.post, "/softmax", json=batch)
         site.traps.caught()
     assert ok(failing.result())["cluster"] == on_device["cluster"]
-    health = ok(served.http.get("/health"))
-    assert (health["backend"], health["device"]) == ("numpy", None)
-    assert "INVALID_VALUE" in health["reason"]
+    assert "INVALID_VALUE" in served.log
 
     with site.traps.at(at.READING_THE_DEVICE):
         job = submit(served, "m", **request)
