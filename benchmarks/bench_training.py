@@ -49,7 +49,8 @@ def _first_answer(service: Service, kind: str, fields: dict, question: dict) -> 
 
 def _measured(service: Service, kind: str, fields: dict, repeats: int = 3) -> tuple[float, int]:
     question = {"dataset": fields["dataset"], "latest": True}
-    with memory_watch(trainer_of(worker_of(service))) as samples:
+    trainer = trainer_of(worker_of(service))
+    with memory_watch(lambda: trainer.memory_info().rss) as samples:
         timing = timed(partial(_first_answer, service, kind, fields, question), repeats)
     return timing.seconds, max(samples)
 

@@ -2,12 +2,11 @@
 
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, redirect_stdout
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from barlens.settings import Settings
 from benchmarks.harness import ARTICLE_ROWS, Bench
@@ -48,13 +47,13 @@ def small_table(seed: int = 0) -> dict:
 
 
 @contextmanager
-def memory_watch(process: psutil.Process) -> Iterator[list[int]]:
-    """Gives a list that fills with the process's resident bytes, sampled every 10 ms."""
-    samples, done = [process.memory_info().rss], threading.Event()
+def memory_watch(resident_bytes: Callable[[], int]) -> Iterator[list[int]]:
+    """Gives a list that fills with `resident_bytes`, sampled every 10 ms."""
+    samples, done = [resident_bytes()], threading.Event()
 
     def sample() -> None:
         while not done.wait(0.01):
-            samples.append(process.memory_info().rss)
+            samples.append(resident_bytes())
 
     sampler = threading.Thread(target=sample)
     sampler.start()

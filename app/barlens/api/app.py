@@ -81,8 +81,6 @@ def _routes() -> list[BaseRoute]:
 def _run_bulk_process(settings: Settings, device: DeviceChoice, pipe: Pipe) -> None:
     processes.die_with_parent()
     processes.volunteer_for_out_of_memory_kill()
-    if settings.training_priority == "low":
-        processes.lower_priority()
     configure_logging(settings.log_level)
     app = FastAPI(routes=_routes(), telemetry=_NO_TELEMETRY)
     handle_errors(app)
