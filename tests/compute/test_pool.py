@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from prometheus_client import REGISTRY
 
+from barlens import resource_folder
 from barlens.compute.backend import Compute, open_compute
 from barlens.compute.distances import Points
 from barlens.compute.pool import Output, PoolStatus, Program
 from barlens.compute.self_test import warm_up, wrong_program
 from barlens.errors import UnavailableError
-from barlens.resources import resource_folder
 
 EXP_PLUS_INDEX = Program("self_test")
 

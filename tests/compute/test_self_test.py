@@ -9,8 +9,8 @@ import sys
 import pytest
 from prometheus_client import REGISTRY
 
+from barlens import resource_folder
 from barlens.compute.self_test import wrong_program
-from barlens.resources import resource_folder
 from tests.support.needs import missing
 
 # Oclgrind has miscompiled optimised kernels.

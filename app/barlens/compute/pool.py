@@ -13,9 +13,9 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from barlens import resource_folder
 from barlens.errors import UnavailableError
 from barlens.metrics import KERNEL_LAUNCHES, POOL_WAIT_SECONDS
-from barlens.resources import resource_folder
 from barlens.schema import Schema
 
 Buffer: TypeAlias = cl.Buffer

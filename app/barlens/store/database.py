@@ -9,8 +9,8 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
+from barlens import resource_folder
 from barlens.errors import InvalidInputError, UnavailableError
-from barlens.resources import resource_folder
 from barlens.store.datasets import DatasetRepository
 from barlens.store.jobs import JobRepository, RunRepository
 from barlens.store.models import ModelRepository
