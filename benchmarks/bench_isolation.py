@@ -80,7 +80,7 @@ def _troubles(service: Service) -> Iterator[tuple[str, Trouble, float]]:
         fields = {"model": "bot", "rows": rng.normal(size=(rows, 162)).round(digits)}
         body = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
         name = f"a batch of {len(body) / 1e6:.0f} MB, {rows * 162 / 1e6:.1f} million values"
-        yield name, partial(send, "POST", "/softmax?format=csv", body), _MOST_ADDED
+        yield name, partial(send, "POST", "/probability", body), _MOST_ADDED
     yield (
         "10 such batches at once",
         partial(send, "POST", "/probability", body, 10),

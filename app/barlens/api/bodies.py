@@ -133,15 +133,18 @@ async def read_file(request: Request) -> bytes:
     return body
 
 
-def parse_table(file: bytes, options: ReadOptions, settings: Settings, limit: Limit) -> Reading:
-    with parsing_file(file, settings, limit):
-        return read_table(without_terminator(file), options, getattr(settings, limit))
+def parse_table(
+    file: list[bytes], options: ReadOptions, settings: Settings, limit: Limit
+) -> Reading:
+    """Takes the file out of its list, so that the reader can free it before it builds the table."""
+    with parsing_file(len(file[0]), settings, limit):
+        return read_table(without_terminator(file.pop()), options, getattr(settings, limit))
 
 
-def parsing_file(file: bytes, settings: Settings, limit: Limit) -> AbstractContextManager[None]:
+def parsing_file(size: int, settings: Settings, limit: Limit) -> AbstractContextManager[None]:
     most = settings.parsing_bytes
     if limit == "max_upload_bytes":
-        most = min(most + _MEMORY_A_PACKED_BYTE * len(file), settings.bulk_bytes)
+        most = min(most + _MEMORY_A_PACKED_BYTE * size, settings.bulk_bytes)
     return bulk.parsing(most, "upload_too_large")
 
 

@@ -18,7 +18,6 @@ from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Scope
 
-from barlens.api.spool import BLOCK_BYTES
 from barlens.errors import LimitError
 from barlens.logs import request_id
 from barlens.serving.cache import ModelCache
@@ -26,6 +25,7 @@ from barlens.serving.cache import ModelCache
 Sequel = Callable[[Request], Awaitable[Response]]
 
 PROCESS_NAME = "barlens-bulk"
+_PART_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
 
@@ -167,5 +167,5 @@ async def _answer(pipe: Pipe, app: ASGIApp, scope: Scope, models: ModelCache) ->
 
 
 def _cut(body: bytes, is_last: bool) -> Iterator[tuple[bytes, bool]]:
-    for start in range(0, max(1, len(body)), BLOCK_BYTES):
-        yield body[start : start + BLOCK_BYTES], is_last and start + BLOCK_BYTES >= len(body)
+    for start in range(0, max(1, len(body)), _PART_BYTES):
+        yield body[start : start + _PART_BYTES], is_last and start + _PART_BYTES >= len(body)

@@ -1,12 +1,15 @@
 """Adds to FastAPI's schema what it cannot see: problems, keys, CSV bodies and examples."""
 
+import threading
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
+from starlette.routing import Route
 
 from barlens.api.gate import OPEN_PATHS
 from barlens.api.problems import MEDIA_TYPE, Problem
 from barlens.market.features.indicators import FUNCTIONS
+from barlens.writers import write_json
 
 # The examples use the names that `serve --demo` creates.
 _DATASET = "demo-synthetic"
@@ -89,15 +92,22 @@ _SECURITY = {
 
 
 def complete_schema(app: FastAPI) -> None:
-    generate = app.openapi
+    generate, lock = app.openapi, threading.Lock()
 
     def openapi() -> dict[str, Any]:
-        schema = generate()
-        if "securitySchemes" not in schema["components"]:
-            _complete(schema)
+        with lock:
+            schema = generate()
+            if "securitySchemes" not in schema["components"]:
+                _complete(schema)
         return schema
 
+    def send_schema(request: Request) -> Response:
+        return Response(write_json(openapi()), media_type="application/json")
+
     app.openapi = openapi  # type: ignore[method-assign]
+    # FastAPI's own route would hold the event loop for the 0.1 s that the first call takes.
+    place = [getattr(route, "path", None) for route in app.routes].index(app.openapi_url)
+    app.routes[place] = Route("/openapi.json", send_schema, include_in_schema=False)
 
 
 def _complete(schema: dict[str, Any]) -> None:

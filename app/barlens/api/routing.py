@@ -77,7 +77,7 @@ class Route(APIRoute):
                     return _lightened(await self.in_place(request, handle), settings.spool_bytes)
                 except bulk.HandOver:
                     pass
-            return await self._handed_over(request, body)
+            return _lightened(await self._handed_over(request, body), settings.spool_bytes)
 
         return in_bulk_process if bulk.is_bulk_process() else guarded
 

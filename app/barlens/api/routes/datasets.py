@@ -114,7 +114,7 @@ def delete_dataset(services: Injected, name: Name) -> None:
 
 
 async def _read_upload(request: Request, options: ReadOptions) -> Reading:
-    file, settings = await read_file(request), services_of(request).settings
+    file, settings = [await read_file(request)], services_of(request).settings
     return await run_in_threadpool(parse_table, file, options, settings, "max_upload_bytes")
 
 

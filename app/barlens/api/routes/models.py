@@ -144,7 +144,7 @@ async def import_model(
     blob = await read_file(request)
 
     def add() -> ModelVersion:
-        with parsing_file(blob, services.settings, "max_upload_bytes"):
+        with parsing_file(len(blob), services.settings, "max_upload_bytes"):
             info = load_model(blob).info.model_dump(mode="json")
         return _once_served(services, services.store.models.add(name, blob, info, query.activate))
 

@@ -135,7 +135,7 @@ def _respond(
         hand_over_if_large(services, asked.dataset, *asked.datasets or ())
     reading = None
     if sent_file:
-        reading = parse_table(sent_file, read_options, settings, "max_body_bytes")
+        reading = parse_table([sent_file], read_options, settings, "max_body_bytes")
     given = read_input(asked, served.model, services.datasets, reading)
     if given and not given.is_single:
         rows, features = given.rows.shape
