@@ -110,7 +110,7 @@ def test_a_parser_that_crashes_blames_the_file(served, traps, name, in_backgroun
 
 def test_a_process_that_dies_while_idle_is_replaced(served, bulk):
     bulk.kill()
-    wait_for(lambda: is_gone(bulk), "its end")
+    wait_for(lambda: is_gone(bulk) and bulk.num_threads() == 1, "the end of all its threads")
     ok(served.http.post("/softmax", content=BATCH))
 
 
