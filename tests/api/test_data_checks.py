@@ -46,7 +46,7 @@ def test_filler_changes_no_figure(numpy_compute):
     real, filled = (model_of(bars, numpy_compute) for bars in (BARS, spoil.filled(BARS, 60)))
     assert filled.report == real.report
     assert filled.data.pauses_seconds == real.data.pauses_seconds == [48 * 3600]
-    assert "576 filler bars" in filled.warnings[0]
+    assert "576 in all" in filled.warnings[0]
 
 
 def test_own_labels_stay_with_their_bars_when_filler_is_left_out(numpy_compute):
@@ -110,7 +110,7 @@ def test_a_column_that_looks_ahead_is_named_also_where_a_formula_reads_it(numpy_
 @pytest.mark.parametrize(
     ("code", "bars"),
     [
-        ("missing_bars", without(BARS, np.arange(1000, 1497))),
+        ("missing_bars", scaled(without(BARS, np.arange(1000, 1497)), slice(1000), 1.2)),
         ("wrong_price", scaled(BARS, [1450], 10)),
         ("unadjusted_split", scaled(BARS, slice(1490), 2)),
         ("price_jump", scaled(BARS, slice(1490, None), 1.15)),

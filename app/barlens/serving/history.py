@@ -50,7 +50,7 @@ def judge_window(
     # Without a recipe, each row has features of its own, as they were stored.
     if recipe is None:
         return Judgement(bars, judged.faults)
-    return judged if len(judged.sound) >= recipe.bars_needed else judged.restored(bars)
+    return judged if len(judged.sound) >= recipe.bars_needed else judged.restored()
 
 
 def judged_features(

@@ -215,7 +215,7 @@ def _trading(
     if reach is None:
         return np.full(len(numbers), np.nan), doubts
     reach = reach[places - first]
-    if judged.has("unadjusted_split"):
+    if judged.splits:
         reach *= table.columns["close"][numbers] / judged.sound.columns["close"][places]
     return reach, doubts
 

@@ -1,7 +1,8 @@
 """What is refused outright, and what is made of the bars that are let in."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,13 +64,30 @@ def _why_broken(bars: Table, broken: int) -> str:
 
 @dataclass(frozen=True)
 class Judgement:
-    """Row numbers, in `faults` too, are those of the table that was judged."""
+    """Rows are numbered as in `table`, and places as in `sound`."""
 
-    sound: Table
-    """Without filler and wrong bars, and with the prices before a split adjusted for it."""
+    table: Table
     faults: Sequence[Fault] = ()
-    kept: Indices | None = None
-    """The row of each sound bar, unless every row is kept."""
+    left_out: Flags | None = None
+    splits: Mapping[int, float] = field(default_factory=dict)
+    """The first row at each new level, and the factor."""
+
+    @cached_property
+    def kept(self) -> Indices | None:
+        """The row of each sound bar, unless every row is kept."""
+        return None if self.left_out is None else np.flatnonzero(~self.left_out)
+
+    @cached_property
+    def sound(self) -> Table:
+        """Without filler and wrong bars, and with earlier prices brought to the newest level."""
+        bars = self.table
+        if self.splits:
+            steps = np.ones(len(bars))
+            steps[[row - 1 for row in self.splits]] = list(self.splits.values())
+            factors = steps[::-1].cumprod()[::-1]
+            adjusted = {name: bars.columns[name] * factors for name in PRICE_COLUMNS}
+            bars = Table(bars.columns | adjusted, bars.time)
+        return bars if self.kept is None else bars.take(self.kept)
 
     def bearing_on(self, rows: range, window: int = _USUAL_WINDOW) -> list[Fault]:
         """The faults that are worth telling of to someone who uses these rows."""
@@ -82,9 +100,6 @@ class Judgement:
             )
 
         return list(filter(matters, self.faults))
-
-    def has(self, code: str) -> bool:
-        return any(fault.code == code for fault in self.faults)
 
     def places(self, rows: Indices) -> Indices:
         """Where rows are among the sound bars. One that is left out gets the bar before it."""
@@ -102,22 +117,19 @@ class Judgement:
             return None
         return values[: len(self.sound)] if self.kept is None else values[self.kept]
 
-    def restored(self, table: Table) -> "Judgement":
-        """With every bar as it came, for when too few are sound to make a window.
+    def restored(self) -> "Judgement":
+        """With no bar left out, for when too few are sound to make a window.
 
-        A quiet bar or two do no harm there. More filler, or a split, then spoils the window.
+        A quiet bar or two do no harm there, but more filler spoils the window.
         """
-        spoiling = {
-            "unadjusted_split",
-            "filler_bar" if 20 * len(self.sound) < 19 * len(table) else "",
-        }
+        is_spoilt = 20 * len(self.sound) < 19 * len(self.table)
         faults = [
             fault._replace(spans=[Span(start, stop) for start, stop, _ in fault.spans])
-            if fault.code in spoiling
+            if is_spoilt and fault.code == "filler_bar"
             else fault
             for fault in self.faults
         ]
-        return Judgement(table, faults)
+        return Judgement(self.table, faults, None, self.splits)
 
     def doubts(self, rows: Indices, window: int) -> Doubts:
         """For each of these rising rows, why it gives no signal from `window` bars, or None."""
@@ -141,69 +153,54 @@ def judge(table: Table, spacing: int | None, pauses: Sequence[int] | None = None
     if table.kind != "bars":
         return Judgement(table)
     time, seconds = table.times, in_seconds(table.times)
-    faults = [*clock.unfinished(time, seconds, spacing)]
-    is_filler, is_wrong = prices.filler(table, spacing), None
+    timing = [
+        *clock.unfinished(time, seconds, spacing),
+        *clock.irregular(time, seconds, spacing, pauses),
+    ]
+    is_filler = prices.filler(table, spacing)
+    # Much filler would thin out every pattern, and make real moves look large.
+    is_thick = is_filler is not None and 50 * np.count_nonzero(is_filler) > len(table)
+    rows = np.flatnonzero(~is_filler) if is_filler is not None and is_thick else None
+    bars = table if rows is None else table.take(rows)
+    faults = [_renumbered(fault, rows) for fault in prices.made_up_prices(bars)]
     left_out = is_filler
-    is_positive = min(each.min() for each in table.prices) > 0
-    if not is_positive and 0 < len(missing := prices.missing_prices(table)) < len(table):
-        is_wrong = _flags(len(table), missing)
+    splits: dict[int, float] = {}
+    if len(prices.far_moves(bars, spacing)):
+        holes = {span.start for fault in timing for span in fault.spans if span.reach >= 100}
+        broken, is_wrong, splits = _broken_history(table, spacing, is_filler, holes)
         left_out = is_wrong if is_filler is None else is_wrong | is_filler
-    bars, kept = _without(table, left_out)
-
-    found = prices.breaks(bars, spacing)
-    rows = np.arange(len(table)) if kept is None else kept
-    if found.wrong:
-        wrong = np.concatenate([rows[start:stop] for start, stop, _ in found.wrong])
-        is_wrong = _flags(len(table), wrong) | (False if is_wrong is None else is_wrong)
-        bars, kept = _without(table, is_wrong if left_out is None else is_wrong | left_out)
-    if is_wrong is not None:
-        faults.append(_wrong_prices(table, is_wrong))
-    faults += [_renumbered(fault, kept) for fault in prices.made_up_prices(bars)]
-    if not is_positive and (bars.columns["low"] <= 0).any():
-        faults.append(_cross_zero(table))
-    else:
-        if splits := {int(rows[row]): factor for row, factor in found.splits.items()}:
-            faults.append(_splits(table, splits))
-            bars = _adjusted(bars, _factors(len(table), splits), kept)
-        if found.jumps:
-            faults.append(_jumps(table, rows[found.jumps].tolist()))
+        faults += broken
     if is_filler is not None:
         faults.append(_filler(table, is_filler))
-    faults += clock.irregular(time, seconds, spacing, pauses)
-    return Judgement(bars, faults, kept)
+    has_both = left_out is not None and 0 < np.count_nonzero(left_out) < len(table)
+    return Judgement(table, faults + timing, left_out if has_both else None, splits)
 
 
-def _flags(count: int, rows: Indices) -> Flags:
-    flags = np.zeros(count, np.bool_)
-    flags[rows] = True
-    return flags
+def _broken_history(
+    table: Table, spacing: int | None, is_filler: Flags | None, holes: set[int]
+) -> tuple[list[Fault], Flags, dict[int, float]]:
+    """The faults, the wrong bars and the splits. After `holes`, a jump needs no other cause."""
+    is_wrong = np.zeros(len(table), np.bool_)
+    is_wrong[prices.missing_prices(table)] = True
+    rows = np.flatnonzero(~is_wrong if is_filler is None else ~is_wrong & ~is_filler)
+    found = prices.breaks(table if len(rows) == len(table) else table.take(rows), spacing)
+    for start, stop, _ in found.wrong:
+        is_wrong[rows[start:stop]] = True
+    faults = [_wrong_prices(table, is_wrong)] if is_wrong.any() else []
+    if (is_below := (table.columns["low"] <= 0) & ~is_wrong).any():
+        return [*faults, _cross_zero(table, is_below)], is_wrong, {}
+    if splits := {int(rows[row]): factor for row, factor in found.splits.items()}:
+        faults.append(_splits(table, splits))
+    if jumps := [row for row in rows[found.jumps].tolist() if row not in holes]:
+        faults.append(_jumps(table, jumps))
+    return faults, is_wrong, splits
 
 
-def _without(table: Table, left_out: Flags | None) -> tuple[Table, Indices | None]:
-    if left_out is None or left_out.all():
-        return table, None
-    kept = np.flatnonzero(~left_out)
-    return table.take(kept), kept
-
-
-def _renumbered(fault: Fault, kept: Indices | None) -> Fault:
-    if kept is None:
+def _renumbered(fault: Fault, rows: Indices | None) -> Fault:
+    if rows is None:
         return fault
-    spans = [Span(int(kept[start]), int(kept[stop - 1]) + 1) for start, stop, _ in fault.spans]
+    spans = [Span(int(rows[start]), int(rows[stop - 1]) + 1) for start, stop, _ in fault.spans]
     return fault._replace(spans=spans)
-
-
-def _factors(count: int, splits: dict[int, float]) -> Float64:
-    """What brings each row to the newest level."""
-    steps = np.ones(count)
-    steps[[row - 1 for row in splits]] = list(splits.values())
-    return steps[::-1].cumprod()[::-1].astype(np.float64, copy=False)
-
-
-def _adjusted(bars: Table, factors: Float64, kept: Indices | None) -> Table:
-    factors = factors if kept is None else factors[kept]
-    adjusted = {name: bars.columns[name] * factors for name in PRICE_COLUMNS}
-    return Table(bars.columns | adjusted, bars.time)
 
 
 def _wrong_prices(bars: Table, is_wrong: Flags) -> Fault:
@@ -215,8 +212,8 @@ def _wrong_prices(bars: Table, is_wrong: Flags) -> Fault:
     return Fault("wrong_price", detail, spans, "doubt")
 
 
-def _cross_zero(bars: Table) -> Fault:
-    spans = spans_of(bars.columns["low"] <= 0)
+def _cross_zero(bars: Table, is_below: Flags) -> Fault:
+    spans = spans_of(is_below)
     detail = (
         f"Prices reach or cross zero {when(bars.times, spans)}, so returns in bps mean nothing. "
         "For a spread or a back-adjusted future, add a constant to every price."
@@ -249,7 +246,7 @@ def _jumps(bars: Table, rows: list[int]) -> Fault:
 def _filler(bars: Table, is_filler: Flags) -> Fault:
     spans = spans_of(is_filler, reach=0)
     detail = (
-        f"{np.count_nonzero(is_filler):,} filler bars, which only repeat a price while nothing "
-        f"traded, are not trained on, scored or traded: {when(bars.times, spans)}."
+        "Filler bars, which only repeat a price while nothing traded, are not trained on, scored "
+        f"or traded: {np.count_nonzero(is_filler):,} in all, {when(bars.times, spans)}."
     )
     return Fault("filler_bar", detail, spans)

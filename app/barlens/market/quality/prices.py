@@ -166,7 +166,7 @@ class Breaks(NamedTuple):
 
 def breaks(bars: Table, spacing: int | None) -> Breaks:
     found = Breaks([], {}, [])
-    rows = _far_moves(bars, spacing)
+    rows = far_moves(bars, spacing) if len(bars) else np.empty(0, np.int64)
     if not len(rows) or np.count_nonzero(bars.columns["low"] <= 0) > max(2, len(bars) // 50):
         return found
     moves = _Moves(bars)
@@ -185,8 +185,8 @@ def breaks(bars: Table, spacing: int | None) -> Breaks:
     return found
 
 
-def _far_moves(bars: Table, spacing: int | None) -> Indices:
-    """The few bars that are worth a closer look."""
+def far_moves(bars: Table, spacing: int | None) -> Indices:
+    """The few bars that are worth a closer look. Every price that is not above 0 gives one."""
     open_, high, low, close = bars.prices
     is_far = np.maximum(high, close) >= 1.9 * np.minimum(low, close)
     is_far |= high < low
