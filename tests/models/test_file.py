@@ -1,5 +1,6 @@
 import pickle
 from dataclasses import dataclass, replace
+from operator import methodcaller
 
 import numpy as np
 import orjson
@@ -9,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from barlens.errors import InvalidInputError
+from barlens.market.features.rows import bar_features
 from barlens.models import kinds
-from barlens.models.file import _checksum, dump_model, load_model
+from barlens.models.file import _checksum, dump_model, load_imported_model, load_model
 from barlens.models.stages.pipeline import Pipeline
 from barlens.models.stages.scale import Scale
 from tests.support.models import KINDS, answers, fit, planted
@@ -106,3 +108,46 @@ def test_a_file_outlives_a_renamed_class_and_a_stage_added_to_its_kind(
     rows = np.ones((3, 5))
     after = load_model(blob)
     assert np.array_equal(answers(after, rows, numpy_compute), answers(before, rows, numpy_compute))
+
+
+def with_info(blob, **changes):
+    def change(arrays):
+        manifest = orjson.loads(arrays["manifest"].tobytes())
+        for name, value in changes.items():
+            old = manifest["model"][name]
+            manifest["model"][name] = old | value if isinstance(old, dict) else value
+        arrays["manifest"] = np.frombuffer(orjson.dumps(manifest), np.uint8)
+
+    return resealed(blob, change)
+
+
+@pytest.mark.parametrize("absurd", [1e308, -1e308, 3e38, 5e-324])
+def test_absurd_values_are_refused_on_import_or_harmless(blob, absurd, numpy_compute):
+    load_imported_model(blob)
+    refusals = 0
+    for name, array in safetensors.numpy.load(blob).items():
+        if array.dtype.kind != "f" or abs(absurd) > float(np.finfo(array.dtype).max):
+            continue
+        try:
+            model = load_imported_model(
+                resealed(blob, methodcaller("update", {name: np.full_like(array, absurd)}))
+            )
+        except InvalidInputError:
+            refusals += 1
+        else:
+            rows = model.pipeline.get(Scale).mean[None]
+            assert np.isfinite(answers(model, rows, numpy_compute)).all(), name
+    assert refusals
+
+
+@pytest.mark.parametrize("change", [{"horizon": 10**15}, {"data": {"spacing_seconds": -1}}])
+def test_an_absurd_description_is_refused(blob, change):
+    assert code_of(with_info(blob, **change)) == "bad_model_file"
+
+
+def test_a_model_needs_the_bars_that_it_states(walk, numpy_compute):
+    blob = dump_model(fit(walk, numpy_compute, "kmeans", recipe={"window": 2}, holdout=0))
+    lenient = load_imported_model(with_info(blob, bars_needed=150, recipe={"settled_bars": 150}))
+    assert bar_features(walk.take(slice(150)), lenient.info.recipe)[-1:].shape == (1, 18)
+    with pytest.raises(InvalidInputError, match="absurd"):
+        load_imported_model(with_info(blob, bars_needed=1, recipe={"settled_bars": 1}))

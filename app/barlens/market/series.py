@@ -22,7 +22,7 @@ class Source(Schema):
     dataset: str | None
     sha256: str
     symbol: str | None
-    spacing_seconds: int | None
+    spacing_seconds: int | None = Field(ge=0, le=10**11)
     set_aside: list[str] = Field(default_factory=list)
     """The file's time and text columns."""
     pauses_seconds: list[int] | None = None

@@ -11,7 +11,11 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
+from barlens.compute.backend import Compute
 from barlens.errors import InvalidInputError, UnavailableError
+from barlens.market.features.rows import bar_features
+from barlens.market.synthetic import random_walk
+from barlens.market.table import LARGEST_VALUE, Table
 from barlens.models.footprint import Footprint
 from barlens.models.kinds import stage_named
 from barlens.models.model import HoldoutSample, Model, ModelInfo
@@ -19,10 +23,12 @@ from barlens.models.report.baseline import Baseline
 from barlens.models.report.schema import current_report
 from barlens.models.report.trading import TradeList
 from barlens.models.stages.pipeline import Pipeline, routes_of
+from barlens.models.stages.scale import Scale
 from barlens.schema import Schema
 
 FORMAT = 2
 
+_MOST_BARS_TRIED = 100_000
 # Format 1 named each part after its class.
 _FORMAT_1_PARTS = {
     "Scale": "scale",
@@ -86,6 +92,19 @@ def load_model(blob: bytes) -> Model:
         raise InvalidInputError("bad_model_file", f"The model file is damaged: {reason}.") from None
 
 
+def load_imported_model(blob: bytes) -> Model:
+    """Also refuses a file that is whole, but holds values that no training could give."""
+    model = load_model(blob)
+    try:
+        with np.errstate(over="raise", invalid="raise"):
+            _try_out(model)
+    except (ArithmeticError, LookupError, ValueError, InvalidInputError) as error:
+        raise InvalidInputError(
+            "bad_model_file", f"The model file holds absurd values: {error!s:.200}."
+        ) from None
+    return model
+
+
 def load_stored_model(blob: bytes, name: str, version: int) -> Model:
     """For a file from the database, whose damage is no fault of the request."""
     try:
@@ -109,7 +128,11 @@ def current_info(info: dict[str, Any]) -> dict[str, Any]:
         "perceptron": ["kmeans", "network"],
     }[info["kind"]]
     stages = ["scale", *(["frel"] if info["select"] else []), *own, "familiarity"]
-    return info | {"stages": stages, "report": info["report"] and current_report(info["report"])}
+    return info | {
+        "stages": stages,
+        "recipe": info["recipe"] and info["recipe"] | {"settled_bars": info["bars_needed"]},
+        "report": info["report"] and current_report(info["report"]),
+    }
 
 
 def _from_format_1(manifest: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
@@ -143,7 +166,7 @@ def _checked(model: Model) -> Model:
     info, recipe = model.info, model.info.recipe
     if not info.features or len(set(info.features)) < len(info.features):
         raise ValueError("its features are not distinct names")
-    if recipe and recipe.names != info.features:
+    if recipe and (recipe.names, recipe.bars_needed) != (info.features, info.bars_needed):
         raise ValueError("its recipe does not give its features")
     if info.serves != routes_of(model.pipeline.stages):
         raise ValueError("its stages do not serve its routes")
@@ -154,6 +177,28 @@ def _checked(model: Model) -> Model:
     if model.trades is not None:
         model.trades.check(len(info.symbols))
     return model
+
+
+def _try_out(model: Model) -> None:
+    """Asks it about rows that are typical by its own account."""
+    info, scale = model.info, model.pipeline.get(Scale)
+    if (scale.deviation < 0).any() or np.abs(scale.mean).max() > LARGEST_VALUE:
+        raise ValueError("a feature's mean or deviation is impossible")
+    rows = scale.mean + np.array([[-1], [0], [1]]) * scale.deviation
+    for route in info.serves:
+        results = vars(model.pipeline.run(route, rows, Compute())).items()
+        for name, values in results:
+            if (
+                name != "confidences"
+                and isinstance(values, np.ndarray)
+                and not np.isfinite(values).all()
+            ):
+                raise ValueError(f"its {name} would not be finite")
+    if info.recipe and info.recipe.bars_needed <= _MOST_BARS_TRIED:
+        bars = random_walk(info.recipe.bars_needed, seed=0)
+        extras = dict.fromkeys(info.recipe.extra_columns, bars.columns["volume"])
+        with np.errstate(all="ignore"):
+            bar_features(Table(extras | bars.columns, bars.time), info.recipe)[-1:]
 
 
 def _flatten(path: str, part: Any) -> Iterator[tuple[str, NDArray[Any]]]:

@@ -44,11 +44,11 @@ class Plan(Terms):
     has_labels: bool
     is_judged: bool = True
     """False where a kind that needs no label was given none, and has only the default."""
-    horizon: int
+    horizon: int = Field(ge=1, le=1_000_000)
     scale: Literal["standard", "none"]
     select: Select | None
     params: dict[str, Any]
-    holdout: float
+    holdout: float = Field(ge=0, lt=1)
     refit: bool
     seed: int
 

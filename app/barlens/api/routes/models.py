@@ -16,7 +16,7 @@ from barlens.api.services import Injected, Services
 from barlens.jobs.job import Job
 from barlens.market.period import Period
 from barlens.market.series import Series
-from barlens.models.file import current_info, load_model
+from barlens.models.file import current_info, load_imported_model
 from barlens.models.model import HoldoutSample, ModelInfo
 from barlens.models.request import TrainingRequest
 from barlens.schema import ModelRef, Name, Schema, split_ref
@@ -145,7 +145,7 @@ async def import_model(
 
     def add() -> ModelVersion:
         with parsing_file(len(blob), services.settings, "max_upload_bytes"):
-            info = load_model(blob).info.model_dump(mode="json")
+            info = load_imported_model(blob).info.model_dump(mode="json")
         return _once_served(services, services.store.models.add(name, blob, info, query.activate))
 
     return await run_in_threadpool(add)

@@ -57,6 +57,8 @@ class Recipe(Schema):
     """The `market` base as it fitted the training data. Training fills this in."""
     spacing_seconds: int | None = Field(None, ge=1, json_schema_extra=_FILLED_IN)
     """The timeframe that the formulas count days by. Training fills this in."""
+    settled_bars: int | None = Field(None, ge=1, le=10_000_000, json_schema_extra=_FILLED_IN)
+    """`bars_needed`, kept so that no later release asks a model's clients for more."""
 
     @model_validator(mode="before")
     @classmethod
@@ -135,7 +137,12 @@ class Recipe(Schema):
         if base == "market" and not (formulas and spacing == self.spacing_seconds):
             formulas = bases.market_formulas(spacing, self.atr, most_bars)
         timed = spacing if formulas or self.add else None
-        fields = {"base": base, "base_formulas": formulas, "spacing_seconds": timed}
+        fields = {
+            "base": base,
+            "base_formulas": formulas,
+            "spacing_seconds": timed,
+            "settled_bars": None,
+        }
         whole = self.model_copy(update={**fields, "exclude": []})
         # A name stays known even where this history is too short for its feature.
         known = {*whole.names, *(bases.market_names() if base == "market" else ())}
@@ -146,7 +153,8 @@ class Recipe(Schema):
                 "unknown_column", f"`exclude` names {unknown[0]!r:.80}, which is no feature.{hint}"
             )
         left_out = [name for name in dict.fromkeys([*self.exclude, *exclude]) if name in known]
-        return whole.model_copy(update={"exclude": left_out})
+        chosen = whole.model_copy(update={"exclude": left_out})
+        return chosen.model_copy(update={"settled_bars": chosen.bars_needed})
 
 
 def warm_up_allowance(bars: int) -> int:
@@ -212,7 +220,8 @@ def _compile(recipe: Recipe) -> Program:
         names=tuple(kept),
         outputs=outputs,
         nodes=nodes,
-        bars_needed=max([least_bars, *(node.lookback + 1 for node in written)]),
+        bars_needed=recipe.settled_bars
+        or max([least_bars, *(node.lookback + 1 for node in written)]),
         columns={node: reader.columns[node] for node in nodes if node in reader.columns},
         time=next((node for node in nodes if node.operation == "time"), None),
         always_defined=not written,

@@ -41,6 +41,8 @@ class Familiarity(Stage):
 
     def check(self, widths: Widths) -> None:
         require_array(self.limits, np.float64, 2 if widths.clusters else 1)
+        if (self.limits < 0).any():
+            raise ValueError("a limit of distance is negative")
 
 
 def fit_familiarity(fitting: Fitting, progress: Progress) -> Familiarity:

@@ -77,6 +77,8 @@ class Clusters(Stage):
         require_array(self.origin, np.float64, widths.selected)
         require_array(self.centers, np.float32, widths.clusters, widths.selected)
         require_array(self.sizes, np.int64, widths.clusters)
+        if (self.sizes < 0).any():
+            raise ValueError("a cluster's size is negative")
 
     def explain(self, flow: Flow, features: Sequence[str]) -> list[dict[str, Any]]:
         assert flow.distance is not None
