@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+import struct
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -201,6 +202,12 @@ def _keys(bar: dict[str, Any], position: int) -> Sequence[str]:
 
 def _prices(sent: list[tuple[Any, ...]]) -> Float64:
     """(4, bars)."""
+    with suppress(struct.error, OverflowError):
+        packed = b"".join(struct.pack(f"{len(column)}d", *column) for column in sent)
+        prices = np.frombuffer(bytearray(packed)).reshape(len(sent), -1)
+        # That is three times as quick as the rest, but takes true and false for 1 and 0.
+        if np.abs(prices).max() <= LARGEST_VALUE and not (prices * prices == prices).any():
+            return prices
     values = list(chain.from_iterable(sent))
     if set(map(type, values)) <= {float, int, str}:
         with suppress(ValueError, OverflowError):

@@ -2,7 +2,7 @@
 
 First the series that look back in time are computed, each only as far back as it is read, and
 kept end to end in one array. What remains is arithmetic within a row. It is done when rows are
-asked for, with one NumPy call for all the nodes that do the same thing at the same depth.
+asked for, with one NumPy call for many nodes that do the same thing.
 """
 
 import math
@@ -58,7 +58,7 @@ class Evaluation:
             return _index([line_of[node] for node in some])
 
         self._lines = len(lines)
-        self._numbers = np.array([node.constant for node in numbers])[:, None]
+        self._numbers = np.array([node.constant for node in numbers])
         self._batches = [
             _Batch(
                 PRIMITIVES[group[0].operation].compute,
@@ -109,10 +109,17 @@ class Evaluation:
         return kept
 
     @np.errstate(all="ignore")
+    def newest_row(self, leaves: Mapping[Node, Float64]) -> Float64:
+        """(1, features). A live signal needs no more, and so only the ends of the series."""
+        lines = np.empty(self._lines)
+        lines[: len(self._starts)] = self.series(leaves, 1)[self._places + self._starts]
+        return self._complete(lines, self._numbers)[None]
+
+    @np.errstate(all="ignore")
     def rows(self, kept: Float64, rows: int, wanted: range | Indices) -> Float64:
         """The `wanted` of the `rows` that `kept` was made for. A range must go in steps of 1."""
         starts = self._places * rows + self._starts
-        taps, numbers = len(starts), len(self._numbers)
+        taps = len(starts)
         result = np.empty((len(wanted), len(self._outputs)))
         for block in blocks(len(wanted), self._lines):
             part = wanted[block]
@@ -121,14 +128,18 @@ class Evaluation:
                 lines[:taps] = kept[starts[:, None] + part]
             elif taps:
                 lines[:taps] = sliding_windows(kept, len(part))[starts + part.start]
-            lines[taps : taps + numbers] = self._numbers
-            for compute, inputs, outputs in self._batches:
-                if isinstance(compute, np.ufunc):
-                    compute(*[lines[each] for each in inputs], out=lines[outputs])
-                else:
-                    lines[outputs] = compute(*[lines[each] for each in inputs])
-            result[block] = lines[self._outputs].T
+            result[block] = self._complete(lines, self._numbers[:, None]).T
         return result
+
+    def _complete(self, lines: Float64, numbers: Float64) -> Float64:
+        """The features' lines, from those of the series. A line has a node's value in each row."""
+        lines[len(self._starts) :][: len(numbers)] = numbers
+        for compute, inputs, outputs in self._batches:
+            if isinstance(compute, np.ufunc):
+                compute(*[lines[each] for each in inputs], out=lines[outputs])
+            else:
+                lines[outputs] = compute(*[lines[each] for each in inputs])
+        return lines[self._outputs]
 
 
 def _is_arithmetic(node: Node) -> bool:
@@ -149,15 +160,22 @@ def _series_nodes(nodes: list[Node]) -> set[Node]:
 
 
 def _alike(nodes: list[Node]) -> list[list[Node]]:
-    """Groups that can each be done in one call, in a working order."""
+    """Groups that can each be done in one call, in a working order.
+
+    The node with the longest way still to go is next, with all like it whose inputs are ready.
+    """
     height: dict[Node, int] = defaultdict(int)
     for node in reversed(nodes):
         for each in node.inputs:
             height[each] = max(height[each], height[node] + 1)
-    groups: dict[tuple[int, str], list[Node]] = defaultdict(list)
-    for node in nodes:
-        groups[-height[node], node.operation].append(node)
-    return [groups[key] for key in sorted(groups)]
+    waiting, groups = dict.fromkeys(nodes), []
+    while waiting:
+        ready = [node for node in waiting if waiting.keys().isdisjoint(node.inputs)]
+        operation = max(ready, key=height.__getitem__).operation
+        groups.append([node for node in ready if node.operation == operation])
+        for node in groups[-1]:
+            del waiting[node]
+    return groups
 
 
 def _sides(group: list[Node]) -> list[list[Node]]:

@@ -42,7 +42,8 @@ class Graph:
 
     def node(self, operation: str, *inputs: Node, settings: tuple[Any, ...] = ()) -> Node:
         """The one node that does this. Arithmetic on constants is done here."""
-        if operation == "lag" and settings == (0,):
+        by_one = operation == "divide" and inputs[1].constant == 1
+        if by_one or (operation, settings) in (("lag", (0,)), ("sum", (1,))):
             return inputs[0]
         if inputs and all(each.constant is not None for each in inputs):
             with np.errstate(all="ignore"):

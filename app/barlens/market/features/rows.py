@@ -90,9 +90,7 @@ class BarRows:
 
     @cached_property
     def _newest(self) -> Float64:
-        """A live signal needs only this row, and so only the ends of the series."""
-        evaluation = self._program.evaluation
-        return evaluation.rows(evaluation.series(self._leaves(), 1), 1, range(1))
+        return self._program.evaluation.newest_row(self._leaves())
 
     def _leaves(self) -> dict[Node, Float64]:
         bars = self._bars
