@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -90,3 +91,24 @@ def test_any_value_is_read_or_named(position, field, value):
     except InvalidInputError as error:
         outcome = error.detail
     assert outcome == len(BARS) or f"bars[{position}]" in outcome
+
+
+def test_an_extra_column_follows_its_bar_and_may_have_empty_cells():
+    sent = [bar | {"rate": position or None} for position, bar in enumerate(OBJECTS)]
+    del sent[1]["rate"]
+    rate = bars_from_json(sent[::-1], extra=["rate"]).columns["rate"]
+    assert_array_equal(rate, [np.nan, np.nan, *range(2, len(sent))])
+
+
+def test_an_exchanges_list_gives_its_volume_and_not_its_sixth_value():
+    seconds = BARS.time.astype("datetime64[s]").astype(int).tolist()
+    kraken = [
+        [t, *map(str, bar[1:5]), "1.1", "7.5", 3] for t, bar in zip(seconds, LISTS, strict=True)
+    ]
+    assert (bars_from_json(kraken, extra=["volume"]).columns["volume"] == 7.5).all()
+
+
+@pytest.mark.parametrize("value", ["1,5", [1], 1.7e308, 10**400])
+def test_a_bad_extra_value_is_named(value):
+    with pytest.raises(InvalidInputError, match=r"volume of bars\[7\]"):
+        bars_from_json(with_bar(7, [*LISTS[7][:5], value]), extra=["volume"])

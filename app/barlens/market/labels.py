@@ -131,7 +131,7 @@ def first_touches(
 
 def _atr_by_bar(bars: Table, atr_period: int) -> Float64:
     """(bars,): 0 until there are enough bars."""
-    return np.nan_to_num(series_of(bars, f"atr({atr_period})"), copy=False)
+    return series_of(bars, f"atr({atr_period})")
 
 
 def _fractals(bars: Table) -> tuple[Flags, Flags]:

@@ -156,6 +156,11 @@ def test_an_empty_cell_spoils_as_many_bars_as_the_formula_needs(function):
     assert_array_equal(bar_features(BARS, recipe).defined(), empty == 0)
 
 
+def test_metatraders_empty_value_is_an_empty_cell():
+    bars = Table(BARS.columns | {"rate": np.nan_to_num(RATE, nan=np.finfo(float).max)}, BARS.time)
+    assert_array_equal(bar_features(bars, recipe_of("rate > 0")).defined(), ~np.isnan(RATE))
+
+
 def test_an_undefined_row_is_refused_by_its_feature_and_time():
     rows = bar_features(BARS, recipe_of("close", "1 / hour"))
     row = int(np.flatnonzero(FRAME.index.hour == 0)[5])

@@ -139,7 +139,7 @@ class Evaluation:
                 compute(*[lines[each] for each in inputs], out=lines[outputs])
             else:
                 lines[outputs] = compute(*[lines[each] for each in inputs])
-        return lines[self._outputs]
+        return lines.take(self._outputs, axis=0)
 
 
 def _is_arithmetic(node: Node) -> bool:

@@ -171,7 +171,7 @@ def _bars_ago(time: Float64, step: int, count: int, spacing: int) -> Int32:
     ago = np.empty((len(time) - reach, count), np.int32)
     for rows in blocks(*ago.shape):
         own = np.arange(rows.start + reach, rows.stop + reach)[:, None]
-        after = time[own] - earliest
+        after = time[reach:][rows, None] - earliest
         found = time.searchsorted(after, "right")
         distance = own - found
         ago[rows] = distance * ((time[found] - after < spacing) & (distance <= reach))
@@ -180,12 +180,19 @@ def _bars_ago(time: Float64, step: int, count: int, spacing: int) -> Int32:
 
 def _mean_then(values: Float64, ago: Int32, reach: int, ahead: int) -> Float64:
     """The mean over the bars `ahead` after those of `ago`, as far as they have closed."""
+    if len(ago) == 1:
+        # For a live signal, a loop is four times as quick. Both add in the same order.
+        total, least = 0.0, max(ahead, 1)
+        found = [values.item(reach + ahead - bars) for bars in ago[0].tolist() if bars >= least]
+        for value in found:
+            total += value
+        return np.array([total / len(found) if found else math.nan])
     means = np.empty(len(ago))
     for rows in blocks(*ago.shape):
         usable = ago[rows] >= max(ahead, 1)
         places = np.arange(rows.start + reach + ahead, rows.stop + reach + ahead)[:, None]
         then = np.where(usable, values.take(places - ago[rows], mode="clip"), 0)
-        means[rows] = np.add.reduce(then, axis=1) / np.add.reduce(usable, axis=1)
+        means[rows] = then.cumsum(axis=1)[:, -1] / np.add.reduce(usable, axis=1)
     return means
 
 

@@ -8,7 +8,7 @@ from barlens.arrays import Flags, Float64, Indices, blocks
 from barlens.errors import InvalidInputError
 from barlens.market.features.graph import Node
 from barlens.market.features.recipe import Program, Recipe
-from barlens.market.table import LARGEST_VALUE, Table
+from barlens.market.table import LARGEST_VALUE, PRICE_COLUMNS, Table
 from barlens.market.times import MICROSECONDS, in_microseconds, iso_times
 
 
@@ -26,17 +26,16 @@ def bar_features(bars: Table, recipe: Recipe) -> "BarRows":
 
 
 def series_of(bars: Table, formula: str) -> Float64:
-    """(bars,): one formula's values, with NaN until there are enough bars."""
-    recipe = _recipe_of(formula)
-    values = np.full(len(bars), np.nan)
-    if len(bars) >= recipe.bars_needed:
-        values[recipe.bars_needed - 1 :] = bar_features(bars, recipe)[:][:, 0]
+    """(bars,): one formula of the prices, with 0 until there are enough bars."""
+    program, values = _program_of(formula), np.zeros(len(bars))
+    if len(bars) >= program.bars_needed:
+        values[program.bars_needed - 1 :] = BarRows(bars, program)[:][:, 0]
     return values
 
 
 @lru_cache
-def _recipe_of(formula: str) -> Recipe:
-    return Recipe(base="none", add={"series": formula})
+def _program_of(formula: str) -> Program:
+    return Recipe(base="none", add={"series": formula}).program
 
 
 class BarRows:
@@ -57,7 +56,7 @@ class BarRows:
         if wanted.step != 1:
             return self[np.array(wanted, np.int64)]
         if wanted == range(count - 1, count):
-            return self._newest.copy()
+            return self._program.evaluation.newest_row(self._leaves())
         return self._program.evaluation.rows(self._series, count, wanted)
 
     def defined(self, first: int = 0) -> Flags:
@@ -88,17 +87,19 @@ class BarRows:
     def _series(self) -> Float64:
         return self._program.evaluation.series(self._leaves(), self.shape[0])
 
-    @cached_property
-    def _newest(self) -> Float64:
-        return self._program.evaluation.newest_row(self._leaves())
-
     def _leaves(self) -> dict[Node, Float64]:
         bars = self._bars
-        leaves = {node: bars.columns[node.settings[0]] for node in self._program.columns}
+        leaves = {node: _column(bars, node.settings[0]) for node in self._program.columns}
         if self._program.time:
             assert bars.time is not None
             leaves[self._program.time] = in_microseconds(bars.time) / MICROSECONDS
         return leaves
+
+
+def _column(bars: Table, name: str) -> Float64:
+    """MetaTrader writes an empty cell as a huge number, which would pass any comparison."""
+    values = bars.columns[name]
+    return values if name in PRICE_COLUMNS else np.where(_is_value(values), values, np.nan)
 
 
 def _is_value(values: Float64) -> Flags:
