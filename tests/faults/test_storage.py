@@ -4,6 +4,7 @@ import resource
 import shutil
 import subprocess
 import tempfile
+from concurrent.futures import wait
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from barlens.store.tables import chunks, dataset_chunks, model_versions
 from tests.faults import traps as at
 from tests.faults.calls import finish, kmeans, predict, submit, train, versions
 from tests.support.jobs import labelled_csv
+from tests.support.processes import wait_for
 from tests.support.service import ok, refused
 from tests.support.workers import worker_of
 
@@ -95,6 +97,58 @@ def test_a_full_disk_fails_only_the_writes_that_do_not_fit(
 
     ok(served.http.put(f"/datasets/{name}", content=upload), 201)
     assert train(served, name)["version"] == 2
+
+
+@contextmanager
+def read_only_postgres(service, execute):
+    def set_default(value):
+        name = sa.make_url(service.database_url).database
+        execute(
+            sa.text(
+                f"BEGIN READ WRITE; ALTER DATABASE {name} SET default_transaction_read_only = "
+                f"{value}; COMMIT; SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                f"WHERE datname = '{name}' AND pid != pg_backend_pid()"
+            )
+        )
+
+    set_default("on")
+    yield
+    set_default("off")
+
+
+@contextmanager
+def unwritable_files(service, _execute):
+    service.process.rlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    yield
+    service.process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+
+
+def test_a_database_that_can_only_be_read_is_not_ready(served, execute, name):
+    is_sqlite = served.database_url.startswith("sqlite")
+    code = "disk_full" if is_sqlite else "database_unavailable"
+    with (unwritable_files if is_sqlite else read_only_postgres)(served, execute):
+        wait_for(lambda: served.http.get("/jobs").is_success, "a new connection")
+        refused(served.http.get("/ready"), 503, code)
+    wait_for(lambda: served.http.get("/ready").is_success, "the recovery")
+    train(served, name)
+
+
+def test_writers_that_wait_for_a_slow_one_hold_up_no_reader(served, traps, name, in_background):
+    rows = labelled_csv(20)
+    ok(served.http.put(f"/datasets/{name}", content=labelled_csv()))
+    train(served, name, dataset=name)
+    with traps.at(at.SAVING):
+        submit(served, name, activate=False)
+        traps.caught()
+        appends = [
+            in_background(served.http.post, f"/datasets/{name}-{bot}/rows", content=rows)
+            for bot in range(60)
+        ]
+        assert not wait(appends, timeout=2).done
+        served.ask("softmax", name, dataset=name, latest=True)
+        ok(served.http.get("/datasets")), ok(served.http.get("/ready"))
+        assert not any(append.done() for append in appends)
+    assert [ok(append.result())["rows"] for append in appends] == [20] * 60
 
 
 def test_a_corrupt_model_fails_alone_and_cannot_be_activated(served, execute, name):

@@ -9,6 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from barlens.errors import InvalidInputError, UnavailableError
+from barlens.store import transactions
 from barlens.store.database import Store
 from barlens.store.tables import VERSION_TABLE, metadata
 from tests.support.databases import fill_disk
@@ -47,6 +48,42 @@ def test_the_sqlite_folder_is_created(tmp_path):
     with closing(Store(f"sqlite:///{path}")) as store:
         store.migrate()
     assert path.is_file()
+
+
+def modes(folder):
+    return {file.name: file.stat().st_mode & 0o777 for file in folder.iterdir()}
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_the_sqlite_files_are_their_owners_alone_whether_new_or_not(tmp_path):
+    url, private = (
+        f"sqlite:///{tmp_path}/b.db",
+        {"b.db": 0o600, "b.db-wal": 0o600, "b.db-shm": 0o600},
+    )
+    with closing(Store(url)) as store:
+        store.migrate()
+        assert modes(tmp_path) == private
+        for file in tmp_path.iterdir():
+            file.chmod(0o666)
+        Store(url).close()
+        assert modes(tmp_path) == private
+
+
+def test_a_sqlite_path_is_shown_as_typed(tmp_path):
+    url = f"sqlite:///{tmp_path / 'Müller (old)' / 'c:b.db'}"
+    assert Store(url).display_url == url
+
+
+def test_a_write_under_way_fails_the_probe_only_once_writers_have_given_up(tmp_path, monkeypatch):
+    with closing(Store(f"sqlite:///{tmp_path}/b.db")) as store:
+        store.migrate()
+        with store.datasets.edit("slow"):
+            store.workers.require_writable()
+            monkeypatch.setattr(transactions, "LOCK_TIMEOUT_SECONDS", 0)
+            with pytest.raises(UnavailableError, match="busy"):
+                store.workers.require_writable()
+        store.workers.require_writable()
+        assert store.workers.live() == set()
 
 
 def test_a_file_that_cannot_be_the_database_is_explained(tmp_path):

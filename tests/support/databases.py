@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from barlens.store.database import Store
 from tests.support.needs import missing
+from tests.support.processes import wait_for
 
 
 class Postgres:
@@ -80,6 +81,36 @@ class Postgres:
             command, cwd=self._folder, user=self._user, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+@contextmanager
+def behind_pgbouncer(url):
+    """The URL of the same database through a PgBouncer in transaction mode."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    direct, port = sa.make_url(url), free_port()
+    with tempfile.TemporaryDirectory(prefix="barlens-pgbouncer-") as folder:
+        Path(folder).chmod(0o755)
+        Path(folder, "users").write_text(f'"{direct.username}" "{direct.password}"')
+        # In turn, so that a client's next transaction is seldom on the same server connection.
+        Path(folder, "ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={direct.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = plain\nauth_file = users\n"
+            "pool_mode = transaction\nserver_round_robin = 1\ndefault_pool_size = 10\n"
+        )
+        command = [program or missing("PgBouncer"), "--quiet", "ini"]
+        user = "postgres" if os.geteuid() == 0 else None
+        with subprocess.Popen(command, cwd=folder, user=user) as pooler:
+            try:
+                wait_for(lambda: _is_listening(port), "PgBouncer")
+                yield direct.set(port=port).render_as_string(hide_password=False)
+            finally:
+                pooler.kill()
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _find_binaries():

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, closing
 from functools import partial
 from typing import Any
 
+from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
@@ -35,6 +36,8 @@ def create_app(
 ) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
+        # Requests that wait for their turn to write must never leave a reader without a thread.
+        current_default_thread_limiter().total_tokens += settings.max_pending_requests
         main = partial(_run_bulk_process, settings, device)
         with (
             open_services(settings, device, has_trainer, stopping) as services,

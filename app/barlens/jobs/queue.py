@@ -9,7 +9,6 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
 from barlens.store.database import Store, open_engine
-from barlens.store.transactions import explained_failures
 
 _APPLICATION = "barlens"
 # A workflow only ever runs under the version that it started with, so this never changes.
@@ -38,8 +37,8 @@ Body = Callable[[str], Coroutine[Any, Any, Any]]
 
 def migrate(store: Store) -> None:
     """Brings our tables and the queue's up to date. Replicas may call it at the same moment."""
-    store.migrate()
-    with explained_failures():
+    with store.changing_schema():
+        store.migrate()
         DBOS.migrate(store.engine.url.render_as_string(hide_password=False))
 
 

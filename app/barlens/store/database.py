@@ -1,8 +1,12 @@
 """Opens the database that `BARLENS_DATABASE_URL` names, and brings its tables up to date."""
 
+import logging
 import sqlite3
+import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +19,11 @@ from barlens.store.datasets import DatasetRepository
 from barlens.store.jobs import JobRepository, RunRepository
 from barlens.store.models import ModelRepository
 from barlens.store.tables import VERSION_TABLE
-from barlens.store.transactions import LOCK_TIMEOUT_SECONDS, Transactions
+from barlens.store.transactions import LOCK_TIMEOUT_SECONDS, Transactions, explained_failures
 from barlens.store.watches import Outbox, WatchRepository
 from barlens.store.workers import WorkerRepository
+
+log = logging.getLogger(__name__)
 
 # Alembic keeps the running migration in module globals.
 _ALEMBIC_IN_USE = threading.Lock()
@@ -44,6 +50,16 @@ class Store:
         with self._transactions.write() as connection, _ALEMBIC_IN_USE:
             _upgrade(connection)
 
+    @contextmanager
+    def changing_schema(self) -> Iterator[None]:
+        """Surrounds all migrations, also those that a library runs on connections of its own."""
+        with explained_failures(), ExitStack() as postgres_only:
+            if self.engine.name != "sqlite":
+                from barlens.store.postgres import changing_schema
+
+                postgres_only.enter_context(changing_schema(self.engine))
+            yield
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -68,6 +84,9 @@ def parse_url(text: str) -> sa.URL:
 
 def _display_url(url: sa.URL) -> str:
     """Without the query too, which can hold a password."""
+    if url.get_backend_name() == "sqlite":
+        # SQLAlchemy would percent-encode a space, or a Windows path's colon and backslashes.
+        return f"sqlite:///{url.database}"
     return url.set(drivername=url.get_backend_name(), query={}).render_as_string(hide_password=True)
 
 
@@ -90,7 +109,7 @@ def open_engine(url: sa.URL, patient_until: threading.Event | None = None) -> sa
         "json_deserializer": orjson.loads,
     }
     if url.get_backend_name() == "sqlite":
-        _create_folder(Path(str(url.database)).parent)
+        _create_private_file(Path(str(url.database)))
         engine = sa.create_engine(url, connect_args={"timeout": LOCK_TIMEOUT_SECONDS}, **options)
         sa.event.listen(engine, "connect", _set_up_sqlite)
         return engine
@@ -102,15 +121,34 @@ def open_engine(url: sa.URL, patient_until: threading.Event | None = None) -> sa
     return engine
 
 
-def _create_folder(folder: Path) -> None:
+def _create_private_file(path: Path) -> None:
+    """SQLite gives the log and its index the file's mode, but leaves those that exist alone."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Never opens a file that exists: closing it would drop the locks of this process.
+        if not path.exists():
+            with suppress(FileExistsError):
+                path.touch(mode=0o600, exist_ok=False)
     except OSError as error:
         raise UnavailableError(
             "database_unavailable",
-            f"The database's folder {folder} cannot be created: {error.strerror}. "
+            f"The database {path} cannot be created: {error.strerror}. "
             "Set BARLENS_DATABASE_URL to a place that can be written.",
         ) from error
+    # On Windows a file takes its rights from its folder.
+    if sys.platform != "win32" and path.is_file():
+        for suffix in ("", "-wal", "-shm"):
+            _close_to_others(Path(f"{path}{suffix}"))
+
+
+def _close_to_others(file: Path) -> None:
+    try:
+        if (mode := file.stat().st_mode) & 0o077:
+            file.chmod(mode & 0o700)
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        log.warning("%s stays open to other users: %s.", file, error.strerror)
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _record: object) -> None:

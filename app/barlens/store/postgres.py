@@ -1,19 +1,19 @@
-"""Postgres connections that give up on a frozen server.
-
-Its kernel still acknowledges every packet, so no TCP timeout ever ends the wait.
-"""
+"""What only Postgres needs: giving up on a frozen server, working through PgBouncer, and rights."""
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
 import psycopg
+import sqlalchemy as sa
 from psycopg.abc import PQGen
 from psycopg.errors import ConnectionTimeout
 
-from barlens.store.transactions import unreachable
+from barlens.errors import UnavailableError
+from barlens.store.transactions import STATEMENT_REFUSED, explained_failures, unreachable
 
 _SUSPICIOUS_SILENCE_SECONDS = 2
 _RECONNECT_SECONDS = 0.5
@@ -27,13 +27,32 @@ _DEFAULTS = {
     "keepalives_interval": 2,
     "keepalives_count": 3,
     "tcp_user_timeout": 10_000,
+    # PgBouncer's transaction mode hands each transaction to any of its server connections.
+    "prepare_threshold": None,
 }
+
+_TRY_MIGRATORS_LOCK = f"SELECT pg_try_advisory_xact_lock({int.from_bytes(b'barlensM')})"
+
+# The grants that would let this role make whatever is still missing.
+_MISSING_GRANTS = """
+SELECT 'GRANT CREATE ON DATABASE ' || quote_ident(current_database()) || ' TO ' || role
+FROM quote_ident(current_user) AS role
+WHERE to_regnamespace('dbos') IS NULL AND NOT has_database_privilege(current_database(), 'CREATE')
+UNION ALL
+SELECT 'GRANT USAGE, CREATE ON SCHEMA ' || quote_ident(nspname) || ' TO ' || role
+FROM pg_namespace, quote_ident(current_user) AS role
+WHERE nspname IN ('dbos', coalesce(current_schema(), 'public'))
+  AND NOT (has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE'))
+"""
 
 Result = TypeVar("Result")
 
 
 class _WatchedConnection(psycopg.Connection[Any]):
-    """A slow query or a held lock may take any time, as long as the server still answers others."""
+    """A slow query or a held lock may take any time, as long as the server still answers others.
+
+    A frozen server's kernel still acknowledges every packet, so no TCP timeout ends the wait.
+    """
 
     is_server_silent: Callable[[], bool] = staticmethod(lambda: False)
 
@@ -107,3 +126,40 @@ class Connector:
             # A refusal, such as "too many connections", is an answer.
             return isinstance(error, ConnectionTimeout)
         return False
+
+
+@contextmanager
+def changing_schema(engine: sa.Engine) -> Iterator[None]:
+    """Lets one process migrate at a time, and names the rights that it lacks if it fails.
+
+    DBOS's own lock belongs to a session, which a client of PgBouncer does not keep. DBOS also
+    migrates through an engine of its own, which only a hook on all engines can reach.
+    """
+    sa.event.listen(sa.Engine, "do_connect", _never_prepare)
+    try:
+        with explained_failures(), engine.begin() as turn:
+            # Not a query that blocks, for which DBOS's CREATE INDEX CONCURRENTLY would wait.
+            while not turn.exec_driver_sql(_TRY_MIGRATORS_LOCK).scalar():
+                time.sleep(0.1)
+            yield
+    except UnavailableError as error:
+        if error.code == STATEMENT_REFUSED:
+            _require_rights(engine, error)
+        raise
+    finally:
+        sa.event.remove(sa.Engine, "do_connect", _never_prepare)
+
+
+def _never_prepare(_dialect: object, _record: object, _arguments: object, given: Any) -> None:
+    given["prepare_threshold"] = None
+
+
+def _require_rights(engine: sa.Engine, refusal: UnavailableError) -> None:
+    with engine.connect() as connection:
+        grants = connection.exec_driver_sql(_MISSING_GRANTS).scalars().all()
+    if grants:
+        raise UnavailableError(
+            STATEMENT_REFUSED,
+            f"{refusal.detail} The role needs the right to create barlens's tables, and the "
+            f"schema dbos for its queue. As the database's owner, run: {'; '.join(grants)};",
+        ) from refusal

@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,6 +22,8 @@ DISK_FULL = "disk_full"
 STATEMENT_REFUSED = "database_error"
 """Unlike the other failures, this one does not pass by waiting."""
 
+_BUSY = "database_busy"
+_POSTGRES_WRITERS = 3
 _WRITERS_LOCK = int.from_bytes(b"barlens")
 
 # The second timeout frees the lock when its holder is frozen or cut off.
@@ -48,7 +50,10 @@ class Transactions:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
         self._is_sqlite = engine.dialect.name == "sqlite"
-        self._sqlite_turn = threading.Lock()
+        # Writers wait here without a connection, which leaves the pool to readers. SQLite's own
+        # wait would also starve some, and a lone Postgres writer is slow to report an outage.
+        self._writers = threading.Semaphore(1 if self._is_sqlite else _POSTGRES_WRITERS)
+        self._locked_since: float | None = None
         if self._is_sqlite:
             self._autocommit = self._snapshots = engine
         else:
@@ -64,6 +69,24 @@ class Transactions:
         """Changes one row. On Postgres this does not wait behind a long upload."""
         with explained_failures(), self._autocommit.begin() as connection:
             connection.execute(statement)
+
+    def probe(self, statement: sa.Executable) -> None:
+        """A `touch` that never waits. Another's write excuses it, for as long as writers wait."""
+        try:
+            with (
+                explained_failures(),
+                self._autocommit.connect() as connection,
+                _impatient(connection) if self._is_sqlite else nullcontext(),
+            ):
+                connection.execute(statement)
+                connection.commit()
+            self._locked_since = None
+        except UnavailableError as error:
+            if error.code != _BUSY:
+                raise
+            since = self._locked_since = self._locked_since or time.monotonic()
+            if time.monotonic() - since > LOCK_TIMEOUT_SECONDS:
+                raise
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -96,16 +119,22 @@ class Transactions:
 
     @contextmanager
     def _turn_in_process(self) -> Iterator[None]:
-        """SQLite's own wait is a loop of ever longer sleeps, which starves some threads."""
-        if not self._is_sqlite:
-            yield
-            return
-        if not self._sqlite_turn.acquire(timeout=LOCK_TIMEOUT_SECONDS):
+        if not self._writers.acquire(timeout=LOCK_TIMEOUT_SECONDS):
             raise _busy()
         try:
             yield
         finally:
-            self._sqlite_turn.release()
+            self._writers.release()
+
+
+@contextmanager
+def _impatient(sqlite: sa.Connection) -> Iterator[None]:
+    sqlite.exec_driver_sql("PRAGMA busy_timeout = 50")
+    try:
+        yield
+    finally:
+        sqlite.rollback()
+        sqlite.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_TIMEOUT_SECONDS * 1000}")
 
 
 @contextmanager
@@ -123,7 +152,7 @@ def explained_failures() -> Iterator[None]:
 
 
 def _busy() -> UnavailableError:
-    return UnavailableError("database_busy", "The database is busy with other work. Try again.")
+    return UnavailableError(_BUSY, "The database is busy with other work. Try again.")
 
 
 def unreachable(error: BaseException | None) -> UnavailableError:

@@ -36,6 +36,11 @@ class WorkerRepository:
             self._transactions.upsert(workers, **vars(worker), expires_at=expires_at)
         )
 
+    def require_writable(self) -> None:
+        """Saves a heartbeat that has already expired, which fails where any small write would."""
+        expired = {"id": "probe", "pid": 0, "expires_at": self._transactions.clock() - 3600}
+        self._transactions.probe(self._transactions.upsert(workers, **expired))
+
     def live(self) -> set[str]:
         """A killed worker's heartbeat stays fresh for a while, but its neighbours need not wait."""
         here = _pid_space()

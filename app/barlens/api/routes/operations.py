@@ -59,12 +59,13 @@ async def health(services: Injected) -> Health:
 
 @router.get("/ready")
 def ready(services: Injected) -> Readiness:
-    """503 while the database is away, or while the trainer that this service started is."""
+    """503 while the database is away or takes no writes, or this service's trainer is away."""
     try:
+        services.store.workers.require_writable()
         workers = services.jobs.live_workers()
     except UnavailableError as error:
         # The cause can name hosts and users, and this route needs no key.
-        raise UnavailableError(error.code, "The database cannot be reached.") from None
+        raise UnavailableError(error.code, "The database cannot be reached or written.") from None
     if services.has_trainer and not workers:
         raise UnavailableError("no_trainer", "The training worker is not running yet.")
     return Readiness(trainer=workers > 0, workers=workers)
