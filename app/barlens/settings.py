@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     max_body_values: PositiveInt = 16_000_000
     max_matrix_values: PositiveInt = 500_000_000
     max_reply_numbers: PositiveInt = 10_000_000
+    max_job_seconds: float = Field(4 * 3600, gt=0, allow_inf_nan=False)
     max_queued_jobs: PositiveInt = 100
     max_pending_requests: PositiveInt = 256
     max_connections: PositiveInt = 2000
@@ -48,6 +49,7 @@ class Settings(BaseSettings):
     spare_bulk_processes: NonNegativeInt = 1
 
     worker_timeout_seconds: PositiveFloat = 15.0
+    short_job_seconds: float = Field(30, gt=0, allow_inf_nan=False)
     training_priority: Literal["low", "normal"] = "low"
     kept_jobs: PositiveInt = 1000
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -19,7 +19,7 @@ from barlens.store.jobs import NewJob
 from tests.support.databases import DATABASES, new_database
 from tests.support.jobs import endless_training, evaluation, labelled_table, migrated, training
 from tests.support.processes import wait_for, wait_until_gone
-from tests.support.workers import Worker, wait_for_state
+from tests.support.workers import Worker, trainers_of, wait_for_state
 
 FORECAST = {"dataset": "table", "columns": ["x", "y"], "buy": "up", "sell": "down"}
 
@@ -181,3 +181,33 @@ def test_a_running_job_shows_progress_and_stops_when_cancelled(store, jobs, work
     assert finish(jobs, following).attempts == 1
     assert jobs.get(job.id).state == "cancelled"
     assert "endless" not in store.models.catalogue().versions
+
+
+def test_short_jobs_do_not_wait_for_long_ones(store, jobs, worker):
+    long = [jobs.train(endless_training(f"long-{number}")) for number in range(3)]
+    short = [jobs.train(training("short", seed=seed)) for seed in range(2)]
+    assert [finish(jobs, job).version for job in short] == [1, 2]
+    assert (jobs.get(long[0].id).state, jobs.get(long[0].id).attempts) == ("running", 1)
+    for job in long:
+        jobs.cancel(job.id)
+    finish(jobs, jobs.train(training()))
+    wait_for(lambda: len(trainers_of(worker.process)) == 1, "the second process to end")
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_job_that_proves_long_waits_for_its_turn_and_ends_at_the_limit(database_url, tmp_path):
+    limits = {"short_job_seconds": 0.5, "max_job_seconds": 10}
+    with (
+        migrated(database_url) as (store, jobs),
+        closing(Worker(database_url, tmp_path / "worker.log", **limits)) as worker,
+    ):
+        first, second = (jobs.train(endless_training(name)) for name in ("first", "second"))
+        trainer = worker.trainer()
+        worker.wait_for_log(f"Job {second.id} goes back")
+        error = wait_for_state(jobs, first, "failed").error
+        assert (error.type, error.code) == ("LimitError", "job_timed_out")
+        assert "10 s (BARLENS_MAX_JOB_SECONDS)" in error.detail
+        wait_until_gone([trainer])
+        wait_for_state(jobs, second, "running", attempts=1)
+        assert worker.log.count("goes back") == 1
+        assert store.models.list() == []

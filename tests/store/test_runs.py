@@ -76,6 +76,20 @@ def test_deaths_use_up_attempts_and_hand_backs_do_not(store):
     assert store.jobs.get("job")["error"] == ERROR
 
 
+def test_a_job_may_overtake_unless_it_is_large_or_trains_a_name_that_is_waiting(store):
+    for job_id, kind, model, size in [
+        ("running", "training", "a", 1),
+        ("same-name", "training", "a", 2),
+        ("scoring", "evaluation", "a", 3),
+        ("large", "training", "b", 11),
+        ("other-name", "training", "c", 10),
+    ]:
+        job = NewJob(job_id, kind, model, None, {"data": [Chunk.of(bytes(size))]}, None)
+        store.jobs.add(job, 100, lambda connection: None)
+    store.runs.claim("running", "worker")
+    assert store.runs.may_overtake(max_bytes=10) == ["other-name", "scoring"]
+
+
 def test_pruning_keeps_open_jobs_and_those_that_ended_last(store):
     for job_id in ("open", "a", "b", "c"):
         add_job(store, job_id)

@@ -32,17 +32,19 @@ def worker_of(service):
     return wait_for(find, "a warm worker")
 
 
+def trainers_of(worker):
+    """The training processes of this psutil process."""
+    found = []
+    for child in worker.children():
+        with suppress(psutil.NoSuchProcess):
+            if "--multiprocessing-fork" in child.cmdline() and not is_gone(child):
+                found.append(child)
+    return found
+
+
 def trainer_of(worker):
-    """The training process of this psutil process, waiting for one if it is being replaced."""
-
-    def find():
-        for child in worker.children():
-            with suppress(psutil.NoSuchProcess):
-                if "--multiprocessing-fork" in child.cmdline() and not is_gone(child):
-                    return child
-        return None
-
-    return wait_for(find, "a training process")
+    """Waits for one if it is being replaced."""
+    return wait_for(lambda: trainers_of(worker), "a training process")[0]
 
 
 def wait_for_state(jobs, job, *states, attempts=None):

@@ -2,11 +2,12 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Collection, Coroutine, Mapping
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
 from barlens.store.database import Store, open_engine
 
@@ -30,6 +31,7 @@ class Workflow(NamedTuple):
 
 
 RUN_JOB = Workflow("run_job", "jobs")
+TRY_JOB = Workflow("try_job", "short-jobs")
 
 Body = Callable[[str], Coroutine[Any, Any, Any]]
 """Takes the key that its workflow was enqueued with."""
@@ -53,21 +55,21 @@ class Producer:
             retry_connection_errors=False,
         )
 
-    def enqueue(self, workflow: Workflow, key: str, connection: sa.Connection) -> None:
-        """Takes effect only if the connection's transaction commits, and once for each key.
+    def enqueue(self, workflow: Workflow, key: str, within: sa.Connection | None = None) -> None:
+        """Takes effect once for each key, and `within` a transaction only if that commits.
 
         The key of a workflow that serves a job begins with the job's id.
         """
-        self._client.enqueue_in_transaction(
-            connection,
-            {
-                "workflow_name": workflow.name,
-                "queue_name": workflow.queue,
-                "workflow_id": key,
-                "app_version": _APPLICATION_VERSION,
-            },
-            key,
-        )
+        options: EnqueueOptions = {
+            "workflow_name": workflow.name,
+            "queue_name": workflow.queue,
+            "workflow_id": key,
+            "app_version": _APPLICATION_VERSION,
+        }
+        if within is None:
+            self._client.enqueue(options, key)
+        else:
+            self._client.enqueue_in_transaction(within, options, key)
 
     def close(self) -> None:
         self._client.destroy()
@@ -78,7 +80,8 @@ class Consumer(Producer):
 
     def __init__(self, store: Store, worker_id: str, bodies: Mapping[Workflow, Body]) -> None:
         self._worker_id = worker_id
-        self._running: dict[str, Workflow] = {}
+        self._running: dict[str, tuple[str, float]] = {}
+        """Each running workflow's queue, and when it started."""
         self._seemed_dropped: set[str] = set()
         self._closed = threading.Event()
         # If connecting failed, DBOS would back off for up to 90 s, and sleep past the outage's end.
@@ -108,17 +111,25 @@ class Consumer(Producer):
         # DBOS would count a clean stop as a death, and at its limit drop the workflow unheard.
         @DBOS.workflow(name=workflow.name, max_recovery_attempts=None)
         async def run(key: str) -> Any:
-            self._running[key] = workflow
+            self._running[key] = workflow.queue, time.monotonic()
             self._seemed_dropped.discard(key)
             try:
                 return await body(key)
             finally:
                 self._running.pop(key, None)
 
+    def busy_seconds(self, queue: str) -> float | None:
+        """For how long the queue's oldest workflow has been running here, if any is."""
+        starts = self._starts(queue)
+        return time.monotonic() - min(starts) if starts else None
+
     def wake(self, workflow: Workflow) -> None:
         """Looks in its queue now, if there is room. Unprompted, DBOS looks once a second."""
-        if list(self._running.values()).count(workflow) < workflow.at_once:
+        if len(self._starts(workflow.queue)) < workflow.at_once:
             DBOS.wake_queue(workflow.queue)
+
+    def _starts(self, queue: str) -> list[float]:
+        return [start for name, start in self._running.copy().values() if name == queue]
 
     def holders(self) -> dict[str, str | None]:
         """The worker of each workflow that has been taken and not ended."""

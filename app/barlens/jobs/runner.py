@@ -1,4 +1,4 @@
-"""The workflow that takes a job from its claim to its end, in a training process."""
+"""The workflows that take a job from its claim to its end, in a training process."""
 
 import asyncio
 import logging
@@ -9,9 +9,10 @@ from functools import partial
 from typing import TypeVar
 
 from dbos import DBOS, StepOptions
+from dbos import error as dbos_errors
 
 from barlens.compute.devices import DeviceChoice
-from barlens.errors import UnavailableError
+from barlens.errors import LimitError, UnavailableError
 from barlens.jobs.child import Child, CrashError, Progressed
 from barlens.jobs.job import JobError
 from barlens.settings import Settings
@@ -32,6 +33,7 @@ _ATTEMPT: StepOptions = {
 }
 
 Result = TypeVar("Result")
+_Work = Callable[[str, threading.Event], None]
 
 
 class _LostError(Exception):
@@ -42,57 +44,129 @@ class _AbandonedError(Exception):
     """Nobody waits for this thread any longer."""
 
 
+class _Children:
+    """A worker's training processes: one that is kept warm, and another while both are needed."""
+
+    def __init__(self, settings: Settings, choice: DeviceChoice) -> None:
+        self._start = partial(Child, settings, choice)
+        self._lock = threading.Lock()
+        self._all = [self._start()]
+        self._lent: set[Child] = set()
+        self.closed = threading.Event()
+
+    def keep_warm(self) -> None:
+        with self._lock:
+            self._all = [child for child in self._all if child.is_usable] or [self._start()]
+            while len(self._all) > 1 and not self._lent:
+                self._all.pop(0).kill()
+
+    @contextmanager
+    def borrow(self) -> Iterator[Child]:
+        with self._lock:
+            if self.closed.is_set():
+                raise _AbandonedError
+            idle = [child for child in self._all if child.is_usable and child not in self._lent]
+            if not idle:
+                idle.append(self._start())
+                self._all += idle
+            self._lent.add(child := idle[0])
+        try:
+            yield child
+        except Exception:
+            # Its answer to this job must not be taken for its answer to the next.
+            child.kill()
+            raise
+        finally:
+            with self._lock:
+                self._lent.remove(child)
+
+    def close(self) -> None:
+        with self._lock:
+            self.closed.set()
+            for child in self._all:
+                child.kill()
+
+
 class Runner:
-    """Keeps one training process warm, and lends it to the workflows."""
+    """DBOS runs each attempt as a step: again if its process dies, and not past its time."""
 
     def __init__(
         self, store: Store, worker_id: str, settings: Settings, choice: DeviceChoice
     ) -> None:
         self._store = store
         self._worker_id = worker_id
-        self._new_child = partial(Child, settings, choice)
-        self._lock = threading.Lock()
-        self._idle: list[Child] = []
-        self._lent: set[Child] = set()
-        self._is_closed = False
-        self.keep_warm()
+        self._settings = settings
+        self._in_hand: dict[str, threading.Event] = {}
+        self.children = _Children(settings, choice)
 
     async def run_job(self, job_id: str) -> None:
         """Lasts until the job has ended, here or elsewhere: nothing else would retry it."""
+        seconds = self._settings.max_job_seconds
+        if not await self._step(self._run_to_end, job_id, seconds):
+            late = LimitError(
+                "job_timed_out",
+                f"The job was stopped after {seconds:g} s (BARLENS_MAX_JOB_SECONDS). "
+                "Use fewer rows, features or folds, or raise the limit.",
+            )
+            await _on_thread(partial(self._fail, JobError.of(late)), job_id)
+
+    async def try_job(self, key: str) -> None:
+        """Runs a queued job out of turn. If it proves long, it keeps its place in the queue."""
+        seconds = min(self._settings.short_job_seconds, self._settings.max_job_seconds)
+        await self._step(self._run_or_hand_back, key.partition("-")[0], seconds)
+
+    async def _step(self, work: _Work, job_id: str, seconds: float) -> bool:
+        """False if the time ran out."""
+        options: StepOptions = {**_ATTEMPT, "timeout_seconds": seconds}
         try:
-            await DBOS.run_step_async(_ATTEMPT, _on_thread, self._attempt, job_id)
+            await DBOS.run_step_async(options, _on_thread, work, job_id)
+        except dbos_errors.DBOSStepTimeoutError:
+            return False
         except Exception as error:
             await _on_thread(partial(self._fail, JobError.of(error)), job_id)
+        return True
 
-    def keep_warm(self) -> None:
-        """Replaces the training process if it is gone."""
-        with self._lock:
-            self._idle = [child for child in self._idle if child.is_usable]
-            if not self._idle and not self._lent:
-                self._idle.append(self._new_child())
+    def _run_to_end(self, job_id: str, abandoned: threading.Event) -> None:
+        while job_id in _persist(self._store.runs.open_jobs, abandoned):
+            with self._holding(job_id, abandoned) as is_mine:
+                if is_mine and self._run(job_id, abandoned):
+                    continue
+            abandoned.wait(_RETRY_SECONDS)
 
-    def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-            children = [*self._idle, *self._lent]
-        for child in children:
-            child.kill()
-
-    def _attempt(self, job_id: str, abandoned: threading.Event) -> None:
-        runs = self._store.runs
-        while job_id in _persist(runs.open_jobs, abandoned):
-            if not _persist(partial(runs.claim, job_id, self._worker_id), abandoned):
-                abandoned.wait(_RETRY_SECONDS)
-                continue
-            log.info("Job %s started", job_id)
+    def _run_or_hand_back(self, job_id: str, abandoned: threading.Event) -> None:
+        with self._holding(job_id, abandoned) as is_mine:
             try:
-                self._record(self._compute(job_id, abandoned), job_id, abandoned)
-            except _LostError:
-                log.info("Job %s was cancelled or taken over", job_id)
-            except CrashError as crash:
-                note = partial(note_crash, self._store, job_id, self._worker_id, str(crash))
-                if _persist(note, abandoned):
-                    raise
+                if is_mine:
+                    self._run(job_id, abandoned)
+            except _AbandonedError:
+                log.info("Job %s goes back to wait for its turn", job_id)
+                hand_back = partial(self._store.runs.hand_back, job_id, self._worker_id)
+                _persist(hand_back, self.children.closed)
+
+    @contextmanager
+    def _holding(self, job_id: str, attempt: threading.Event) -> Iterator[bool]:
+        """The job's row keeps two workers apart, and this keeps one worker's two queues apart."""
+        is_mine = self._in_hand.setdefault(job_id, attempt) is attempt
+        try:
+            yield is_mine
+        finally:
+            if is_mine:
+                del self._in_hand[job_id]
+
+    def _run(self, job_id: str, abandoned: threading.Event) -> bool:
+        """False if the job could not be claimed."""
+        if not _persist(partial(self._store.runs.claim, job_id, self._worker_id), abandoned):
+            return False
+        log.info("Job %s started", job_id)
+        try:
+            self._record(self._compute(job_id, abandoned), job_id, abandoned)
+        except _LostError:
+            log.info("Job %s was cancelled or taken over", job_id)
+        except CrashError as crash:
+            note = partial(note_crash, self._store, job_id, self._worker_id, str(crash))
+            if _persist(note, abandoned):
+                raise
+        return True
 
     def _compute(self, job_id: str, abandoned: threading.Event) -> Success | JobError:
         def tick(progress: Progressed | None) -> None:
@@ -108,27 +182,8 @@ class Runner:
         if job is None:
             raise _LostError
         pinned = partial(self._store.jobs.chunks, job_id)
-        with self._borrowed_child() as child:
+        with self.children.borrow() as child:
             return child.perform(job["kind"], _persist(pinned, abandoned), tick)
-
-    @contextmanager
-    def _borrowed_child(self) -> Iterator[Child]:
-        with self._lock:
-            if self._is_closed:
-                raise _AbandonedError
-            self._idle = [child for child in self._idle if child.is_usable]
-            child = self._idle.pop() if self._idle else self._new_child()
-            self._lent.add(child)
-        try:
-            yield child
-        except Exception:
-            # Its answer to this job must not be taken for its answer to the next.
-            child.kill()
-            raise
-        finally:
-            with self._lock:
-                self._lent.remove(child)
-                self._idle.append(child)
 
     def _record(self, outcome: Success | JobError, job_id: str, abandoned: threading.Event) -> None:
         if isinstance(outcome, JobError):
@@ -154,11 +209,11 @@ def note_crash(store: Store, job_id: str, worker_id: str, cause: str) -> bool:
     return store.runs.crash(job_id, worker_id, MAX_ATTEMPTS, JobError.of(error).model_dump())
 
 
-async def _on_thread(work: Callable[[str, threading.Event], Result], job_id: str) -> Result:
+async def _on_thread(work: _Work, job_id: str) -> None:
     """A thread cannot be cancelled, so `work` gets an event that tells it when to give up."""
     abandoned = threading.Event()
     try:
-        return await asyncio.to_thread(work, job_id, abandoned)
+        await asyncio.to_thread(work, job_id, abandoned)
     finally:
         abandoned.set()
 

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from barlens.compute.devices import DeviceChoice
 from barlens.errors import UnavailableError
-from barlens.jobs.queue import RUN_JOB, Body, Consumer, Workflow
+from barlens.jobs.queue import RUN_JOB, TRY_JOB, Body, Consumer, Workflow
 from barlens.jobs.runner import Runner, note_crash
 from barlens.processes import STOP_SIGNALS
 from barlens.settings import Settings
@@ -24,6 +24,11 @@ _POLL_SECONDS = 0.04
 _OUTAGE_POLL_SECONDS = 0.5
 _LONGEST_BEAT_SECONDS = 2
 _PRUNE_SECONDS = 60
+# Once a job has run this long, those behind it are tried out of turn.
+_LONG_JOB_SECONDS = 3
+_OFFER_SECONDS = 0.5
+# A job with more data is not tried, since two large ones might not fit in memory together.
+_SHORT_JOB_BYTES = 16 << 20
 
 
 class Duties(Protocol):
@@ -50,9 +55,10 @@ def run_worker(settings: Settings, choice: DeviceChoice, duties: type[Duties]) -
         # Before taking a job, or other workers would think it a dead worker's.
         store.workers.beat(me, settings.worker_timeout_seconds)
         cleanup.callback(_sign_off, store, me.id)
-        runner = cleanup.enter_context(closing(Runner(store, me.id, settings, choice)))
+        runner = Runner(store, me.id, settings, choice)
+        cleanup.callback(runner.children.close)
         others = duties(store, settings, choice)
-        bodies = {RUN_JOB: runner.run_job, **others.workflows}
+        bodies = {RUN_JOB: runner.run_job, TRY_JOB: runner.try_job, **others.workflows}
         with explained_failures():
             queue = cleanup.enter_context(closing(Consumer(store, me.id, bodies)))
         cleanup.enter_context(others.running(queue))
@@ -71,18 +77,34 @@ class _Rounds:
         self._me = me
         self._queue = queue
         self._runner = runner
-        self._last_beat = self._beat_due = self._prune_due = self._judge_from = time.monotonic()
+        self._last_beat = self._judge_from = time.monotonic()
+        self._beat_due = self._prune_due = self._offer_due = self._last_beat
+        self._offered: set[str] = set()
 
     def poll(self) -> None:
         if time.monotonic() >= self._beat_due:
             self._beat()
-            self._runner.keep_warm()
+            self._runner.children.keep_warm()
             if time.monotonic() >= self._judge_from:
                 self._take_over()
         if time.monotonic() >= self._prune_due:
             self._prune()
         if None in self._store.runs.open_jobs().values():
             self._queue.wake(RUN_JOB)
+            is_held_up = (self._queue.busy_seconds(RUN_JOB.queue) or 0) > _LONG_JOB_SECONDS
+            if is_held_up and time.monotonic() >= self._offer_due:
+                self._offer_try()
+
+    def _offer_try(self) -> None:
+        """Newest first, so that a backlog of long jobs does not hold up a short one."""
+        self._offer_due = time.monotonic() + _OFFER_SECONDS
+        if self._queue.busy_seconds(TRY_JOB.queue) is not None:
+            return
+        waiting = self._store.runs.may_overtake(_SHORT_JOB_BYTES)
+        if job_id := next((each for each in waiting if each not in self._offered), None):
+            self._queue.enqueue(TRY_JOB, f"{job_id}-short")
+            self._offered.add(job_id)
+            self._queue.wake(TRY_JOB)
 
     def _beat(self) -> None:
         timeout = self._settings.worker_timeout_seconds
@@ -106,7 +128,9 @@ class _Rounds:
         self._prune_due = time.monotonic() + _PRUNE_SECONDS
         self._store.jobs.prune(self._settings.kept_jobs)
         self._store.workers.forget_expired()
-        self._queue.prune(self._store.runs.open_jobs())
+        open_jobs = self._store.runs.open_jobs()
+        self._offered.intersection_update(open_jobs)
+        self._queue.prune(open_jobs)
 
 
 def _repeat(poll: Callable[[], None], is_told_to_stop: Callable[[], bool]) -> None:

@@ -17,7 +17,8 @@ JobRow = Mapping[Any, Any]
 JobChunks = Mapping[str, Sequence[Chunk]]
 """By role, which only the caller gives a meaning."""
 
-_IS_OPEN = jobs.c.state.in_(["queued", "running"])
+_OPEN_STATES = ("queued", "running")
+_IS_OPEN = jobs.c.state.in_(_OPEN_STATES)
 
 _PUBLIC = sa.select(
     *(column for column in jobs.c if column.name not in ("worker", "key_sha256", "body_sha256"))
@@ -137,6 +138,22 @@ class RunRepository:
     def open_jobs(self) -> dict[str, str | None]:
         """Each unfinished job's worker, which is None while the job is queued."""
         return {row.id: row.worker for row in self._transactions.query(_OPEN_JOBS)}
+
+    def may_overtake(self, max_bytes: int) -> list[str]:
+        """Small queued jobs, newest first. A name's trainings keep their order: the last wins."""
+        earlier = jobs.alias()
+        must_wait = sa.exists().where(
+            earlier.c.state.in_(_OPEN_STATES),
+            earlier.c.created_at < jobs.c.created_at,
+            earlier.c.model == jobs.c.model,
+            earlier.c.kind == "training",
+            jobs.c.kind == "training",
+        )
+        size = sa.select(sa.func.sum(sa.func.length(chunks.c.content))).join(job_chunks)
+        is_small = size.where(job_chunks.c.job == jobs.c.id).scalar_subquery() <= max_bytes
+        chosen = sa.select(jobs.c.id).where(jobs.c.state == "queued", is_small, ~must_wait)
+        rows = self._transactions.query(chosen.order_by(jobs.c.created_at.desc()))
+        return [row.id for row in rows]
 
     def claim(self, job_id: str, worker: str) -> bool:
         """Starts a queued job. True if the job is now this worker's, so it can be repeated."""
