@@ -105,7 +105,7 @@ def test_an_evaluation_scores_the_version_that_it_was_sent_for(store, jobs, work
         job = jobs.evaluate(request)
         store.models.delete("scored")
     job = finish(jobs, job)
-    report = evaluate(model, request, [Series(later.table, info.source)], Compute())
+    report, _ = evaluate(model, request, [Series(later.table, info.source)], Compute())
     assert (job.model, job.version, job.result) == ("scored", 1, report.model_dump(mode="json"))
 
 
