@@ -149,7 +149,9 @@ class RunRepository:
             earlier.c.kind == "training",
             jobs.c.kind == "training",
         )
-        size = sa.select(sa.func.sum(sa.func.length(chunks.c.content))).join(job_chunks)
+        size = sa.select(sa.func.sum(sa.func.length(chunks.c.content))).join_from(
+            chunks, job_chunks
+        )
         is_small = size.where(job_chunks.c.job == jobs.c.id).scalar_subquery() <= max_bytes
         chosen = sa.select(jobs.c.id).where(jobs.c.state == "queued", is_small, ~must_wait)
         rows = self._transactions.query(chosen.order_by(jobs.c.created_at.desc()))
