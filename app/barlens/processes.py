@@ -7,18 +7,42 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 # A fork hangs once any OpenCL device has been listed.
 SPAWNING = multiprocessing.get_context("spawn")
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM]
+if sys.platform == "win32":
+    STOP_SIGNALS.append(signal.SIGBREAK)
 
 _PR_SET_PDEATHSIG = 1
 # About a tenth of a busy core. Any lower, and a loaded machine would hardly train at all.
 _NICENESS = 10
 _WINDOWS_BELOW_NORMAL = 0x4000
+# From here up, an exit code on Windows is the status of a crash.
+_WINDOWS_ERRORS = 0xC0000000
+
+_starting = threading.Lock()
+
+
+def start_deaf_to_ctrl_c(process: BaseProcess) -> None:
+    """A console sends Ctrl-C to every process, and one that is still importing would crash."""
+    if sys.platform == "win32":
+        ignore_ctrl_c = partial(ctypes.windll.kernel32.SetConsoleCtrlHandler, None)
+        with _starting, ExitStack() as restore:
+            ignore_ctrl_c(True)
+            restore.callback(ignore_ctrl_c, False)
+            process.start()
+    else:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def after_parent(action: Callable[[], object], *lifelines: Connection) -> None:
@@ -64,7 +88,13 @@ def lower_priority() -> None:
 
 
 def cause_of_end(exit_code: int | None) -> str:
-    if exit_code is None or exit_code >= 0:
-        return f"exited with status {exit_code}"
-    hint = ", as happens when memory runs out" if -exit_code == signal.SIGKILL else ""
-    return f"was ended by signal {-exit_code} ({signal.strsignal(-exit_code)}){hint}"
+    if sys.platform == "win32":
+        # Python reports its own kill as a signal, which Windows does not have.
+        if exit_code == -signal.SIGTERM:
+            return "was killed"
+        if exit_code is not None and exit_code >= _WINDOWS_ERRORS:
+            return f"crashed with status 0x{exit_code:X}"
+    elif exit_code is not None and exit_code < 0:
+        hint = ", as happens when memory runs out" if -exit_code == signal.SIGKILL else ""
+        return f"was ended by signal {-exit_code} ({signal.strsignal(-exit_code)}){hint}"
+    return f"exited with status {exit_code}"

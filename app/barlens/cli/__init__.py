@@ -1,10 +1,13 @@
 """The `barlens` command. Each subcommand imports what it needs, so that --help is instant."""
 
 import os
+import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -34,9 +37,7 @@ def serve(
     demo: Annotated[bool, typer.Option(help="Train each kind on synthetic bars, once.")] = False,
 ) -> None:
     """Migrate the database, then run the API and one training worker."""
-    with _command() as settings, tempfile.TemporaryDirectory(prefix="barlens-metrics-") as folder:
-        # prometheus_client reads this when it is first imported.
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+    with _command() as settings, _metrics_folder():
         from barlens.cli.serve import run_service
 
         run_service(settings, host, port, workers, trainer, demo)
@@ -102,6 +103,27 @@ def _command() -> Iterator[Settings]:
     except BarlensError as error:
         typer.echo(f"barlens: {error.detail}", err=True)
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def _metrics_folder() -> Iterator[None]:
+    """Where prometheus_client, if imported after this, adds up the series of all processes.
+
+    It never closes its files, and Windows deletes no open file. So there each start removes what
+    earlier ones left, and a file that is held open marks the folders that are in use.
+    """
+    prefix, marker = "barlens-metrics-", "in-use"
+    if sys.platform == "win32":
+        for left in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
+            with suppress(OSError):
+                (left / marker).unlink(missing_ok=True)
+                shutil.rmtree(left)
+    folder = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix=prefix)
+    try:
+        with Path(folder, marker).open("w"):
+            yield
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _read_settings() -> Settings:

@@ -23,7 +23,13 @@ from barlens.compute.devices import DeviceChoice
 from barlens.errors import BarlensError
 from barlens.logs import configure_logging
 from barlens.metrics import forget_process
-from barlens.processes import SPAWNING, STOP_SIGNALS, after_parent, cause_of_end
+from barlens.processes import (
+    SPAWNING,
+    STOP_SIGNALS,
+    after_parent,
+    cause_of_end,
+    start_deaf_to_ctrl_c,
+)
 from barlens.settings import Settings, is_loopback
 
 if TYPE_CHECKING:
@@ -167,7 +173,7 @@ class _Family:
             lifeline, child_end = SPAWNING.Pipe()
             process = SPAWNING.Process(target=_run_child, args=(self._settings, child_end, target))
             with lifeline, child_end:
-                process.start()
+                start_deaf_to_ctrl_c(process)
                 while not self._closed.wait(_CHECK_SECONDS) and process.is_alive():
                     pass
             process.join(_SHUTDOWN_SECONDS + 1)

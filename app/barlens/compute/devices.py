@@ -146,8 +146,9 @@ def prepare_environment() -> None:
 
 def usable_cores(cgroup: Path = _CGROUP) -> int:
     """The cores that this process's affinity and its container's quota allow."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    cores = os.cpu_count() or 1
+    if sys.platform == "linux":
+        cores = len(os.sched_getaffinity(0))
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         try:
             quota, period = map(int, " ".join((cgroup / f).read_text() for f in files).split())

@@ -90,7 +90,7 @@ class Child:
         """Starts, hears and reaps the process, on a thread that lasts exactly as long as it."""
         try:
             with child_end:
-                self._process.start()
+                processes.start_deaf_to_ctrl_c(self._process)
         except OSError as error:
             self._end(f"could not start: {error}")
             return

@@ -123,6 +123,14 @@ class Consumer(Producer):
         starts = self._starts(queue)
         return time.monotonic() - min(starts) if starts else None
 
+    def has_room(self, queue: str) -> bool:
+        """Whether a workflow that joined this queue would start here at once."""
+        if self._starts(queue):
+            return False
+        return not self._client.list_workflows(
+            status="ENQUEUED", queue_name=queue, limit=1, load_input=False, load_output=False
+        )
+
     def wake(self, workflow: Workflow) -> None:
         """Looks in its queue now, if there is room. Unprompted, DBOS looks once a second."""
         if len(self._starts(workflow.queue)) < workflow.at_once:

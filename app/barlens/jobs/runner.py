@@ -31,6 +31,10 @@ _ATTEMPT: StepOptions = {
     "interval_seconds": 0,
     "should_retry": lambda error: isinstance(error, CrashError),
 }
+# `note_crash` logs each death, and DBOS would add a traceback that says nothing about it.
+logging.getLogger("dbos").addFilter(
+    lambda record: not (record.exc_info and record.exc_info[0] is CrashError)
+)
 
 Result = TypeVar("Result")
 _Work = Callable[[str, threading.Event], None]

@@ -98,7 +98,7 @@ class _Rounds:
     def _offer_try(self) -> None:
         """Newest first, so that a backlog of long jobs does not hold up a short one."""
         self._offer_due = time.monotonic() + _OFFER_SECONDS
-        if self._queue.busy_seconds(TRY_JOB.queue) is not None:
+        if not self._queue.has_room(TRY_JOB.queue):
             return
         waiting = self._store.runs.may_overtake(_SHORT_JOB_BYTES)
         if job_id := next((each for each in waiting if each not in self._offered), None):

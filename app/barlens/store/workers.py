@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,6 +64,8 @@ class WorkerRepository:
 
 def _pid_space() -> str | None:
     """One boot of one machine, one container and one user. Only Linux tells."""
+    if sys.platform != "linux":
+        return None
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot} {Path('/proc/self/ns/pid').readlink()} {os.getuid()}"

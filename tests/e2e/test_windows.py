@@ -1,0 +1,115 @@
+"""The service on conda-forge's Windows CPython, with the lock file's Windows wheels, under Wine."""
+
+import os
+import shutil
+import signal
+import subprocess
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.faults.calls import finish, look_up, predict, submit, train, wait_for_attempt
+from tests.support.jobs import endless_training
+from tests.support.processes import is_gone, wait_for, wait_until_gone
+from tests.support.service import Service, ok
+
+ROOT = Path(__file__).parents[2]
+PROGRAMS = ["wine", "micromamba", "uv", "ld"]
+
+pytestmark = pytest.mark.skipif(not all(map(shutil.which, PROGRAMS)), reason=f"needs {PROGRAMS}")
+
+
+def run(*command):
+    subprocess.run(command, cwd=ROOT, stdout=subprocess.DEVNULL, check=True)
+
+
+def install_python(folder):
+    conda = ["--channel=conda-forge", "--override-channels", "--platform=win-64", "python=3.11"]
+    run("micromamba", "create", "--yes", "--prefix", folder, *conda)
+    locked, exports = folder / "locked.txt", folder / "random.def"
+    run("uv", "export", "--locked", "--no-dev", "--no-editable", "--no-hashes", "-o", locked)
+    wheels = ["--python-platform=x86_64-pc-windows-msvc", "--python-version=3.11"]
+    wheels += ["--no-compile-bytecode", "--reinstall-package=barlens", "--requirements", locked]
+    run("uv", "pip", "install", "--quiet", "--target", folder / "Lib/site-packages", *wheels)
+    # Wheels written in Rust get random bytes from a library that Wine 8 lacks.
+    exports.write_text("EXPORTS\nProcessPrng = advapi32.SystemFunction036\n")
+    run("ld", "-mi386pep", "--shared", "--entry=0", "-o", folder / "bcryptprimitives.dll", exports)
+    return folder / "python.exe"
+
+
+class Windows:
+    def __init__(self, folder):
+        self._prefix = folder / "wine"
+        # NumPy needs Microsoft's C library, which comes with this Python.
+        self._wine = ["env", f"WINEPREFIX={self._prefix}", "WINEDEBUG=-all"]
+        self._wine.append("WINEDLLOVERRIDES=ucrtbase=n,b;winedbg.exe=d")
+        # Under Wine, Python does not start with a file as a standard stream.
+        piped = ["bash", "-c", 'exec "$@" < <(:) > >(trap "" INT; cat) 2>&1', "-"]
+        python = install_python(folder / "python")
+        self.command = (*piped, *self._wine, "wine", python, "-m", "barlens")
+        run(*self._wine, "wine", "winecfg", "/v", "win10")
+
+    def pythons(self):
+        """Oldest first. Wine detaches the processes that a program starts."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                is_ours = process.environ().get("WINEPREFIX") == str(self._prefix)
+                if is_ours and process.name() == "python.exe" and not is_gone(process):
+                    found.append(process)
+        return sorted(found, key=lambda process: (process.create_time(), process.pid))
+
+    def close(self):
+        subprocess.run([*self._wine, "wineserver", "--kill"])
+
+
+@pytest.fixture(scope="module")
+def windows(tmp_path_factory):
+    with closing(Windows(tmp_path_factory.mktemp("windows"))) as windows:
+        yield windows
+
+
+def press_ctrl_c(windows, service):
+    """Wine turns SIGINT into the event that a console sends to each of its processes."""
+    family = windows.pythons()
+    for process in family:
+        if process != service.process:
+            os.kill(process.pid, signal.SIGINT)
+    assert service.interrupt() == 0
+    wait_until_gone(family)
+    wait_for(lambda: " stopped" in service.log, "the worker's last line")
+    assert "Traceback" not in service.log
+
+
+def test_start_train_cancel_predict_and_stop(windows, tmp_path):
+    url = r"sqlite:///C:\bars and models\barlens.db"
+    endless = endless_training().model_dump(mode="json", exclude_unset=True)
+    with closing(Service(tmp_path, command=windows.command, database_url=url)) as service:
+        assert f"Database: {url}\n" in service.log
+        train(service, "before")
+        cancelled = ok(service.http.post("/models", json=endless))
+        wait_for(lambda: look_up(service, cancelled)["progress"], "progress")
+        trainer = windows.pythons()[-1]
+        ok(service.http.post(f"/jobs/{cancelled['id']}/cancel"))
+        wait_until_gone([trainer])
+        finish(service, submit(service, "after"))
+        answer = ok(predict(service, "after"))
+        assert answer["softmax"] == ok(predict(service, "before"))["softmax"]
+        assert "barlens_request_seconds_count" in service.http.get("/metrics").text
+
+        stopped = ok(service.http.post("/models", json=endless))
+        wait_for(lambda: look_up(service, stopped)["progress"], "progress")
+        windows.pythons()[-1].kill()
+        wait_for_attempt(service, stopped, 2)
+        press_ctrl_c(windows, service)
+
+    (left,) = tmp_path.glob("barlens-metrics-*")
+    options = {"command": windows.command, "database_url": url}
+    with closing(Service(tmp_path, "--workers=2", **options)) as service:
+        assert ok(predict(service, "after")) == answer
+        # A worker that had been killed would have cost the job an attempt.
+        wait_for_attempt(service, stopped, 2)
+        assert not left.exists()
+        press_ctrl_c(windows, service)
