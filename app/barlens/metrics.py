@@ -1,6 +1,7 @@
 """Prometheus series. They add up over processes that share `PROMETHEUS_MULTIPROC_DIR`."""
 
 import os
+from contextlib import suppress
 
 from prometheus_client import Counter, Gauge, Histogram
 from prometheus_client.multiprocess import mark_process_dead
@@ -26,4 +27,6 @@ CACHE_BYTES = Gauge(
 def forget_process(pid: int | None) -> None:
     """Drops an ended process's gauges. Its counters stay, so that no total ever falls."""
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
-        mark_process_dead(pid)  # type: ignore[no-untyped-call]
+        # Windows refuses while /metrics is reading them.
+        with suppress(OSError):
+            mark_process_dead(pid)  # type: ignore[no-untyped-call]

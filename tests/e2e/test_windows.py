@@ -52,14 +52,20 @@ class Windows:
         run(*self._wine, "wine", "winecfg", "/v", "win10")
 
     def pythons(self):
-        """Oldest first. Wine detaches the processes that a program starts."""
+        """Wine detaches the processes that a program starts."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
                 is_ours = process.environ().get("WINEPREFIX") == str(self._prefix)
                 if is_ours and process.name() == "python.exe" and not is_gone(process):
                     found.append(process)
-        return sorted(found, key=lambda process: (process.create_time(), process.pid))
+        return found
+
+    def trainer(self, service):
+        """Known by its parent's Windows pid, which multiprocessing puts in the command line."""
+        worker = next(r["pid"] for r in service.records() if r["logger"] == "barlens.jobs.worker")
+        (trainer,) = (p for p in self.pythons() if f"parent_pid={worker}," in "".join(p.cmdline()))
+        return trainer
 
     def close(self):
         subprocess.run([*self._wine, "wineserver", "--kill"])
@@ -91,7 +97,7 @@ def test_start_train_cancel_predict_and_stop(windows, tmp_path):
         train(service, "before")
         cancelled = ok(service.http.post("/models", json=endless))
         wait_for(lambda: look_up(service, cancelled)["progress"], "progress")
-        trainer = windows.pythons()[-1]
+        trainer = windows.trainer(service)
         ok(service.http.post(f"/jobs/{cancelled['id']}/cancel"))
         wait_until_gone([trainer])
         finish(service, submit(service, "after"))
@@ -101,7 +107,7 @@ def test_start_train_cancel_predict_and_stop(windows, tmp_path):
 
         stopped = ok(service.http.post("/models", json=endless))
         wait_for(lambda: look_up(service, stopped)["progress"], "progress")
-        windows.pythons()[-1].kill()
+        windows.trainer(service).kill()
         wait_for_attempt(service, stopped, 2)
         press_ctrl_c(windows, service)
 

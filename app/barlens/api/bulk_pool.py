@@ -19,7 +19,7 @@ from barlens.api.spool import Spool, SpooledResponse
 from barlens.errors import BarlensError, InvalidInputError, LimitError, UnavailableError
 from barlens.logs import request_id
 from barlens.metrics import forget_process
-from barlens.processes import SPAWNING, cause_of_end
+from barlens.processes import SPAWNING, cause_of_end, start_deaf_to_ctrl_c
 from barlens.serving.cache import ModelCache
 from barlens.settings import Settings
 
@@ -158,7 +158,7 @@ class _Process:
         child = SPAWNING.Process(target=self._main, args=(child_end,), name=PROCESS_NAME)
         try:
             with child_end:
-                child.start()
+                start_deaf_to_ctrl_c(child)
             self._child, self._watched = child, psutil.Process(child.pid)
             failure: BarlensError | None = self._pipe.recv()
         except (OSError, EOFError, psutil.Error) as error:
