@@ -18,7 +18,10 @@ from tests.support.service import Service, ok
 ROOT = Path(__file__).parents[2]
 PROGRAMS = ["wine", "micromamba", "uv", "ld"]
 
-pytestmark = pytest.mark.skipif(not all(map(shutil.which, PROGRAMS)), reason=f"needs {PROGRAMS}")
+pytestmark = [
+    pytest.mark.skipif(not all(map(shutil.which, PROGRAMS)), reason=f"needs {PROGRAMS}"),
+    pytest.mark.skipif("TEST_WINDOWS" not in os.environ, reason="takes minutes: set TEST_WINDOWS"),
+]
 
 
 def run(*command):
@@ -43,8 +46,8 @@ class Windows:
     def __init__(self, folder):
         self._prefix = folder / "wine"
         # NumPy needs Microsoft's C library, which comes with this Python.
-        self._wine = ["env", f"WINEPREFIX={self._prefix}", "WINEDEBUG=-all"]
-        self._wine.append("WINEDLLOVERRIDES=ucrtbase=n,b;winedbg.exe=d")
+        self._wine = ["env", "-u", "PYTHONDONTWRITEBYTECODE", f"WINEPREFIX={self._prefix}"]
+        self._wine += ["WINEDEBUG=-all", "WINEDLLOVERRIDES=ucrtbase=n,b;winedbg.exe=d"]
         # Under Wine, Python does not start with a file as a standard stream.
         piped = ["bash", "-c", 'exec "$@" < <(:) > >(trap "" INT; cat) 2>&1', "-"]
         python = install_python(folder / "python")
@@ -64,10 +67,16 @@ class Windows:
     def trainer(self, service):
         """Known by its parent's Windows pid, which multiprocessing puts in the command line."""
         worker = next(r["pid"] for r in service.records() if r["logger"] == "barlens.jobs.worker")
-        (trainer,) = (p for p in self.pythons() if f"parent_pid={worker}," in "".join(p.cmdline()))
-        return trainer
+
+        def find():
+            with suppress(psutil.Error):
+                return [p for p in self.pythons() if f"parent_pid={worker}," in str(p.cmdline())]
+
+        return wait_for(find, "a training process")[0]
 
     def close(self):
+        for process in self.pythons():
+            process.kill()
         subprocess.run([*self._wine, "wineserver", "--kill"])
 
 
@@ -107,8 +116,12 @@ def test_start_train_cancel_predict_and_stop(windows, tmp_path):
 
         stopped = ok(service.http.post("/models", json=endless))
         wait_for(lambda: look_up(service, stopped)["progress"], "progress")
-        windows.trainer(service).kill()
+        trainer = windows.trainer(service)
+        trainer.kill()
+        wait_until_gone([trainer])
         wait_for_attempt(service, stopped, 2)
+        # Its successor is still importing, which is when Ctrl-C would cause a traceback.
+        windows.trainer(service)
         press_ctrl_c(windows, service)
 
     (left,) = tmp_path.glob("barlens-metrics-*")
@@ -117,5 +130,6 @@ def test_start_train_cancel_predict_and_stop(windows, tmp_path):
         assert ok(predict(service, "after")) == answer
         # A worker that had been killed would have cost the job an attempt.
         wait_for_attempt(service, stopped, 2)
+        wait_for(lambda: look_up(service, stopped)["progress"], "progress")
         assert not left.exists()
         press_ctrl_c(windows, service)

@@ -45,7 +45,7 @@ def serve(
 
 @app.command()
 def worker() -> None:
-    """Run queued jobs, one at a time. Start as many as you like, on any machine."""
+    """Run queued jobs. Start as many as you like, on any machine."""
     with _command() as settings:
         from barlens.jobs.worker import run_worker
         from barlens.live.duties import WatchDuties
