@@ -163,7 +163,7 @@ def _warm_up(settings: Settings, choice: DeviceChoice) -> Callable[[], "Compute"
     from barlens.compute.backend import open_compute
     from barlens.compute.self_test import warm_up
 
-    for module in ("barlens.jobs.kinds", "barlens.research.evaluations"):
+    for module in ("barlens.jobs.kinds", "barlens.research.searches.conclusion"):
         importlib.import_module(module)
     compute = cache(partial(open_compute, choice, settings.backend, slots=1))
     try:

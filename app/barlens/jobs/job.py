@@ -8,11 +8,12 @@ from pydantic import field_validator
 
 from barlens import errors
 from barlens.models.report.schema import current_report
+from barlens.research.searches.result import SoFar
 from barlens.schema import Schema
 
 log = logging.getLogger(__name__)
 
-JobKind = Literal["training", "evaluation", "walk_forward"]
+JobKind = Literal["training", "evaluation", "walk_forward", "search"]
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
@@ -44,11 +45,13 @@ class Job(Schema):
     stage: str | None
     progress: float
     """From 0 to 1."""
+    so_far: SoFar | None = None
+    """A search's trials so far, the best of them, and the time left."""
     model: str | None
     version: int | None
     """The version that a training made, or that an evaluation scores."""
     result: dict[str, Any] | None
-    """An evaluation's report."""
+    """An evaluation's report, or what a search found."""
     error: JobError | None
     attempts: int
     """Above 1 if a process died while it ran this job."""
@@ -64,3 +67,8 @@ class Job(Schema):
     @property
     def is_finished(self) -> bool:
         return self.state not in ("queued", "running")
+
+
+def data_role(place: int) -> str:
+    """What the chunks of one of a job's series are kept under."""
+    return f"data-{place}" if place else "data"

@@ -5,14 +5,15 @@ Only that process imports the fitting code, so the functions that need it import
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import orjson
 
 from barlens.compute.backend import Compute
 from barlens.datasets import Datasets, chunks
-from barlens.jobs.job import JobKind
+from barlens.jobs.job import JobKind, data_role
+from barlens.jobs.queue import RUN_JOB, RUN_SEARCH, Workflow
 from barlens.market.series import Series, Source
 from barlens.market.spacing import table_spacing
 from barlens.models.checks import checked_plan
@@ -22,6 +23,9 @@ from barlens.models.plan import Plan
 from barlens.models.request import Training, TrainingRequest
 from barlens.models.stages.fitting import StageProgress
 from barlens.research.request import EvaluationRequest, check_evaluation, plan_walk_forward
+from barlens.research.searches.plan import Fit, plan_search
+from barlens.research.searches.request import SearchRequest
+from barlens.research.searches.result import TRIAL_RESULTS
 from barlens.schema import Schema, split_ref
 from barlens.settings import Settings
 from barlens.store.chunks import Chunk
@@ -52,6 +56,8 @@ class Task(Generic[Request]):
     model_file: bytes | None = None
     plan: Plan | None = None
     """None for a stored model's evaluation, and in a job queued under schema 0001."""
+    parts: JobChunks = field(default_factory=dict)
+    """Any other chunks, by role."""
 
     def to_chunks(self) -> JobChunks:
         order = {
@@ -61,9 +67,10 @@ class Task(Generic[Request]):
             "plan": self.plan and orjson.Fragment(self.plan.model_dump_json()),
         }
         return {
+            **self.parts,
             "order": [Chunk.of(orjson.dumps(order))],
             "model": [] if self.model_file is None else [Chunk.of(self.model_file)],
-            **{_data_role(place): pinned.chunks for place, pinned in enumerate(self.data)},
+            **{data_role(place): pinned.chunks for place, pinned in enumerate(self.data)},
         }
 
     @classmethod
@@ -72,14 +79,10 @@ class Task(Generic[Request]):
         request = schema.model_validate_json(orjson.dumps(order.get("request")))
         # A job queued under schema 0001 has one `source`.
         sources = map(Source.model_validate, order.get("sources") or [order["source"]])
-        data = [Pinned(source, stored[_data_role(place)]) for place, source in enumerate(sources)]
+        data = [Pinned(source, stored.get(data_role(n), ())) for n, source in enumerate(sources)]
         model_file = stored["model"][0].verified() if stored.get("model") else None
         plan = Plan.model_validate_json(orjson.dumps(order["plan"])) if order.get("plan") else None
-        return cls(request, data, model_file, plan)
-
-
-def _data_role(place: int) -> str:
-    return f"data-{place}" if place else "data"
+        return cls(request, data, model_file, plan, stored)
 
 
 class Accepted(NamedTuple):
@@ -134,6 +137,7 @@ class Kind(Generic[Request]):
     perform: Callable[[Task[Request], Compute, StageProgress], Success]
     outputs: tuple[str, ...] = ()
     """The names of the CSV files that `perform` makes."""
+    workflow: Workflow = RUN_JOB
 
 
 def _accept_training(request: TrainingRequest, intake: Intake) -> Accepted:
@@ -189,13 +193,58 @@ def _walk(task: Task[EvaluationRequest], compute: Compute, progress: StageProgre
     return _reported(*walk_forward(request, plan, data, compute, progress))
 
 
+def _accept_search(request: SearchRequest, intake: Intake) -> Accepted:
+    data: list[Pinned] = []
+
+    def load(dataset: str) -> Series:
+        data.extend(intake.stored(dataset))
+        return _series(data[-1:])[0]
+
+    fits = plan_search(request, load, intake.max_values)
+    orders = [Chunk.of(fit.model_dump_json().encode()) for fit in fits]
+    return Accepted(Task(request, data, parts={"fits": orders}), None)
+
+
+def _search(task: Task[SearchRequest], compute: Compute, progress: StageProgress) -> Success:
+    """One `fit` with the data that it reads, or else the verdict on all of them."""
+    from barlens.research.searches.conclusion import Judge, Tried
+    from barlens.research.searches.trials import MEMO, Evidence, run_fit
+
+    def read(role: str) -> list[bytes]:
+        return [chunk.verified() for chunk in task.parts.get(role, ())]
+
+    def data_of(fit: Fit) -> list[Series]:
+        return _series([task.data[place] for place in fit.places])
+
+    if "fit" in task.parts:
+        fit = Fit.model_validate_json(read("fit")[0])
+        results, evidence = run_fit(task.request, fit, data_of(fit), compute, progress, MEMO)
+        parts = {"results": TRIAL_RESULTS.dump_json(results), "evidence": evidence.to_bytes()}
+        return Success(outputs=_as_chunks(parts))
+    tried = [
+        Tried(
+            Fit.model_validate_json(fit),
+            TRIAL_RESULTS.validate_json(results),
+            Evidence.from_bytes(evidence) if evidence else None,
+        )
+        for fit, results, evidence in zip(*map(read, ("fits", "results", "evidence")), strict=True)
+    ]
+    judge = Judge(task.request, data_of, read("openings"), compute, progress, MEMO)
+    result, files, opening = judge.conclude(tried)
+    return replace(_reported(result, files), opening=opening)
+
+
 def _reported(result: Schema, files: dict[str, bytes]) -> Success:
-    outputs = {name: [Chunk.of(file)] for name, file in files.items()}
-    return Success(result=result.model_dump(mode="json"), outputs=outputs)
+    return Success(result=result.model_dump(mode="json"), outputs=_as_chunks(files))
+
+
+def _as_chunks(files: dict[str, bytes]) -> JobChunks:
+    return {name: [Chunk.of(file)] for name, file in files.items()}
 
 
 KINDS: dict[JobKind, Kind[Any]] = {
     "training": Kind(TrainingRequest, _accept_training, _train),
     "evaluation": Kind(EvaluationRequest, _accept_evaluation, _evaluate, outputs=("trades",)),
     "walk_forward": Kind(EvaluationRequest, _accept_walk, _walk, outputs=("signals", "trades")),
+    "search": Kind(SearchRequest, _accept_search, _search, ("trades", "final_trades"), RUN_SEARCH),
 }

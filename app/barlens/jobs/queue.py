@@ -32,6 +32,8 @@ class Workflow(NamedTuple):
 
 RUN_JOB = Workflow("run_job", "jobs")
 TRY_JOB = Workflow("try_job", "short-jobs")
+RUN_SEARCH = Workflow("run_search", "searches", at_once=8)
+RUN_FIT = Workflow("run_fit", RUN_JOB.queue)
 
 Body = Callable[[str], Coroutine[Any, Any, Any]]
 """Takes the key that its workflow was enqueued with."""
@@ -42,6 +44,21 @@ def migrate(store: Store) -> None:
     with store.changing_schema():
         store.migrate()
         DBOS.migrate(store.engine.url.render_as_string(hide_password=False))
+
+
+async def enqueue_child(workflow: Workflow, key: str, priority: int) -> None:
+    """From within its parent. A lower `priority` goes first, and ordinary jobs have 0."""
+    options: EnqueueOptions = {**_options(workflow, key), "priority": priority}
+    await DBOS.enqueue_workflow_with_options_async(options, key)
+
+
+def _options(workflow: Workflow, key: str) -> EnqueueOptions:
+    return {
+        "workflow_name": workflow.name,
+        "queue_name": workflow.queue,
+        "workflow_id": key,
+        "app_version": _APPLICATION_VERSION,
+    }
 
 
 class Producer:
@@ -60,12 +77,7 @@ class Producer:
 
         The key of a workflow that serves a job begins with the job's id.
         """
-        options: EnqueueOptions = {
-            "workflow_name": workflow.name,
-            "queue_name": workflow.queue,
-            "workflow_id": key,
-            "app_version": _APPLICATION_VERSION,
-        }
+        options = _options(workflow, key)
         if within is None:
             self._client.enqueue(options, key)
         else:

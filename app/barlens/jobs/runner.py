@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 3
 _RETRY_SECONDS = 0.5
-_ATTEMPT: StepOptions = {
+ATTEMPT: StepOptions = {
     "name": "attempt",
     "retries_allowed": True,
     "max_attempts": MAX_ATTEMPTS,
@@ -40,11 +40,11 @@ Result = TypeVar("Result")
 _Work = Callable[[str, threading.Event], None]
 
 
-class _LostError(Exception):
+class LostError(Exception):
     """The job was cancelled or taken over."""
 
 
-class _AbandonedError(Exception):
+class AbandonedError(Exception):
     """Nobody waits for this thread any longer."""
 
 
@@ -68,7 +68,7 @@ class _Children:
     def borrow(self) -> Iterator[Child]:
         with self._lock:
             if self.closed.is_set():
-                raise _AbandonedError
+                raise AbandonedError
             idle = [child for child in self._all if child.is_usable and child not in self._lent]
             if not idle:
                 idle.append(self._start())
@@ -107,12 +107,7 @@ class Runner:
         """Lasts until the job has ended, here or elsewhere: nothing else would retry it."""
         seconds = self._settings.max_job_seconds
         if not await self._step(self._run_to_end, job_id, seconds):
-            late = LimitError(
-                "job_timed_out",
-                f"The job was stopped after {seconds:g} s (BARLENS_MAX_JOB_SECONDS). "
-                "Use fewer rows, features or folds, or raise the limit.",
-            )
-            await _on_thread(partial(self._fail, JobError.of(late)), job_id)
+            await on_thread(partial(self.fail, timed_out(seconds)), job_id)
 
     async def try_job(self, key: str) -> None:
         """Runs a queued job out of turn. If it proves long, it keeps its place in the queue."""
@@ -121,17 +116,17 @@ class Runner:
 
     async def _step(self, work: _Work, job_id: str, seconds: float) -> bool:
         """False if the time ran out."""
-        options: StepOptions = {**_ATTEMPT, "timeout_seconds": seconds}
+        options: StepOptions = {**ATTEMPT, "timeout_seconds": seconds}
         try:
-            await DBOS.run_step_async(options, _on_thread, work, job_id)
+            await DBOS.run_step_async(options, on_thread, work, job_id)
         except dbos_errors.DBOSStepTimeoutError:
             return False
         except Exception as error:
-            await _on_thread(partial(self._fail, JobError.of(error)), job_id)
+            await on_thread(partial(self.fail, JobError.of(error)), job_id)
         return True
 
     def _run_to_end(self, job_id: str, abandoned: threading.Event) -> None:
-        while job_id in _persist(self._store.runs.open_jobs, abandoned):
+        while job_id in persist(self._store.runs.open_jobs, abandoned):
             with self._holding(job_id, abandoned) as is_mine:
                 if is_mine and self._run(job_id, abandoned):
                     continue
@@ -142,10 +137,10 @@ class Runner:
             try:
                 if is_mine:
                     self._run(job_id, abandoned)
-            except _AbandonedError:
+            except AbandonedError:
                 log.info("Job %s goes back to wait for its turn", job_id)
                 hand_back = partial(self._store.runs.hand_back, job_id, self._worker_id)
-                _persist(hand_back, self.children.closed)
+                persist(hand_back, self.children.closed)
 
     @contextmanager
     def _holding(self, job_id: str, attempt: threading.Event) -> Iterator[bool]:
@@ -159,70 +154,91 @@ class Runner:
 
     def _run(self, job_id: str, abandoned: threading.Event) -> bool:
         """False if the job could not be claimed."""
-        if not _persist(partial(self._store.runs.claim, job_id, self._worker_id), abandoned):
+        if not persist(partial(self._store.runs.claim, job_id, self._worker_id), abandoned):
             return False
         log.info("Job %s started", job_id)
         try:
-            self._record(self._compute(job_id, abandoned), job_id, abandoned)
-        except _LostError:
+            self.record(self._compute(job_id, abandoned), job_id, self._worker_id, abandoned)
+        except LostError:
             log.info("Job %s was cancelled or taken over", job_id)
         except CrashError as crash:
             note = partial(note_crash, self._store, job_id, self._worker_id, str(crash))
-            if _persist(note, abandoned):
+            if persist(note, abandoned):
                 raise
         return True
 
     def _compute(self, job_id: str, abandoned: threading.Event) -> Success | JobError:
         def tick(progress: Progressed | None) -> None:
             if abandoned.is_set():
-                raise _AbandonedError
+                raise AbandonedError
             with suppress(UnavailableError):
                 if progress:
                     self._store.runs.report(job_id, self._worker_id, progress.stage, progress.share)
                 if self._store.runs.open_jobs().get(job_id) != self._worker_id:
-                    raise _LostError
+                    raise LostError
 
-        job = _persist(partial(self._store.jobs.get, job_id), abandoned)
+        job = persist(partial(self._store.jobs.get, job_id), abandoned)
         if job is None:
-            raise _LostError
+            raise LostError
         pinned = partial(self._store.jobs.chunks, job_id)
         with self.children.borrow() as child:
-            return child.perform(job["kind"], _persist(pinned, abandoned), tick)
+            return child.perform(job["kind"], persist(pinned, abandoned), tick)
 
-    def _record(self, outcome: Success | JobError, job_id: str, abandoned: threading.Event) -> None:
+    def record(
+        self,
+        outcome: Success | JobError,
+        job_id: str,
+        worker: str | None,
+        abandoned: threading.Event,
+    ) -> None:
         if isinstance(outcome, JobError):
-            self._fail(outcome, job_id, abandoned)
+            self.fail(outcome, job_id, abandoned)
             return
-        save = partial(self._store.runs.succeed, job_id, self._worker_id, outcome)
-        if _persist(save, abandoned, give_up_on=DISK_FULL):
+        save = partial(self._store.runs.succeed, job_id, worker, outcome)
+        if persist(save, abandoned, give_up_on=DISK_FULL):
             log.info("Job %s succeeded", job_id)
 
-    def _fail(self, error: JobError, job_id: str, abandoned: threading.Event) -> None:
-        if _persist(partial(self._store.runs.fail, job_id, error.model_dump()), abandoned):
+    def fail(self, error: JobError, job_id: str, abandoned: threading.Event) -> None:
+        if persist(partial(self._store.runs.fail, job_id, error.model_dump()), abandoned):
             log.warning("Job %s failed: %s", job_id, error.detail)
+
+
+def timed_out(seconds: float) -> JobError:
+    late = LimitError(
+        "job_timed_out",
+        f"The job was stopped after {seconds:g} s (BARLENS_MAX_JOB_SECONDS). "
+        "Use fewer rows, features or folds, or raise the limit.",
+    )
+    return JobError.of(late)
+
+
+def crashed(cause: str, tries: int) -> JobError:
+    error = UnavailableError(
+        "job_crashed",
+        f"The job was tried {tries} times, and each time its process died. The last one "
+        f"{cause}. Try fewer rows or features, or a worker with more memory.",
+    )
+    return JobError.of(error)
 
 
 def note_crash(store: Store, job_id: str, worker_id: str, cause: str) -> bool:
     """True if the job is to run again. It fails if it keeps causing deaths."""
-    error = UnavailableError(
-        "job_crashed",
-        f"The job was tried {MAX_ATTEMPTS} times, and each time its process died. The last one "
-        f"{cause}. Try fewer rows or features, or a worker with more memory.",
-    )
     log.warning("The process of job %s %s", job_id, cause)
-    return store.runs.crash(job_id, worker_id, MAX_ATTEMPTS, JobError.of(error).model_dump())
+    return store.runs.crash(
+        job_id, worker_id, MAX_ATTEMPTS, crashed(cause, MAX_ATTEMPTS).model_dump()
+    )
 
 
-async def _on_thread(work: _Work, job_id: str) -> None:
+async def on_thread(work: Callable[[str, threading.Event], Result], job_id: str) -> Result:
     """A thread cannot be cancelled, so `work` gets an event that tells it when to give up."""
     abandoned = threading.Event()
     try:
-        await asyncio.to_thread(work, job_id, abandoned)
+        return await asyncio.to_thread(work, job_id, abandoned)
     finally:
         abandoned.set()
 
 
-def _persist(
+def persist(
     action: Callable[[], Result], abandoned: threading.Event, give_up_on: str | None = None
 ) -> Result:
     """Waits out a database outage."""
@@ -233,4 +249,4 @@ def _persist(
             if error.code in (STATEMENT_REFUSED, give_up_on):
                 raise
             abandoned.wait(_RETRY_SECONDS)
-    raise _AbandonedError
+    raise AbandonedError

@@ -12,9 +12,10 @@ import orjson
 from barlens.errors import ConflictError, NotFoundError
 from barlens.jobs.job import Job, JobKind, JobState
 from barlens.jobs.kinds import KINDS, Intake
-from barlens.jobs.queue import RUN_JOB, Producer
+from barlens.jobs.queue import Producer
 from barlens.models.request import TrainingRequest
 from barlens.research.request import EvaluationRequest
+from barlens.research.searches.request import SearchRequest
 from barlens.schema import Schema
 from barlens.settings import Settings
 from barlens.store.database import Store
@@ -38,6 +39,9 @@ class Jobs:
     def evaluate(self, request: EvaluationRequest, idempotency_key: str | None = None) -> Job:
         kind: JobKind = "evaluation" if request.train is None else "walk_forward"
         return self._submit(kind, request, idempotency_key)
+
+    def search(self, request: SearchRequest, idempotency_key: str | None = None) -> Job:
+        return self._submit("search", request, idempotency_key)
 
     def get(self, job_id: str) -> Job:
         row = self._store.jobs.get(job_id) if _JOB_ID.fullmatch(job_id) else None
@@ -95,7 +99,7 @@ class Jobs:
             return Job(**earlier)
         task, model, version = KINDS[kind].accept(request, self._intake)
         job = NewJob(uuid.uuid4().hex, kind, model, version, task.to_chunks(), idempotency)
-        enqueue = partial(self._queue.enqueue, RUN_JOB, job.id)
+        enqueue = partial(self._queue.enqueue, KINDS[kind].workflow, job.id)
         return Job(**self._store.jobs.add(job, self._max_queued, enqueue))
 
 

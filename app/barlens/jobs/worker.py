@@ -9,8 +9,9 @@ from typing import Protocol
 
 from barlens.compute.devices import DeviceChoice
 from barlens.errors import UnavailableError
-from barlens.jobs.queue import RUN_JOB, TRY_JOB, Body, Consumer, Workflow
+from barlens.jobs.queue import RUN_JOB, RUN_SEARCH, TRY_JOB, Body, Consumer, Workflow
 from barlens.jobs.runner import Runner, note_crash
+from barlens.jobs.searches import Searches
 from barlens.processes import STOP_SIGNALS
 from barlens.settings import Settings
 from barlens.store.database import Store
@@ -57,8 +58,14 @@ def run_worker(settings: Settings, choice: DeviceChoice, duties: type[Duties]) -
         cleanup.callback(_sign_off, store, me.id)
         runner = Runner(store, me.id, settings, choice)
         cleanup.callback(runner.children.close)
+        searches = Searches(store, runner, settings)
         others = duties(store, settings, choice)
-        bodies = {RUN_JOB: runner.run_job, TRY_JOB: runner.try_job, **others.workflows}
+        bodies = {
+            RUN_JOB: runner.run_job,
+            TRY_JOB: runner.try_job,
+            **searches.workflows,
+            **others.workflows,
+        }
         with explained_failures():
             queue = cleanup.enter_context(closing(Consumer(store, me.id, bodies)))
         cleanup.enter_context(others.running(queue))
@@ -80,6 +87,7 @@ class _Rounds:
         self._last_beat = self._judge_from = time.monotonic()
         self._beat_due = self._prune_due = self._offer_due = self._last_beat
         self._offered: set[str] = set()
+        self._unheld: set[str] = set()
 
     def poll(self) -> None:
         if time.monotonic() >= self._beat_due:
@@ -89,7 +97,11 @@ class _Rounds:
                 self._take_over()
         if time.monotonic() >= self._prune_due:
             self._prune()
-        if None in self._store.runs.open_jobs().values():
+        unheld = {job for job, worker in self._store.runs.open_jobs().items() if worker is None}
+        if unheld - self._unheld:
+            self._queue.wake(RUN_SEARCH)
+        self._unheld = unheld
+        if unheld:
             self._queue.wake(RUN_JOB)
             is_held_up = (self._queue.busy_seconds(RUN_JOB.queue) or 0) > _LONG_JOB_SECONDS
             if is_held_up and time.monotonic() >= self._offer_due:

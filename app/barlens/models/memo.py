@@ -44,9 +44,6 @@ class Memo:
             self._kept[name] = value, weight
         return value
 
-    def clear(self) -> None:
-        self._kept.clear()
-
 
 NO_MEMO = Memo(0)
 

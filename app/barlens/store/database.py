@@ -18,6 +18,7 @@ from barlens.errors import InvalidInputError, UnavailableError
 from barlens.store.datasets import DatasetRepository
 from barlens.store.jobs import JobRepository, RunRepository
 from barlens.store.models import ModelRepository
+from barlens.store.searches import SearchRepository
 from barlens.store.tables import VERSION_TABLE
 from barlens.store.transactions import LOCK_TIMEOUT_SECONDS, Transactions, explained_failures
 from barlens.store.watches import Outbox, WatchRepository
@@ -43,6 +44,7 @@ class Store:
         self.runs = RunRepository(self._transactions)
         self.watches = WatchRepository(self._transactions)
         self.outbox = Outbox(self._transactions)
+        self.searches = SearchRepository(self._transactions)
         self.workers = WorkerRepository(self._transactions)
 
     def migrate(self) -> None:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from barlens.errors import ConflictError, OverloadedError
 from barlens.store.chunks import Chunk, collect_chunks, store_chunks, unlink_chunks
 from barlens.store.models import NewModel, add_version
-from barlens.store.tables import chunks, job_chunks, jobs
+from barlens.store.tables import chunks, job_chunks, jobs, openings
 from barlens.store.transactions import Transactions
 
 JobRow = Mapping[Any, Any]
@@ -49,6 +49,8 @@ class Success:
     result: dict[str, Any] | None = None
     model: NewModel | None = None
     outputs: JobChunks = field(default_factory=dict)
+    opening: tuple[int, bytes] | None = None
+    """A search's last locked time, and the marks of its markets."""
 
 
 class JobRepository:
@@ -136,7 +138,7 @@ class RunRepository:
         self._transactions = transactions
 
     def open_jobs(self) -> dict[str, str | None]:
-        """Each unfinished job's worker, which is None while the job is queued."""
+        """Each unfinished job's worker, which is None while it is queued, and for a search."""
         return {row.id: row.worker for row in self._transactions.query(_OPEN_JOBS)}
 
     def may_overtake(self, max_bytes: int) -> list[str]:
@@ -153,7 +155,9 @@ class RunRepository:
             chunks, job_chunks
         )
         is_small = size.where(job_chunks.c.job == jobs.c.id).scalar_subquery() <= max_bytes
-        chosen = sa.select(jobs.c.id).where(jobs.c.state == "queued", is_small, ~must_wait)
+        chosen = sa.select(jobs.c.id).where(
+            jobs.c.state == "queued", jobs.c.kind != "search", is_small, ~must_wait
+        )
         rows = self._transactions.query(chosen.order_by(jobs.c.created_at.desc()))
         return [row.id for row in rows]
 
@@ -176,13 +180,17 @@ class RunRepository:
         update = sa.update(jobs).where(_held(job_id, worker))
         self._transactions.touch(update.values(stage=stage, progress=progress))
 
-    def succeed(self, job_id: str, worker: str, success: Success) -> bool:
+    def succeed(self, job_id: str, worker: str | None, success: Success) -> bool:
         """Ends the job and saves what it made, all or nothing. False if it is not the worker's."""
         values = {"state": "succeeded", "stage": None, "progress": 1, "result": success.result}
         with self._transactions.write() as connection:
-            if not _end_jobs(connection, _held(job_id, worker), **values):
+            if not _end_jobs(connection, _held(job_id, worker), so_far=None, **values):
                 return False
             _pin_chunks(connection, job_id, success.outputs)
+            if success.opening:
+                last_time, marks = success.opening
+                opened = {"job": job_id, "last_time": last_time, "marks": marks}
+                connection.execute(sa.insert(openings), opened)
             if success.model:
                 version = add_version(connection, success.model)
                 of_job = sa.update(jobs).where(jobs.c.id == job_id)
@@ -209,7 +217,7 @@ class RunRepository:
             connection.execute(requeue.values(attempts=jobs.c.attempts - 1))
 
 
-def _held(job_id: str, worker: str) -> sa.ColumnElement[bool]:
+def _held(job_id: str, worker: str | None) -> sa.ColumnElement[bool]:
     return (jobs.c.id == job_id) & (jobs.c.worker == worker)
 
 

@@ -92,6 +92,7 @@ jobs = sa.Table(
     sa.Column("finished_at", sa.Double),
     sa.Column("error", sa.JSON(none_as_null=True)),
     sa.Column("result", sa.JSON(none_as_null=True)),
+    sa.Column("so_far", sa.JSON(none_as_null=True)),
 )
 
 # What a job reads, until it ends; and what it wrote, until it is pruned.
@@ -102,6 +103,15 @@ job_chunks = sa.Table(
     sa.Column("role", sa.Text, primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("sha256", sa.Text, sa.ForeignKey("chunks.sha256"), nullable=False, index=True),
+)
+
+# The locked rows that each search has looked at. A row outlasts its job and its datasets.
+openings = sa.Table(
+    "openings",
+    metadata,
+    sa.Column("job", sa.Text, primary_key=True),
+    sa.Column("last_time", sa.BigInteger, nullable=False),
+    sa.Column("marks", sa.LargeBinary, nullable=False),
 )
 
 workers = sa.Table(

@@ -1,4 +1,4 @@
-"""/jobs and /evaluations, and the waiting that all routes that start a job share."""
+"""/jobs, /evaluations and /searches, and the waiting that all routes that start a job share."""
 
 import asyncio
 import time
@@ -19,6 +19,7 @@ from barlens.api.services import Injected, Services, services_of
 from barlens.errors import UnavailableError
 from barlens.jobs.job import Job
 from barlens.research.request import EvaluationRequest
+from barlens.research.searches.request import SearchRequest
 from barlens.schema import Name, Schema, Symbol
 
 router = new_router("jobs")
@@ -42,6 +43,11 @@ class StartQuery(WaitQuery):
     """Refused unless it is the dataset's, if that has one."""
 
 
+class TradesQuery(Schema):
+    final: bool = False
+    """For a search, its trades on the locked rows."""
+
+
 class ListQuery(Page):
     limit: int = Field(100, ge=1, le=1000)
 
@@ -59,6 +65,21 @@ async def evaluate(
     await run_in_threadpool(hand_over_if_large, services, data.dataset, *data.datasets or ())
     await run_in_threadpool(services.datasets.require_symbol, data.dataset, query.symbol)
     job = await run_in_threadpool(services.jobs.evaluate, body, idempotency_key)
+    return await job_reply(request, job, query.wait)
+
+
+@router.post("/searches", response_model=Job, responses=ACCEPTED)
+async def search(
+    request: Request,
+    services: Injected,
+    query: Annotated[WaitQuery, Query()],
+    body: SearchRequest,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Tries many variants of a training. The job's `result` ranks them, and allows for luck."""
+    # Checking a large grid takes long enough to hold up predictions.
+    bulk.hand_over()
+    job = await run_in_threadpool(services.jobs.search, body, idempotency_key)
     return await job_reply(request, job, query.wait)
 
 
@@ -87,10 +108,13 @@ def get_signals(services: Injected, id: Name) -> Response:
 
 
 @router.get("/jobs/{id}/trades", response_class=Response, responses=CSV_REPLY)
-def get_job_trades(services: Injected, id: Name) -> Response:
-    """The trades that the job's report adds up."""
+def get_job_trades(
+    services: Injected, id: Name, query: Annotated[TradesQuery, Query()]
+) -> Response:
+    """The trades that the job's report adds up. For a search, the best trial's on the folds."""
     bulk.hand_over()
-    return Response(services.jobs.output(id, "trades"), media_type="text/csv")
+    name = "final_trades" if query.final else "trades"
+    return Response(services.jobs.output(id, name), media_type="text/csv")
 
 
 def _as_it_is(services: Services, job: Job) -> Response:

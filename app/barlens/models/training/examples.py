@@ -256,13 +256,14 @@ def _judge(table: Table, source: Source, memo: Memo) -> tuple[Judgement, Source]
     if table.kind != "bars":
         return Judgement(table), source
 
-    def make() -> tuple[Judgement, Source]:
+    def make() -> tuple[Judgement, Any]:
         spacing = source.spacing_seconds
         pauses = usual_pauses(judge(table, spacing).sound.times, spacing)
-        return judge(table, spacing, pauses), source.model_copy(update={"pauses_seconds": pauses})
+        return judge(table, spacing, pauses), pauses
 
     size = 8 * len(table) * (len(table.columns) + 2)
-    return memo.get(lambda: ("judged", source.sha256, len(table)), make, lambda _: size)
+    judged, pauses = memo.get(lambda: ("judged", source.sha256, len(table)), make, lambda _: size)
+    return judged, source.model_copy(update={"pauses_seconds": pauses})
 
 
 def _with_faults(market: Market, faults: Sequence[Fault], doubts: Doubts) -> Market:
