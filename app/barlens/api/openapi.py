@@ -49,6 +49,13 @@ _BODIES: dict[str, dict[str, Any]] = {
     "POST /evaluations": {
         _JSON: {"train": {"kind": "fptree", "dataset": _DATASET}, "folds": 2, "cost_bps": 1}
     },
+    "POST /searches": {
+        _JSON: {
+            "train": {"kind": "fptree", "dataset": _DATASET, "select": None, "cost_bps": 1},
+            "vary": {"recipe.window": [1, 2], "threshold": [0.5, 0.55]},
+            "folds": 2,
+        }
+    },
     **{
         f"POST /{route}": {
             _JSON: {
