@@ -18,6 +18,7 @@ pytest_plugins = [
     "tests.support.compute",
     "tests.support.databases",
     "tests.support.market_data",
+    "tests.support.runtimes",
     "tests.support.service",
 ]
 

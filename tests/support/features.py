@@ -1,11 +1,34 @@
 """Formulas' values, and the two checks that every recipe must pass."""
 
+import random
+from contextlib import suppress
+
 import numpy as np
 
+from barlens.errors import InvalidInputError
 from barlens.market.features.recipe import Recipe
 from barlens.market.features.rows import bar_features
 from barlens.market.synthetic import random_walk
 from barlens.market.table import Table
+
+LEAVES = ("close", "high - low", "close - open", "volume", "rate", "hour", "weekday", "atr(5)")
+SHAPES = (
+    *(f"{name}(X, N)" for name in ("lag", "sma", "ema", "wilder", "sum", "std", "mad")),
+    "highest(X, N) - lowest(Y, N)",
+    # The RSI of a series that stands still is a ratio of two faded averages, which never settles.
+    "rsi(close + (X), N)",
+    *(f"(X) {operator} (Y)" for operator in ("+", "-", "*", "<", ">=")),
+    "(X) / (abs(Y) + 0.001)",
+    "log(abs(X) + 0.01)",
+    "sqrt(abs(X) + 1)",
+    "max(1 * (X), Y)",
+    "where(close > open, X, Y)",
+    "fill(X, 0)",
+    "same_time(X, N, 2)",
+    "same_weekday(X, 2, N)",
+    "on('4h', X)",
+    "on('1d', X)",
+)
 
 
 def recipe_of(*formulas, spacing=3600):
@@ -43,3 +66,23 @@ def worst_warm_up_error(bars, recipe, rows):
         return np.inf
     errors = np.abs(alone - whole[rows]).filled(0)
     return (errors / np.maximum(whole.std(axis=0).filled(0), np.finfo(float).tiny)).max()
+
+
+def random_formula(rng, depth, shapes):
+    if depth == 0:
+        return rng.choice(LEAVES)
+    parts = {
+        "X": random_formula(rng, depth - 1, shapes),
+        "Y": random_formula(rng, rng.randrange(depth), shapes),
+    }
+    return rng.choice(shapes).translate(str.maketrans(parts | {"N": str(rng.randint(2, 9))}))
+
+
+def random_recipe(seed, shapes=SHAPES):
+    rng, formulas = random.Random(seed), []
+    while len(formulas) < 4:
+        formula = random_formula(rng, rng.randint(1, 4), shapes)
+        # One `on` inside another is refused.
+        with suppress(InvalidInputError):
+            formulas += [formula] if recipe_of(formula).bars_needed < 2000 else []
+    return recipe_of(*formulas)

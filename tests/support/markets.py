@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from barlens.market.synthetic import random_walk
-from barlens.market.table import Table
+from barlens.market.table import PRICE_COLUMNS, Table
 
 MOVE_LABELS = {
     "return": {"type": "return", "horizon": 4, "atr_multiple": 0},
@@ -28,3 +28,14 @@ def dipping_walk(bars, seed, hour, **columns):
     hours = np.arange(bars) % 24
     walk = random_walk(bars, seed, 0.002 * (1.0 * (hours == hour) - (hours == (hour - 1) % 24)))
     return Table(walk.columns | {"hour": 1.0 * hours} | columns, walk.time)
+
+
+def with_prices(bars, change):
+    prices = {name: change(bars.columns[name], bars.columns["close"]) for name in PRICE_COLUMNS}
+    return Table(bars.columns | prices, bars.time)
+
+
+def flat_stretches(prices, close):
+    """Half of every 600 bars stand still."""
+    rows = np.arange(len(close))
+    return np.where(rows % 600 < 300, prices, close[rows - rows % 600 + 299])

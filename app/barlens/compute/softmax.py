@@ -23,6 +23,7 @@ from barlens.compute.distances import (
 )
 from barlens.compute.pool import DevicePool
 from barlens.errors import InvalidInputError
+from barlens.tensors import Tensor
 
 _DEVICE_BLOCK_VALUES = 1 << 22
 # Unlike training rows, these go up to the device, and their results come back.
@@ -65,6 +66,14 @@ class Centers:
             return cluster, distance, scores[None]
         softmax = np.empty((len(rows), len(self._centers)), np.float32)
         return *compute.with_fallback(lambda: self._many_rows(rows, compute, softmax)), softmax
+
+    def onnx(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The nearest centre (n,) and the softmax (n, k), in doubles throughout."""
+        offsets, centers = rows - self._origin, self._centers - self._origin
+        scores = offsets @ (-2 * centers.T) + np.vecdot(centers, centers)
+        largest = scores.reduce("Max", keep=True) + (offsets * offsets).reduce("Sum", keep=True)
+        divisor = largest.apply("Max", _LEAST_DIVISOR / self._scale**2).apply("Neg")
+        return scores.apply("ArgMin", axis=1, keepdims=0), (scores / divisor).apply("Softmax")
 
     def _one_row(self, row: Float64) -> tuple[Indices, Float64, Floats, float]:
         """Each NumPy call costs more here than its arithmetic, so this makes the fewest.

@@ -50,6 +50,12 @@ class Source(Schema):
         """What its trades are listed under."""
         return self.symbol or self.dataset
 
+    @property
+    def known_symbols(self) -> list[str]:
+        """Empty if any dataset is untagged, and so may be of any symbol."""
+        symbols = [source.symbol or "" for source in self.datasets or (self,)]
+        return symbols if all(symbols) else []
+
     def usable_from(self, table: Table) -> Times | None:
         """When each row's bar had closed. Nothing says when a plain table's row became known."""
         if table.time is None or table.kind != "bars":
@@ -57,9 +63,8 @@ class Source(Schema):
         return closing_times(table.time, self.spacing_seconds)
 
     def require_symbol(self, symbol: str | None) -> None:
-        """An untagged dataset may be of any symbol."""
-        known = [source.symbol or "" for source in self.datasets or (self,)]
-        if symbol and all(known) and not any(same_symbol(symbol, each) for each in known):
+        known = self.known_symbols
+        if symbol and known and not any(same_symbol(symbol, each) for each in known):
             expected = f"one of {list_names(known)}" if self.datasets else repr(self.symbol)
             raise InvalidInputError(
                 "wrong_symbol",

@@ -1,6 +1,3 @@
-import random
-from contextlib import suppress
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +12,7 @@ from barlens.market.table import Table
 from tests.support.features import (
     gappy_bars,
     looks_ahead,
+    random_recipe,
     recipe_of,
     values_of,
     worst_warm_up_error,
@@ -23,42 +21,6 @@ from tests.support.features import (
 BARS = gappy_bars(4000, seed=3)
 FRAME = pd.DataFrame(BARS.columns, BARS.time)
 OPEN, HIGH, LOW, CLOSE, VOLUME, RATE = BARS.columns.values()
-
-LEAVES = ("close", "high - low", "close - open", "volume", "rate", "hour", "weekday", "atr(5)")
-SHAPES = (
-    *(f"{name}(X, N)" for name in ("lag", "sma", "ema", "wilder", "sum", "std", "mad")),
-    "highest(X, N) - lowest(Y, N)",
-    # The RSI of a series that stands still is a ratio of two faded averages, which never settles.
-    "rsi(close + (X), N)",
-    *(f"(X) {operator} (Y)" for operator in ("+", "-", "*", "<", ">=")),
-    "(X) / (abs(Y) + 0.001)",
-    "log(abs(X) + 0.01)",
-    "sqrt(abs(X) + 1)",
-    "max(1 * (X), Y)",
-    "where(close > open, X, Y)",
-    "fill(X, 0)",
-    "same_time(X, N, 2)",
-    "same_weekday(X, 2, N)",
-    "on('4h', X)",
-    "on('1d', X)",
-)
-
-
-def random_formula(rng, depth):
-    if depth == 0:
-        return rng.choice(LEAVES)
-    parts = {"X": random_formula(rng, depth - 1), "Y": random_formula(rng, rng.randrange(depth))}
-    return rng.choice(SHAPES).translate(str.maketrans(parts | {"N": str(rng.randint(2, 9))}))
-
-
-def random_recipe(seed):
-    rng, formulas = random.Random(seed), []
-    while len(formulas) < 4:
-        formula = random_formula(rng, rng.randint(1, 4))
-        # One `on` inside another is refused.
-        with suppress(InvalidInputError):
-            formulas += [formula] if recipe_of(formula).bars_needed < 2000 else []
-    return recipe_of(*formulas)
 
 
 @pytest.mark.parametrize("seed", range(40))

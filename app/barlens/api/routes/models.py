@@ -1,7 +1,7 @@
 """/models"""
 
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -43,6 +43,11 @@ class ModelVersion(ModelInfo, _Stored):
     def of(cls, record: ModelRecord) -> Self:
         stored = {name: getattr(record, name) for name in _Stored.model_fields}
         return cls.model_validate(current_info(record.info) | stored)
+
+
+class ExportQuery(Schema):
+    format: Literal["barlens", "onnx"] = "barlens"
+    """`barlens` is for /import. `onnx` runs without the service."""
 
 
 class ImportQuery(Schema):
@@ -123,16 +128,24 @@ def delete_model(services: Injected, ref: ModelRef) -> None:
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {}}}},
 )
-def export_model(services: Injected, ref: ModelRef) -> Response:
+def export_model(
+    services: Injected, ref: ModelRef, query: Annotated[ExportQuery, Query()]
+) -> Response:
     """One self-contained file."""
     bulk.hand_over()
     # Loading it first keeps a damaged blob from passing for a backup.
     served = services.models.get(ref)
-    download = f'attachment; filename="{served.name}-{served.version}.barlens"'
+    if query.format == "barlens":
+        file = services.store.models.blob(served.name, served.version)
+    else:
+        # Only the process that exports needs the onnx package.
+        from barlens.export.onnx_file import onnx_file
+
+        name = f"{served.name}@{served.version}"
+        file = onnx_file(served.model, name, services.settings.max_reply_numbers)
+    download = f'attachment; filename="{served.name}-{served.version}.{query.format}"'
     return Response(
-        services.store.models.blob(served.name, served.version),
-        headers={"Content-Disposition": download},
-        media_type="application/octet-stream",
+        file, headers={"Content-Disposition": download}, media_type="application/octet-stream"
     )
 
 

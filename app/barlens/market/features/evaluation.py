@@ -16,9 +16,14 @@ from barlens.arrays import Float64, Indices, blocks
 from barlens.errors import InvalidInputError
 from barlens.market.features.graph import Node
 from barlens.market.features.primitives import PRIMITIVES, sliding_windows
+from barlens.tensors import Recording, Tensor
 
 Tap = tuple[Node, int]
 """A series, and how many bars ago."""
+
+
+class NoOnnxFormError(Exception):
+    """With the node, and the reason."""
 
 
 class _Step(NamedTuple):
@@ -33,6 +38,7 @@ class _Step(NamedTuple):
 
 
 class _Batch(NamedTuple):
+    operation: str
     compute: Callable[..., Any]
     inputs: list[slice | Indices]
     outputs: slice
@@ -61,6 +67,7 @@ class Evaluation:
         self._numbers = np.array([node.constant for node in numbers])
         self._batches = [
             _Batch(
+                group[0].operation,
                 PRIMITIVES[group[0].operation].compute,
                 [lines_of(side) for side in _sides(group)],
                 slice(line_of[group[0]], line_of[group[-1]] + 1),
@@ -93,14 +100,7 @@ class Evaluation:
         known: dict[Node, Any] = {**leaves, **self._constants}
         for node, compute, inputs, extra, spent in self._steps:
             if inputs:
-                size = _most_values(known, inputs) if extra is None else rows + extra
-                known[node] = compute(
-                    *[
-                        known[each] if more is None else known[each][-size - more :]
-                        for each, more in inputs
-                    ],
-                    *node.settings,
-                )
+                known[node] = compute(*_operands(known, inputs, extra, rows), *node.settings)
             if where := self._kept.get(node):
                 start, size = where[0] * rows + where[1], rows + where[2]
                 kept[start : start + size] = known[node][-size:]
@@ -131,10 +131,30 @@ class Evaluation:
             result[block] = self._complete(lines, self._numbers[:, None]).T
         return result
 
+    def onnx(self, recording: Recording, leaves: Mapping[Node, Tensor]) -> Tensor:
+        """`newest_row`, for an exported file. It may raise `NoOnnxFormError`."""
+        known = {**leaves, **{node: recording.constant(n) for node, n in self._constants.items()}}
+        for node, _, inputs, extra, _ in self._steps:
+            if inputs:
+                operands = _operands(known, inputs, extra, 1)
+                try:
+                    known[node] = PRIMITIVES[node.operation].onnx(*operands, *node.settings)
+                except InvalidInputError as error:
+                    raise NoOnnxFormError(node, error.detail) from None
+        lines = recording.constant(self._numbers)
+        if self._kept:
+            first, *rest = (known[series][-1 - lag :] for series, (*_, lag) in self._kept.items())
+            lines = first.join(*rest).take(self._places + self._starts).join(lines)
+        numbers = np.arange(self._lines)
+        for batch in self._batches:
+            sides = (lines.take(numbers[each]) for each in batch.inputs)
+            lines = lines.join(PRIMITIVES[batch.operation].onnx(*sides))
+        return lines.take(self._outputs[None])
+
     def _complete(self, lines: Float64, numbers: Float64) -> Float64:
         """The features' lines, from those of the series. A line has a node's value in each row."""
         lines[len(self._starts) :][: len(numbers)] = numbers
-        for compute, inputs, outputs in self._batches:
+        for _, compute, inputs, outputs in self._batches:
             if isinstance(compute, np.ufunc):
                 compute(*[lines[each] for each in inputs], out=lines[outputs])
             else:
@@ -219,6 +239,13 @@ def _reaches(node: Node) -> list[tuple[Node, int | None]]:
         (each, None if primitive.reads_all or each.constant is not None else 0 if place else reach)
         for place, each in enumerate(node.inputs)
     ]
+
+
+def _operands(
+    known: Mapping[Node, Any], inputs: list[tuple[Node, int | None]], extra: int | None, rows: int
+) -> list[Any]:
+    size = _most_values(known, inputs) if extra is None else rows + extra
+    return [known[each] if more is None else known[each][-size - more :] for each, more in inputs]
 
 
 def _most_values(known: Mapping[Node, Any], inputs: list[tuple[Node, int | None]]) -> int:

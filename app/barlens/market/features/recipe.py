@@ -185,6 +185,14 @@ class Program:
         """Whether bars before `bars_needed` still count, if only slightly."""
         return any(node.inputs and PRIMITIVES[node.operation].reads_all for node in self.nodes)
 
+    def first_reader(self, read: Node) -> str:
+        """The name of the first feature that needs this node."""
+        readers = {read}
+        for node in self.nodes:
+            if not readers.isdisjoint(node.inputs):
+                readers.add(node)
+        return next(n for n, node in zip(self.names, self.outputs, strict=True) if node in readers)
+
     def require_columns(self, known: Collection[str]) -> None:
         for node, place in self.columns.items():
             if node.settings[0] not in known:

@@ -6,10 +6,12 @@ import numpy as np
 
 from barlens.arrays import Flags, Float64, Indices, blocks
 from barlens.errors import InvalidInputError
+from barlens.market.features.evaluation import NoOnnxFormError
 from barlens.market.features.graph import Node
 from barlens.market.features.recipe import Program, Recipe
 from barlens.market.table import LARGEST_VALUE, PRICE_COLUMNS, Table
 from barlens.market.times import MICROSECONDS, in_microseconds, iso_times
+from barlens.tensors import Tensor, refuse_export
 
 
 def bar_features(bars: Table, recipe: Recipe) -> "BarRows":
@@ -23,6 +25,19 @@ def bar_features(bars: Table, recipe: Recipe) -> "BarRows":
             f"back, but there are {len(bars)}.",
         )
     return BarRows(bars, program)
+
+
+def onnx_features(bars: Tensor, columns: list[str], recipe: Recipe) -> Tensor:
+    """(1, features) from (bars_needed, columns). The first column is the time, in seconds."""
+    program = recipe.program
+    leaves = {node: _column_onnx(bars, columns, node.settings[0]) for node in program.columns}
+    if program.time:
+        leaves[program.time] = bars.take(0, axis=1)
+    try:
+        return program.evaluation.onnx(bars.recording, leaves)
+    except NoOnnxFormError as error:
+        node, reason = error.args
+        refuse_export(f"The formula {program.first_reader(node)!r} cannot be exported: {reason}")
 
 
 def series_of(bars: Table, formula: str) -> Float64:
@@ -102,5 +117,14 @@ def _column(bars: Table, name: str) -> Float64:
     return values if name in PRICE_COLUMNS else np.where(_is_value(values), values, np.nan)
 
 
+def _column_onnx(bars: Tensor, columns: list[str], name: str) -> Tensor:
+    values = bars.take(columns.index(name, 1), axis=1)
+    return values if name in PRICE_COLUMNS else is_value_onnx(values).choose(values, np.nan)
+
+
 def _is_value(values: Float64) -> Flags:
     return np.abs(values) <= LARGEST_VALUE
+
+
+def is_value_onnx(values: Tensor) -> Tensor:
+    return abs(values) <= LARGEST_VALUE

@@ -10,7 +10,7 @@ import numpy as np
 
 from barlens.arrays import Float64, require_array
 from barlens.models.stages.fitting import Fitting, Progress
-from barlens.models.stages.pipeline import Flow, Stage, Widths
+from barlens.models.stages.pipeline import Flow, OnnxFlow, Stage, Widths
 
 _STRETCHES = 20
 # A lead that is fewer standard errors from none than this is dropped.
@@ -34,6 +34,14 @@ class Direction(Stage):
         doubted = (1 - self.trust) * _own_lead(flow.probabilities, self.base_rates)
         flow.probabilities = (flow.probabilities - doubted[:, None] * _HALF_EACH_WAY).clip(0, 1)
 
+    def onnx(self, flow: OnnxFlow) -> None:
+        probabilities = flow["probabilities"]
+        buy, sell = (probabilities.take(np.array([side]), axis=1) for side in range(2))
+        base_sum, tilt = _sum_and_tilt(self.base_rates)
+        own_lead = buy - sell - (buy + sell).apply("Min", base_sum) * tilt
+        doubted = own_lead * ((1 - self.trust) * _HALF_EACH_WAY)
+        flow["probabilities"] = (probabilities - doubted).clip(0, 1)
+
     def check(self, widths: Widths) -> None:
         require_array(self.base_rates, np.float64, 2)
         require_array(self.trust, np.float64, 1)
@@ -54,11 +62,14 @@ def fit_direction(fitting: Fitting, progress: Progress) -> Direction:
 def _own_lead(probabilities: Float64, base_rates: Float64) -> Float64:
     """Beyond that of the base rates, which fades where the forecast expects no move at all."""
     buy, sell = probabilities[:, 0], probabilities[:, 1]
-    base_buy, base_sell = base_rates.tolist()
-    base_sum = base_buy + base_sell
-    base_lead = np.minimum(buy + sell, base_sum) * ((base_buy - base_sell) / (base_sum or 1))
-    lead: Float64 = buy - sell - base_lead
+    base_sum, tilt = _sum_and_tilt(base_rates)
+    lead: Float64 = buy - sell - np.minimum(buy + sell, base_sum) * tilt
     return lead
+
+
+def _sum_and_tilt(base_rates: Float64) -> tuple[float, float]:
+    buy, sell = base_rates.tolist()
+    return buy + sell, (buy - sell) / (buy + sell or 1)
 
 
 def _supported_slope(claimed: Float64, observed: Float64) -> float:

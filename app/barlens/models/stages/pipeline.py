@@ -10,9 +10,12 @@ import numpy as np
 
 from barlens.arrays import Flags, Float32, Float64, Indices, Rows, blocks
 from barlens.compute.backend import Compute
+from barlens.tensors import Tensor, refuse_export
 
 Route = Literal["softmax", "weights", "probability"]
 StageType = TypeVar("StageType")
+OnnxFlow = dict[str, Tensor]
+"""A `Flow`'s results by name, as the tensors of an ONNX graph. Rows are the first axis."""
 
 # The results that each route answers with. A model serves it if some stage gives the first.
 _ANSWERS: dict[Route, tuple[str, ...]] = {
@@ -79,6 +82,10 @@ class Stage(ABC):
     @abstractmethod
     def apply(self, flow: Flow) -> None: ...
 
+    def onnx(self, flow: OnnxFlow) -> None:
+        """`apply`, for an exported file. Results that no output reads may be left out."""
+        refuse_export(f"The stage {self.name!r} has no ONNX form.")
+
     @abstractmethod
     def check(self, widths: Widths) -> None:
         """Raises ValueError unless the arrays fit `widths`, and sets the widths that it gives."""
@@ -114,6 +121,12 @@ class Pipeline:
         flow = Flow(raw, compute, wanted)
         for stage in stages:
             stage.apply(flow)
+        return flow
+
+    def onnx(self, results: tuple[str, ...], raw: Tensor) -> OnnxFlow:
+        flow = {"raw": raw}
+        for stage in self._trace(results)[0]:
+            stage.onnx(flow)
         return flow
 
     def batches(self, rows: Rows) -> Iterator[slice]:

@@ -8,7 +8,7 @@ import numpy as np
 from barlens.arrays import Flags, Float64, blocks, require_array
 from barlens.errors import InvalidInputError
 from barlens.models.stages.fitting import Fitting, Progress
-from barlens.models.stages.pipeline import Flow, Stage, Widths
+from barlens.models.stages.pipeline import Flow, OnnxFlow, Stage, Widths
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,12 @@ class Scale(Stage):
         if self.standardises[0]:
             return scaled * self.deviation + self.mean
         return np.where(self.varies, scaled, self.mean)
+
+    def onnx(self, flow: OnnxFlow) -> None:
+        raw = flow["raw"]
+        flow["standardised"] = (raw - self.mean) * self._per_deviation
+        scaled = flow["standardised"] if self.standardises[0] else raw * (1.0 * self.varies)
+        flow["scaled"] = flow["selected"] = scaled
 
     def check(self, widths: Widths) -> None:
         require_array(self.mean, np.float64, widths.features)

@@ -14,7 +14,7 @@ import numpy as np
 from barlens.arrays import ChosenRows, Float64, require_array
 from barlens.models.memo import NO_MEMO
 from barlens.models.stages.fitting import Fitting, Progress, part_of_step
-from barlens.models.stages.pipeline import Flow, Pipeline, Stage, Widths, routes_of
+from barlens.models.stages.pipeline import Flow, OnnxFlow, Pipeline, Stage, Widths, routes_of
 
 _FEWEST_TRADES = 20
 
@@ -42,6 +42,16 @@ class Sides(Stage):
         flow.probabilities = np.tile(self.win_rates, (len(flow.raw), 1))
         for side, own in self._own_flows(flow):
             flow.probabilities[:, side] = own.probabilities[:, side]
+
+    def onnx(self, flow: OnnxFlow) -> None:
+        raw, sides = flow["raw"], []
+        for side, pipeline in enumerate((self.buy, self.sell)):
+            if pipeline.stages:
+                own = pipeline.onnx(("probabilities",), raw)["probabilities"]
+            else:
+                own = raw.take(np.zeros(2, np.int64), axis=1) * 0.0 + self.win_rates
+            sides.append(own.take(np.array([side]), axis=1))
+        flow["probabilities"] = sides[0].join(sides[1], axis=1)
 
     def check(self, widths: Widths) -> None:
         for shares in (self.win_rates, self.break_even):

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 from barlens.arrays import Float64, Indices, require_array
 from barlens.errors import InvalidInputError, LimitError
 from barlens.models.stages.fitting import Kind, Params, Workload
-from barlens.models.stages.pipeline import Flow, Stage, Widths
+from barlens.models.stages.pipeline import Flow, OnnxFlow, Stage, Widths
 
 # Two classes of two rows: the least that gives every row a neighbour of each sort.
 MIN_ROWS = 4
@@ -143,6 +143,10 @@ class Selection(Stage):
         flow.selected = flow.scaled.take(self.kept, axis=1) * self.kept_weights
         if "weighted" in flow.wanted:
             flow.weighted = flow.scaled * self.frel.weights
+
+    def onnx(self, flow: OnnxFlow) -> None:
+        flow["kept"] = flow["raw"].constant(self.kept)
+        flow["selected"] = flow["scaled"].take(self.kept, axis=1) * self.kept_weights
 
     def check(self, widths: Widths) -> None:
         self.frel.check(widths.features)

@@ -13,7 +13,7 @@ from barlens.compute.softmax import Centers
 from barlens.errors import InvalidInputError
 from barlens.models.stages.fitting import Defaults, Kind, Params, Workload
 from barlens.models.stages.kmeans.regimes import Regimes
-from barlens.models.stages.pipeline import Flow, Stage, Widths
+from barlens.models.stages.pipeline import Flow, OnnxFlow, Stage, Widths
 from barlens.schema import ModelRef
 
 MAX_CLUSTERS = 20_000
@@ -72,6 +72,9 @@ class Clusters(Stage):
         else:
             flow.cluster, flow.distance = self._centers.nearest(rows, flow.compute)
 
+    def onnx(self, flow: OnnxFlow) -> None:
+        flow["cluster"], flow["softmax"] = self._centers.onnx(flow["selected"] - self.origin)
+
     def check(self, widths: Widths) -> None:
         widths.clusters = max(1, self.sizes.size)
         require_array(self.origin, np.float64, widths.selected)
@@ -101,6 +104,9 @@ class ClusterRates(Stage):
 
     def apply(self, flow: Flow) -> None:
         flow.probabilities = self.rates[flow.cluster]
+
+    def onnx(self, flow: OnnxFlow) -> None:
+        flow["probabilities"] = flow["raw"].constant(self.rates).take(flow["cluster"])
 
     def check(self, widths: Widths) -> None:
         require_array(self.rates, np.float64, widths.clusters, 2)

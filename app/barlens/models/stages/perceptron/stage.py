@@ -11,7 +11,8 @@ from pydantic import Field
 from barlens.arrays import Float32, Float64, Floats, blocks, require_array
 from barlens.models.stages.fitting import Defaults, Kind, Params, Workload
 from barlens.models.stages.kmeans.stage import MAX_CLUSTERS, Clusters, KMeansParams
-from barlens.models.stages.pipeline import Flow, Stage, Widths
+from barlens.models.stages.pipeline import Flow, OnnxFlow, Stage, Widths
+from barlens.tensors import Tensor
 
 Units = Annotated[int, Field(ge=1, le=1024)]
 
@@ -61,6 +62,12 @@ class Inputs:
         components = (softmax - self.softmax_means) @ self.softmax_axes
         inputs = np.concatenate((features, components), axis=1)
         return inputs.clip(-_INPUT_LIMIT, _INPUT_LIMIT, out=inputs)
+
+    def onnx(self, scaled: Tensor, softmax: Tensor) -> Tensor:
+        inputs = (softmax - self.softmax_means) @ self.softmax_axes
+        if self.feature_means.size:
+            inputs = ((scaled - self.feature_means) * self.feature_gains).join(inputs, axis=1)
+        return inputs.clip(-_INPUT_LIMIT, _INPUT_LIMIT)
 
     def check(self, width: int, clusters: int) -> None:
         features = width if self.feature_means.size else 0
@@ -114,6 +121,12 @@ class Network:
             probabilities[rows] = odds @ OUTCOME_SIDES / odds.sum(axis=1, keepdims=True)
         return probabilities
 
+    def onnx(self, scaled: Tensor, softmax: Tensor) -> Tensor:
+        signal = self.inputs.onnx(scaled, softmax)
+        for depth, layer in enumerate(self._layers):
+            signal = (signal.apply("Relu") if depth else signal) @ layer.weights + layer.biases
+        return signal.apply("Softmax") @ OUTCOME_SIDES
+
     def check(self, width: int, clusters: int) -> None:
         self.inputs.check(width, clusters)
         inputs = self.inputs.count
@@ -148,6 +161,9 @@ class Perceptron(Stage):
 
     def apply(self, flow: Flow) -> None:
         flow.probabilities = self.network.predict(flow.standardised, flow.softmax)
+
+    def onnx(self, flow: OnnxFlow) -> None:
+        flow["probabilities"] = self.network.onnx(flow["standardised"], flow["softmax"])
 
     def check(self, widths: Widths) -> None:
         self.network.check(widths.features, widths.clusters)

@@ -12,6 +12,7 @@ from barlens.compute.itemsets import pack_rows
 from barlens.models.stages.rules.sections import MAX_SECTIONS, Sections
 from barlens.models.stages.rules.trees import NO_RULE, SIDES, PrefixTrees
 from barlens.schema import Schema
+from barlens.tensors import Tensor
 
 MAX_LENGTH = 10
 
@@ -109,6 +110,18 @@ class RuleSet:
                 bitsets = pack_rows((low[:, None] <= columns) & (columns < high[:, None]))
                 deciding[block] = self.trees.decide(bitsets, columns.shape[1])
         return self._probabilities[deciding, _SIDE_NUMBERS], deciding
+
+    def onnx(self, values: Tensor) -> Tensor:
+        """The probabilities of `predict`."""
+        features, low, high = self._used_bounds
+        # One more item, which every row holds.
+        columns = values.take(np.append(features, 0), axis=1)
+        holds = (columns >= np.append(low, -np.inf)) & (columns < np.append(high, np.inf))
+        buy, sell = (
+            values.constant(self._probabilities[:, side]).take(deciding)
+            for side, deciding in enumerate(self.trees.decide_onnx(holds))
+        )
+        return buy.join(sell, axis=1)
 
     def describe(self, names: Sequence[str], numbers: Iterable[int] | None = None) -> list[Rule]:
         """These rules, or all: buy's from the best down, then sell's."""

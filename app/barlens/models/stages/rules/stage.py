@@ -10,7 +10,7 @@ from pydantic import Field
 
 from barlens.arrays import Float64
 from barlens.models.stages.fitting import Defaults, Kind, Params
-from barlens.models.stages.pipeline import Flow, Stage, Widths
+from barlens.models.stages.pipeline import Flow, OnnxFlow, Stage, Widths
 from barlens.models.stages.rules.ruleset import MAX_LENGTH, RuleSet
 from barlens.models.stages.rules.sections import MAX_SECTIONS, Binning
 
@@ -57,6 +57,10 @@ class Rules(Stage):
         # Unscaled, so that a rule's bounds read in the features' own units.
         flow.probabilities, flow.deciding_rules = self.ruleset.predict(flow.raw[:, flow.kept])
         flow.confidences = self._confidence_or_nan[flow.deciding_rules]
+
+    def onnx(self, flow: OnnxFlow) -> None:
+        values = flow["raw"].take(flow["kept"], axis=1) if "kept" in flow else flow["raw"]
+        flow["probabilities"] = self.ruleset.onnx(values)
 
     def check(self, widths: Widths) -> None:
         self.ruleset.check(widths.selected)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from barlens.arrays import Flags, Indices, Int32, blocks
 from barlens.compute.backend import Compute
 from barlens.compute.itemsets import ROWS_PER_WORD, Bitsets, ItemsetCounter, Itemsets, count_bits
+from barlens.tensors import Tensor
 
 SIDES = ("buy", "sell")
 NO_ITEM = -1
@@ -100,6 +101,19 @@ class PrefixTrees:
                 rule, word, bit = _first_bits(reached.take(self.rule_node[rules], axis=0))
                 deciding[words.start + word, bit, side] = rules.start + rule
         return deciding.reshape(-1, len(SIDES))[:rows]
+
+    def decide_onnx(self, holds: Tensor) -> Iterator[Tensor]:
+        """Each side's (rows, 1) deciding rules. `holds` ends with an item that every row holds."""
+        places = np.where(self.item == NO_ITEM, len(self.used_items), self._item_places)
+        for root, rules in enumerate(self._rules_by_side):
+            # The root stands last, as a rule without conditions.
+            nodes = np.append(self.rule_node[rules], root)
+            matched = holds.take(places[nodes], axis=1)
+            for _ in self.levels[1:]:
+                nodes = np.maximum(self.parent[nodes], 0)
+                matched &= holds.take(places[nodes], axis=1)
+            numbers = np.append(np.arange(rules.start, rules.stop), NO_RULE)
+            yield holds.constant(numbers).take(matched.astype(np.int32).apply("ArgMax", axis=1))
 
     def count(self, bitsets: Bitsets, compute: Compute) -> Indices:
         """(nodes,): the rows that reach each node below the roots, given the same bitsets."""

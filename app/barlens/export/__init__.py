@@ -1,0 +1,1 @@
+"""A model as an ONNX file, and as an Expert Advisor that embeds one."""
