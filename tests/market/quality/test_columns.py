@@ -58,6 +58,20 @@ def test_the_next_rows_value_is_found_though_no_cell_is_empty(indicator):
     assert len(doubts(indicator(CLOSE).shift(-1).ffill(), as_bars=True)) == 1
 
 
+def test_a_longer_timeframe_is_found_in_sessions_with_gaps_between_them():
+    bars = walk(3000, market="stock", digits=5)
+    nights = np.random.default_rng(0).normal(0, 0.012, 500).cumsum().repeat(6)
+    close = pd.Series(bars.columns["close"] * np.exp(nights), bars.time)
+    values = rsi(close.resample("4h").last().dropna())
+    columns = {"early": values, "shifted": values.shift()}
+    table = Table(
+        {k: v.reindex(close.index, method="ffill").to_numpy() for k, v in columns.items()}
+    )
+    returns = close.pct_change().shift(-1).to_numpy()
+    (fault,) = looking_ahead(table, list(columns), range(3000), returns, 1)
+    assert fault.detail.startswith("'early' foretells")
+
+
 def test_a_strong_real_edge_passes():
     returns = CLOSE.pct_change().shift(-1).fillna(0)
     noise = np.random.default_rng(0).normal(0, 3 * returns.std(), 3000)

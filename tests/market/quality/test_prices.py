@@ -76,7 +76,7 @@ def test_a_split_is_named_and_undone(market, factor):
     assert iso_times(bars.time)[500] in fault.detail
     np.testing.assert_allclose(judgement.sound.prices, real.prices, rtol=0.03)
     silent = np.flatnonzero(judgement.doubts(np.arange(900), 200))
-    assert list(silent) == list(range(500, 548))
+    assert list(silent) == list(range(500, 540))
 
 
 @EVERY_MARKET

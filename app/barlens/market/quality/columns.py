@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from barlens.arrays import Float64
+from barlens.arrays import Float64, Indices
 from barlens.market.column_names import list_names
 from barlens.market.quality.fault import Fault
 from barlens.market.table import PRICE_COLUMNS, Table
@@ -13,7 +13,7 @@ _NEWEST_ROWS = 20_000
 # A correlation with the coming return. The best real signals reach about 0.2.
 _IMPLAUSIBLE = 0.5
 # The share that an indicator of a longer timeframe reaches, of what that bar's own move would.
-_UNSHIFTED = 0.62
+_UNSHIFTED = 0.6
 _STANDARD_ERRORS = 7
 
 
@@ -61,37 +61,48 @@ def _ends_early(values: Float64) -> bool:
 
 
 def _foretells(values: Float64, close: Float64 | None, returns: Float64, horizon: int) -> bool:
-    if _explains(values, close, returns, _IMPLAUSIBLE, horizon):
+    if _explains(values, [] if close is None else [close], returns, _IMPLAUSIBLE, horizon):
         return True
-    # A longer timeframe's value stays the same for a fixed number of rows.
+    starts, stops = _longer_bars(values)
+    if not len(starts):
+        return False
+    length = float(np.mean(stops - starts))
+    least, overlap = _UNSHIFTED * np.sqrt(1 - 1 / length), max(1, horizon / length)
+    # The move of a longer bar's first row is known by then, and often holds a night's gap.
+    known = [returns[np.maximum(starts - horizon, 0)]]
+    if close is not None:
+        known = [close[starts], close[starts - 1]]
+    totals = np.append(0, np.nan_to_num(returns).cumsum())
+    rest = totals[stops - 1] - totals[starts] if horizon < length - 1 else returns[starts]
+    return _explains(values[starts], known, rest, least, overlap)
+
+
+def _longer_bars(values: Float64) -> tuple[Indices, Indices]:
+    """The rows at which each starts and stops, if the value changes at a fixed interval."""
     changes = 1 + np.flatnonzero(np.abs(np.diff(values)) > 0)
     runs = np.diff(changes)
-    counts = np.bincount(runs, minlength=2)
-    length = int(counts.argmax())
-    if length < 2 or max(counts[::length].sum(), np.sort(counts)[-2:].sum()) < 0.7 * len(runs):
-        return False
-    # Two of its bars in a row may have the same value.
+    counts = np.bincount(runs, minlength=3)
+    length = 2 + int(counts[2:].argmax())
+    # A session cuts its first and last one short.
+    regular = max(counts[::length].sum(), np.sort(counts)[-3:].sum())
+    if counts[length] <= counts[1] or regular < 0.7 * len(runs):
+        return changes[:0], changes[:0]
+    # Two in a row may have the same value.
     bars = np.maximum(1, runs // length)
     within = np.arange(bars.sum()) - np.repeat(bars.cumsum() - bars, bars)
     starts = np.repeat(changes[:-1], bars) + length * within
-    starts = starts[starts + length <= len(values)]
-    totals = np.append(0, np.nan_to_num(returns).cumsum())
-    during = totals[starts + length] - totals[starts]
-    before = None if close is None else close[starts - 1]
-    least = _UNSHIFTED * (length - 1) / length
-    return _explains(values[starts], before, during, least, max(1, horizon / length))
+    return starts, np.append(starts[1:], changes[-1])
 
 
 def _explains(
-    values: Float64, close: Float64 | None, returns: Float64, least: float, overlap: float
+    values: Float64, known: list[Float64], returns: Float64, least: float, overlap: float
 ) -> bool:
     """By regression on its last three values, which undoes most smoothing.
 
-    Beside the close, since a price level tells only by its distance from that. What the close
-    alone explains does not count.
+    Beside what is `known`, since a price level tells only by its distance from the close. What
+    that alone explains does not count.
     """
-    series = [values] if close is None else [close, values]
-    lags = [each[lag : len(each) - 2 + lag] for each in series for lag in range(3)]
+    lags = [each[lag : len(each) - 2 + lag] for each in (*known, values) for lag in range(3)]
     if len(values) < 50:
         return False
     matrix = np.array([*lags, returns[2:]])
@@ -108,7 +119,7 @@ def _explains(
         weights = np.linalg.lstsq(products[:count, :count], products[:count, -1], rcond=1e-13)[0]
         return float(products[-1, -1] - weights @ products[:count, -1])
 
-    without = products[-1, -1] if close is None else unexplained(3)
+    without = unexplained(3 * len(known)) if known else products[-1, -1]
     needed = max(least**2, _STANDARD_ERRORS**2 * overlap / matrix.shape[1])
     return bool(
         without > 1e-9 * products[-1, -1] and unexplained(len(lags)) < (1 - needed) * without

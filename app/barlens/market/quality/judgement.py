@@ -19,7 +19,7 @@ Doubts = NDArray[np.object_]
 """For each row, a fault's code or None."""
 
 # Until a new level has lasted, it may yet turn out to be a run of wrong bars.
-_BARS_THAT_SETTLE_A_SPLIT = 48
+_BARS_THAT_SETTLE_A_SPLIT = 40
 _USUAL_WINDOW = 700
 
 
