@@ -25,6 +25,26 @@ class Load:
         return float(np.percentile(self.latencies, percent))
 
 
+def post_message(url: str, body: bytes, key: str) -> bytes:
+    address = urlsplit(url)
+    head = (
+        f"POST {address.path}?{address.query} HTTP/1.1\r\nHost: {address.netloc}\r\n"
+        f"X-API-Key: {key}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+    )
+    return head.encode() + body
+
+
+async def exchange(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, message: bytes
+) -> bytes:
+    writer.write(message)
+    headers = await reader.readuntil(b"\r\n\r\n")
+    reply = await reader.readexactly(int(_LENGTH.search(headers)[1]))
+    if not headers.startswith(b"HTTP/1.1 200"):
+        raise RuntimeError(f"{message[:60]!r}: {reply[:300]!r}")
+    return reply
+
+
 def post_for(
     seconds: float,
     url: str,
@@ -36,21 +56,13 @@ def post_for(
 ) -> Load:
     """Each connection sends its next request `pause` after a reply. Any but a 200 is an error."""
     address = urlsplit(url)
-    head = (
-        f"POST {address.path}?{address.query} HTTP/1.1\r\nHost: {address.netloc}\r\n"
-        f"X-API-Key: {key}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
-    )
-    message, latencies = head.encode() + body, []
+    message, latencies = post_message(url, body, key), []
 
     async def connection() -> None:
         reader, writer = await asyncio.open_connection("127.0.0.1", address.port)
         while (sent := time.perf_counter()) < started + seconds and len(latencies) < requests:
-            writer.write(message)
-            headers = await reader.readuntil(b"\r\n\r\n")
-            reply = await reader.readexactly(int(_LENGTH.search(headers)[1]))
+            await exchange(reader, writer, message)
             latencies.append(time.perf_counter() - sent)
-            if not headers.startswith(b"HTTP/1.1 200"):
-                raise RuntimeError(f"{url}: {reply[:300]!r}")
             if pause:
                 await asyncio.sleep(pause)
         writer.close()

@@ -41,7 +41,7 @@ class Settings(BaseSettings):
     max_reply_numbers: PositiveInt = 10_000_000
     max_job_seconds: float = Field(4 * 3600, gt=0, allow_inf_nan=False)
     max_queued_jobs: PositiveInt = 100
-    max_pending_requests: PositiveInt = 256
+    max_pending_requests: PositiveInt = 1000
     max_connections: PositiveInt = 2000
     stall_seconds: PositiveFloat = 20.0
     cache_bytes: PositiveInt = 512 << 20

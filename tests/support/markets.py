@@ -39,3 +39,13 @@ def flat_stretches(prices, close):
     """Half of every 600 bars stand still."""
     rows = np.arange(len(close))
     return np.where(rows % 600 < 300, prices, close[rows - rows % 600 + 299])
+
+
+def turning_walk(bars, seed, strength=0.5, turns=()):
+    """Each bar follows `strength` of the last four's mean move. At each turn it changes side."""
+    shocks = np.diff(np.log(random_walk(bars, seed).columns["close"]), prepend=np.log(1.1))
+    moves = [0.0] * 4
+    for bar, shock in enumerate(shocks.tolist()):
+        side = (-1) ** sum(bar >= turn for turn in turns)
+        moves.append(shock + side * strength * sum(moves[-4:]) / 4)
+    return random_walk(bars, seed, np.array(moves[4:]) - shocks)

@@ -19,6 +19,7 @@ CHEAP_MODEL = {
         "add": {"move": "(close - lag(close, 4)) / atr(14)"},
     },
     "params": {"clusters": 6},
+    "select": None,
     "cost_bps": 0.5,
 }
 

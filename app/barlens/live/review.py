@@ -258,9 +258,8 @@ class _Review:
             return nothing
         net = settled.net_bps()
         tested = np.empty(0) if model.trades is None else model.trades.net_bps
-        scored, horizon = settled.scored(model.baseline), settled.material.plan.horizon
         return {
-            "decay": alarms.decay(scored, horizon, "decay" in standing),
+            "decay": alarms.decay(settled.scored(model.baseline), model.info, "decay" in standing),
             "drawdown": alarms.drawdown(net[~np.isnan(net)], tested, "drawdown" in standing),
         }
 

@@ -14,6 +14,7 @@ from barlens.models.model import Model
 from barlens.models.plan import Plan, plan_training
 from barlens.models.request import Outcomes, Training, values_in
 from barlens.models.stages.fitting import Workload
+from barlens.models.stages.frel.stage import Select
 from barlens.models.stages.kmeans.stage import Clusters
 
 
@@ -73,7 +74,8 @@ def _continuing(
     params = {"clusters": clusters.width} | request.params | {"start_from": None}
     inherited: dict[str, Any] = {"params": params, "scale": request.scale or earlier.scale}
     if request.select == "auto":
-        inherited["select"] = earlier.select
+        # Its other settings were resolved for another number of rows.
+        inherited["select"] = earlier.select and Select(top=earlier.select.top)
     if earlier.recipe and not request.columns:
         own = request.recipe or earlier.recipe
         # The `market` base would otherwise grow with the history.

@@ -180,7 +180,7 @@ class Program:
     def evaluation(self) -> Evaluation:
         return Evaluation(self.nodes, self.outputs)
 
-    @property
+    @cached_property
     def remembers(self) -> bool:
         """Whether bars before `bars_needed` still count, if only slightly."""
         return any(node.inputs and PRIMITIVES[node.operation].reads_all for node in self.nodes)

@@ -171,12 +171,17 @@ def _overall(scored: Scored, traded: Traded | None, blocks: Blocks) -> OverallRe
     )
 
 
+def without_direction(scored: Scored) -> Float64:
+    """A rival that shares out the model's own buy + sell as the base rates do."""
+    shares = scored.base_rates / scored.base_rates.sum(axis=1, keepdims=True)
+    rival: Float64 = scored.probabilities.sum(axis=1, keepdims=True) * shares
+    return rival
+
+
 def _direction_gain(scored: Scored, blocks: Blocks) -> Estimate:
-    """Over a rival that shares out the model's own buy + sell as the base rates do."""
     if not scored.base_rates.all():
         return Estimate()
-    shares = scored.base_rates / scored.base_rates.sum(axis=1, keepdims=True)
-    rival = scored.probabilities.sum(axis=1, keepdims=True) * shares
+    rival = without_direction(scored)
     return figures.skill_gain(scored.probabilities, rival, scored.base_rates, scored.labels, blocks)
 
 

@@ -1,0 +1,190 @@
+"""An append with its signal, 500 watches at once, a long journal, and how soon alarms come.
+
+RELEASED_PYTHON names the interpreter of an install of release 0.1, to compare with. Without it, the
+peer is this version's append followed by a `latest`.
+"""
+
+import asyncio
+import os
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import numpy as np
+import orjson
+import polars as pl
+import psutil
+import uvloop
+
+from barlens.market.table import Table
+from benchmarks.harness import Bench, Result, duration, timed
+from benchmarks.load import exchange, post_message
+from benchmarks.served import served
+from tests.support.alarms import standing_alarms
+from tests.support.bars import as_json_bars
+from tests.support.databases import Postgres
+from tests.support.markets import MOVE_LABELS, turning_walk
+from tests.support.service import KEY, Service, ok
+
+_HISTORY, _WATCHES, _ROUNDS = 5000, 500, 3
+_MODEL = {"kind": "perceptron", "label": MOVE_LABELS["barrier"], "cost_bps": 1}
+_RUNS, _HOLDING_BARS, _REVERSED_BARS = 20, 5000, 500
+
+
+def run(bench: Bench) -> Iterator[Result]:
+    bars = bench.bars().take(slice(-20_000, None))
+    yield from _one_bar(bars)
+    with served() as service:
+        yield from many_watches(service, bars, "SQLite")
+        yield from _long_journal(service, bench)
+    with (
+        closing(Postgres()) as postgres,
+        served(database_url=postgres.create_database()) as service,
+    ):
+        yield from many_watches(service, bars, "Postgres")
+    yield _alarms(bench)
+
+
+def _upload(service: Service, name: str, bars: Table, method: str = "PUT") -> None:
+    content = pl.DataFrame({"time": bars.time, **bars.columns}).write_csv().encode()
+    path = f"/datasets/{name}" + ("/rows" if method == "POST" else "")
+    ok(service.http.request(method, path, content=content))
+
+
+def _watch(service: Service, name: str, model: str = "model", dataset: str | None = None) -> None:
+    ok(service.http.put(f"/watches/{name}", json={"model": model, "dataset": dataset or name}))
+
+
+def _bar(bars: Table, row: int) -> bytes:
+    return orjson.dumps(as_json_bars(bars.take(slice(row, row + 1))))
+
+
+def _bar_by_bar(service: Service, name: str, bars: Table, first: int, ask: str = "") -> float:
+    """The median time of an append, with the `latest` that follows it if `ask` names a model."""
+    bodies = iter([_bar(bars, row) for row in range(first, first + 200)])
+
+    def call() -> None:
+        reply = ok(service.http.post(f"/datasets/{name}/rows", content=next(bodies)))
+        if ask:
+            ok(service.http.get(f"/probability?model={ask}&dataset={name}&latest=true"))
+        else:
+            assert reply["signals"][0]["buy"] is not None
+
+    return timed(call, repeats=200).seconds
+
+
+def _one_bar(bars: Table) -> Iterator[Result]:
+    python = os.environ.get("RELEASED_PYTHON")
+    requests = {"fractal": {"kind": "perceptron"}, "barrier": _MODEL}
+    with served() as ours, served(command=(python or sys.executable, "-m", "barlens")) as peer:
+        for name, request in requests.items():
+            for service in (ours, peer):
+                _upload(service, name, bars.take(slice(_HISTORY)))
+                sent = {field: request[field] for field in request.keys() - {"cost_bps"}}
+                service.train(name, dataset=name, **sent)
+            _watch(ours, name, name)
+            yield Result(
+                f"an append with its signal, {name} perceptron",
+                _bar_by_bar(ours, name, bars, _HISTORY),
+                f"an append and a `latest` in {'release 0.1' if python else 'this version'}",
+                _bar_by_bar(peer, name, bars, _HISTORY, ask=name),
+                1,
+            )
+
+
+def many_watches(service: Service, bars: Table, database: str) -> Iterator[Result]:
+    """Each has its own dataset and connection. The histories' lengths differ, as real ones do."""
+    lengths = [2500 + 13 * number for number in range(_WATCHES)]
+    _upload(service, "history", bars.take(slice(_HISTORY)))
+    service.train("model", dataset="history", **_MODEL)
+    for number, length in enumerate(lengths):
+        _upload(service, f"d{number}", bars.take(slice(number, number + length)))
+        _watch(service, f"d{number}")
+    seconds, work = [], []
+    for bar in range(_ROUNDS):
+        messages = [
+            post_message(
+                f"{service.url}/datasets/d{number}/rows", _bar(bars, number + length + bar), KEY
+            )
+            for number, length in enumerate(lengths)
+        ]
+        _wait_until_idle(service)
+        before = sum(service.process.cpu_times()[:2])
+        seconds.append(uvloop.run(_all_at_once(urlsplit(service.url).port, messages)))
+        work.append(sum(service.process.cpu_times()[:2]) - before)
+    note = f"the slowest of {_ROUNDS} bars; the API's CPU time was {duration(max(work))}"
+    yield Result(f"{_WATCHES} watches at once, {database}", max(seconds), "the limit", 3, 1, note)
+
+
+async def _all_at_once(port: int, messages: list[bytes]) -> float:
+    async def send(message: bytes) -> None:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        assert orjson.loads(await exchange(reader, writer, message))["signals"][0]["buy"]
+        writer.close()
+
+    started = time.perf_counter()
+    await asyncio.gather(*map(send, messages))
+    return time.perf_counter() - started
+
+
+def _wait_until_idle(service: Service) -> None:
+    """As between one minute's bars and the next's, the worker finishes its reviews."""
+    processes: list[psutil.Process] = service.descendants()
+    before = 0.0
+    for _ in range(60):
+        now = sum(sum(process.cpu_times()[:2]) for process in processes)
+        if now - before < 0.06:
+            return
+        before = now
+        time.sleep(0.7)
+
+
+def _long_journal(service: Service, bench: Bench) -> Iterator[Result]:
+    """Both datasets are as long. One's watch began a million bars ago, the other's 10,000."""
+    minutes = bench.bars("eurusd_m1")
+    step = np.timedelta64(105, "W")
+    earlier = minutes.take(slice(-300_000, None))
+    level = minutes.columns["open"][0] / earlier.columns["close"][-1]
+    shifted = {name: (values * level).round(5) for name, values in earlier.columns.items()}
+    bars = Table(shifted, earlier.time - step).join(minutes).take(slice(1_000_000 + _HISTORY + 200))
+    _upload(service, "minutes", bars.take(slice(_HISTORY)))
+    service.train("minutes", dataset="minutes", **_MODEL)
+    end, figures = len(bars) - 200, {}
+    for name, journalled in (("short", 10_000), ("long", 1_000_000)):
+        _upload(service, name, bars.take(slice(end - journalled)))
+        _watch(service, name, "minutes")
+        started = time.perf_counter()
+        _upload(service, name, bars.take(slice(end - journalled, end)), "POST")
+        backfill = time.perf_counter() - started
+        figures[name] = {"an append": _bar_by_bar(service, name, bars, end)}
+        _wait_until_idle(service)
+        for path in (f"/watches/{name}", f"/watches/{name}/signals?limit=100", "/metrics"):
+            seconds = timed(lambda path=path: service.http.get(path).raise_for_status(), 11).seconds
+            figures[name][f"GET {path.replace(name, '{name}')}"] = seconds
+        assert ok(service.http.get(f"/watches/{name}"))["bars"] == journalled + 200
+    yield Result("append and journal a million bars", backfill)
+    for job, seconds in figures["long"].items():
+        yield Result(f"{job}, a million bars", seconds, "10,000", figures["short"][job], 0.8)
+
+
+def _alarms(bench: Bench) -> Result:
+    started, false_alarms, delays = time.perf_counter(), 0, []
+    turn = _HISTORY + _HOLDING_BARS
+    for seed in range(_RUNS):
+        bars = turning_walk(turn + 2 * _REVERSED_BARS, seed, turns=[turn])
+        raised = (bar for bar, codes in standing_alarms(bars, _HISTORY, bench.compute) if codes)
+        first = next(raised, len(bars))
+        false_alarms += first < turn
+        delays.append(
+            (first if first >= turn else next((b for b in raised if b >= turn), len(bars))) - turn
+        )
+    is_met = false_alarms <= 1 and max(delays) <= _REVERSED_BARS
+    note = (
+        f"{false_alarms} of {_RUNS} raised one in {_HOLDING_BARS:,} bars of an edge. After it "
+        f"reversed, a median of {statistics.median(delays):.0f} bars and at most {max(delays)}: "
+        f"{'met' if is_met else 'MISSED'}"
+    )
+    return Result("alarms after every bar", time.perf_counter() - started, note=note)
