@@ -76,7 +76,7 @@ def _troubles(service: Service) -> Iterator[tuple[str, Trouble, float]]:
     yield "nothing", lambda: time.sleep(2) or "Idle", _MOST_ADDED
 
     rng = np.random.default_rng(0)
-    for rows, digits in [(38_000, 6), (90_000, 1)]:
+    for rows, digits in [(38_000, 6), (73_000, 2)]:
         fields = {"model": "bot", "rows": rng.normal(size=(rows, 162)).round(digits)}
         body = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
         name = f"a batch of {len(body) / 1e6:.0f} MB, {rows * 162 / 1e6:.1f} million values"

@@ -36,7 +36,7 @@ class Settings(BaseSettings):
 
     max_upload_bytes: PositiveInt = 1 << 30
     max_body_bytes: PositiveInt = 64 << 20
-    max_body_values: PositiveInt = 16_000_000
+    max_body_values: PositiveInt = 12_000_000
     max_matrix_values: PositiveInt = 500_000_000
     max_reply_numbers: PositiveInt = 10_000_000
     max_job_seconds: float = Field(4 * 3600, gt=0, allow_inf_nan=False)
@@ -57,7 +57,7 @@ class Settings(BaseSettings):
     @property
     def parsing_bytes(self) -> int:
         """The memory that parsing a body may take, unless the body is an upload."""
-        return max(450_000_000, 6 * self.max_body_bytes, 28 * self.max_body_values)
+        return max(450_000_000, 6 * self.max_body_bytes, 37 * self.max_body_values)
 
     @property
     def bulk_bytes(self) -> int:

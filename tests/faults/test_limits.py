@@ -91,7 +91,7 @@ def test_the_limit_on_values(served):
         return served.http.post("/softmax?model=model&format=csv", json=fields)
 
     assert send(rows=[[0, 0, 0]] * (VALUES // 3 - 3)).is_success
-    for reply in (send(rows=[[0, 0, 0]] * (VALUES // 3)), send(bars=[[0]] * (VALUES // 8))):
+    for reply in (send(rows=[[0, 0, 0]] * (VALUES // 3)), send(bars=[[0]] * (VALUES // 6))):
         assert "BARLENS_MAX_BODY_VALUES" in refused(reply, 413, "too_many_values")
 
 

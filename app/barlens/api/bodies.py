@@ -1,5 +1,6 @@
 """Request bodies as clients really send them: received up to a limit, and then parsed."""
 
+import asyncio
 import io
 import re
 from codecs import BOM_UTF8
@@ -32,6 +33,7 @@ SMALL_BYTES = 256 << 10
 _CONTROL_BYTES = bytes(sorted(set(range(32)) - set(b"\t\r\n")))
 # Real data packs far less than this many times smaller.
 _MEMORY_A_PACKED_BYTE = 200
+_LEAVING = asyncio.Lock()
 
 # Python and JavaScript write these numbers, which JSON lacks. Strings are matched to be skipped.
 _NOT_FINITE = re.compile(rb'"(?:[^"\\]|\\.)*+"?|(?<![\d.])(NaN|-?Infinity|-?[\d.]++[eE]\+?\d{3,}+)')
@@ -39,8 +41,8 @@ _ROWS_START = re.compile(rb'"rows"\s*+:\s*+\[\s*+(?=\[)')
 _ROWS_END, _BETWEEN_ROWS = re.compile(rb"\]\s*+\]"), re.compile(rb"\]\s*+,")
 _ROWS = TypeAdapter(ValueRows, config={"allow_inf_nan": False})
 _MOST_BYTES_AT_ONCE = 1 << 20
-# As a Python object, a value takes this many times the memory that it does in a matrix.
-_OBJECT_WEIGHT = 4
+# As a Python object, a value takes at least this many times the memory that it does in a matrix.
+_OBJECT_WEIGHT = 3
 
 
 class Received(NamedTuple):
@@ -77,6 +79,9 @@ async def receive_body(request: Request, settings: Settings, limit: Limit) -> Re
             if not message.get("more_body"):
                 return
             message = await request.receive()
+        # Thousands can leave at once. One a turn of the loop lets predictions in between.
+        async with _LEAVING:
+            await asyncio.sleep(0)
         raise ClientDisconnect
 
     return await (_in_memory(blocks()) if bulk.is_bulk_process() else _spooled(blocks(), settings))

@@ -53,7 +53,7 @@ def open_services(
     ):
         if is_bulk_process():
             size = min(settings.cache_bytes, _BULK_CACHE_BYTES)
-            models = ModelCache(store.models, size, is_gauged=False)
+            models = ModelCache(store.models, size, is_main=False)
         else:
             models = ModelCache(store.models, settings.cache_bytes)
         datasets = Datasets(store)

@@ -31,11 +31,13 @@ class Spool:
     def __init__(self) -> None:
         self.size = 0
         self._position = 0
+        self._is_on_disk = False
         self._file = SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)  # noqa: SIM115
         self._lock = threading.Lock()
 
     async def write(self, block: bytes) -> None:
         start = self.size
+        self._is_on_disk |= start + len(block) > _MOST_BYTES_IN_MEMORY
         try:
             await self._at(start, lambda: self._file.write(block))
         except OSError as error:
@@ -60,8 +62,11 @@ class Spool:
     def close(self) -> None:
         Spool.total_bytes -= self.size
         self.size = self._position = 0
-        # Freeing a large file takes a while.
-        _DISK_THREADS.submit(self._file.close)
+        if self._is_on_disk:
+            # Freeing a large file takes a while.
+            _DISK_THREADS.submit(self._file.close)
+        else:
+            self._file.close()
 
     async def _at(self, position: int, act: Callable[[], Value]) -> Value:
         def seek_and_act() -> Value:
@@ -69,6 +74,8 @@ class Spool:
                 self._file.seek(position)
                 return act()
 
+        if not self._is_on_disk:
+            return seek_and_act()
         return await asyncio.get_running_loop().run_in_executor(_DISK_THREADS, seek_and_act)
 
 

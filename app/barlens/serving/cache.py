@@ -38,8 +38,9 @@ class ServedModel:
 class ModelCache:
     """Thread-safe. Versions never change, so only the catalogue can go stale."""
 
-    def __init__(self, repository: ModelRepository, max_bytes: int, is_gauged: bool = True) -> None:
-        self._is_gauged = is_gauged
+    def __init__(self, repository: ModelRepository, max_bytes: int, is_main: bool = True) -> None:
+        """Only the main cache, which bots wait for, loads successors early and has a gauge."""
+        self._is_main = is_main
         self._repository = repository
         self._catalogue = Catalogue(revision=-1, active={}, versions={})
         # The newest stays, even if it alone passes the bound.
@@ -91,7 +92,7 @@ class ModelCache:
         with self._refreshing:
             catalogue = self._repository.catalogue()
             for name, version in catalogue.active.items() - self._in_memory().keys():
-                if (name, self._catalogue.active.get(name)) in self._loaded:
+                if self._is_main and (name, self._catalogue.active.get(name)) in self._loaded:
                     self._load_successor(name, version)
             self._catalogue = catalogue
             for (name, version), served in self._in_memory().items():
@@ -162,5 +163,5 @@ class ModelCache:
         return served
 
     def _report_size(self) -> None:
-        if self._is_gauged:
+        if self._is_main:
             CACHE_BYTES.set(sum(served.size for served in self._in_memory().values()))
