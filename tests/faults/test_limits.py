@@ -42,7 +42,8 @@ def chunked(body):
 
 
 def csv_of_size(size):
-    return (b"a,b\n" + b"1,2\n" * (size // 4 - 1)).ljust(size, b"\n")
+    """Its rows are longer as text than as numbers."""
+    return (b"a,b\n" + (b"1,2.".ljust(39, b"5") + b"\n") * (size // 40 - 1)).ljust(size, b"\n")
 
 
 @pytest.mark.parametrize("send", [whole, chunked, gzip.compress])
@@ -53,7 +54,12 @@ def test_the_upload_limit(served, name, send, method, path):
     code = "upload_too_large" if send is gzip.compress else "body_too_large"
     assert "BARLENS_MAX_UPLOAD_BYTES" in refused(too_large, 413, code)
     fitting = ok(served.http.request(method, url, content=send(csv_of_size(UPLOAD))))
-    assert fitting["rows"] == UPLOAD // 4 - 1
+    assert fitting["rows"] == UPLOAD // 40 - 1
+
+
+def test_an_upload_is_also_counted_by_its_values(served, name):
+    reply = served.http.put(f"/datasets/{name}", content=b"1,2,3,4,5\n" * (UPLOAD // 30))
+    assert "BARLENS_MAX_UPLOAD_BYTES" in refused(reply, 413, "upload_too_large")
 
 
 @pytest.mark.parametrize("send", [whole, chunked])
