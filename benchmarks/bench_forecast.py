@@ -19,7 +19,8 @@ from barlens.models.plan import plan_training
 from barlens.models.report.build import build_report
 from barlens.models.report.schema import Report
 from barlens.models.request import Training
-from barlens.models.training.examples import Material, gather
+from barlens.models.training.examples import Material
+from barlens.models.training.gathering import gather
 from barlens.models.training.train import baseline_of, score
 from benchmarks.harness import ARTICLE_ROWS, Bench, Result, timed
 from tests.support.models import SOURCE, trained_report

@@ -18,7 +18,7 @@ from barlens.market.table import Table
 from barlens.models.plan import plan_training
 from barlens.models.report.schema import Report
 from barlens.models.request import Training
-from barlens.models.training.examples import gather
+from barlens.models.training.gathering import gather
 from benchmarks.harness import Bench, Result, timed
 from benchmarks.load import post_for
 from benchmarks.peers.alpha158 import WINDOWS, alpha158, lightgbm_forecast

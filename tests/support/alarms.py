@@ -8,7 +8,7 @@ from barlens.market.period import Period
 from barlens.market.series import Series
 from barlens.models.report.build import Scored
 from barlens.models.request import Outcomes
-from barlens.models.training.examples import gather
+from barlens.models.training.gathering import gather
 from barlens.models.training.train import score
 from tests.support.models import SOURCE, fit
 from tests.support.watches import CHEAP_MODEL

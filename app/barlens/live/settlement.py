@@ -23,7 +23,8 @@ from barlens.models.report.baseline import Baseline
 from barlens.models.report.build import Scored, build_report
 from barlens.models.report.schema import Report
 from barlens.models.request import Terms
-from barlens.models.training.examples import Material, gather
+from barlens.models.training.examples import Material
+from barlens.models.training.gathering import gather
 from barlens.research.request import EvaluationRequest
 
 StoredPlan = Mapping[str, Any]

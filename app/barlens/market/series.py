@@ -80,15 +80,17 @@ class Series(NamedTuple):
     source: Source
 
 
+def in_dataset(dataset: str | None, among: Sized, detail: str) -> str:
+    """Where there are several datasets, a message says which it is about."""
+    return f"In dataset {dataset!r}: {detail}" if len(among) > 1 else detail
+
+
 @contextmanager
 def naming(dataset: str | None, among: Sized) -> Iterator[None]:
-    """Where there are several datasets, an error says which is at fault."""
     try:
         yield
     except InvalidInputError as error:
-        if len(among) == 1:
-            raise
-        raise InvalidInputError(error.code, f"In dataset {dataset!r}: {error.detail}") from None
+        raise InvalidInputError(error.code, in_dataset(dataset, among, error.detail)) from None
 
 
 def require_poolable(data: Sequence[Series]) -> None:

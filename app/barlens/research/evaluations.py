@@ -15,7 +15,8 @@ from barlens.models.report.schema import Report
 from barlens.models.report.signals import exits, signal_names
 from barlens.models.report.trading import TradeList
 from barlens.models.stages.fitting import StageProgress, part_of_job
-from barlens.models.training.examples import Examples, Material, gather
+from barlens.models.training.examples import Examples, Material
+from barlens.models.training.gathering import gather
 from barlens.models.training.train import baseline_of, fit, score
 from barlens.research.request import EvaluationRequest
 from barlens.writers import write_csv

@@ -15,7 +15,8 @@ from barlens.models.stages.pipeline import Pipeline
 from barlens.models.stages.rules.ruleset import Rule
 from barlens.models.stages.rules.stage import Rules
 from barlens.models.stages.sides import Sides
-from barlens.models.training.examples import Material, gather
+from barlens.models.training.examples import Material
+from barlens.models.training.gathering import gather
 from barlens.research.request import EvaluationRequest, check_evaluation
 from barlens.schema import Schema
 from barlens.serving.insides import lacks, selected_names

@@ -24,7 +24,8 @@ from barlens.models.request import Training
 from barlens.models.stages.fitting import Fitting, StageProgress, part_of_job
 from barlens.models.stages.pipeline import Pipeline, routes_of
 from barlens.models.stages.sides import Sides, win_rates
-from barlens.models.training.examples import Examples, Material, gather
+from barlens.models.training.examples import Examples, Material
+from barlens.models.training.gathering import gather
 from barlens.models.training.warnings import warnings_for
 
 _SAMPLE_ROWS = 500

@@ -17,7 +17,7 @@ from barlens.models.report.figures import Blocks
 from barlens.models.report.schema import Doubt, Report
 from barlens.models.report.trading import Traded
 from barlens.models.stages.fitting import StageProgress
-from barlens.models.training.examples import gather
+from barlens.models.training.gathering import gather
 from barlens.models.training.train import baseline_of, fit, score
 from barlens.research.evaluations import Outputs, trades_file
 from barlens.research.searches.luck import allow_for_luck, standard_errors

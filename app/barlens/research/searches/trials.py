@@ -20,7 +20,8 @@ from barlens.models.report.build import Scored
 from barlens.models.report.figures import Blocks, skill_gain
 from barlens.models.report.trading import Traded, daily_totals, trade_figures
 from barlens.models.stages.fitting import StageProgress
-from barlens.models.training.examples import Material, gather
+from barlens.models.training.examples import Material
+from barlens.models.training.gathering import gather
 from barlens.research.evaluations import walk_folds
 from barlens.research.searches.luck import scores
 from barlens.research.searches.plan import Fit, before
