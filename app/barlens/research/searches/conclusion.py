@@ -25,7 +25,7 @@ from barlens.research.searches.openings import Earlier, Opening, count_earlier, 
 from barlens.research.searches.plan import Fit
 from barlens.research.searches.request import SearchRequest
 from barlens.research.searches.result import LuckyBest, SearchResult, TrialResult
-from barlens.research.searches.trials import Evidence, unlocked
+from barlens.research.searches.trials import Evidence, alike_on_any_cores, unlocked
 from barlens.research.searches.verdict import gains, passes_luck, verdict
 
 # With fewer, the blocks that the bootstrap draws are too few to stand for luck.
@@ -69,6 +69,7 @@ class Judge:
     progress: StageProgress
     memo: Memo
 
+    @alike_on_any_cores
     def conclude(self, fits: Sequence[Tried]) -> Conclusion:
         ranked = sorted(
             (_Ranked(each, tried, n) for tried in fits for n, each in enumerate(tried.results)),

@@ -1,13 +1,14 @@
 """Walks one fit forward, and scores each of the trials that share it."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import safetensors.numpy
+from threadpoolctl import ThreadpoolController
 
 from barlens.arrays import Float64
 from barlens.compute.backend import Compute
@@ -28,8 +29,13 @@ from barlens.research.searches.plan import Fit, before
 from barlens.research.searches.request import SearchRequest
 from barlens.research.searches.result import TrialResult
 
+Work = TypeVar("Work")
+
 MEMO = Memo(128 << 20)
 """What the fits in one training process share."""
+
+alike_on_any_cores: Callable[[Work], Work] = ThreadpoolController().wrap(limits=1, user_api="blas")
+"""BLAS sums in an order that depends on its threads, and workers may have different cores."""
 
 
 class Evidence(NamedTuple):
@@ -48,6 +54,7 @@ class Evidence(NamedTuple):
         return cls(**safetensors.numpy.load(zlib.decompress(packed)))
 
 
+@alike_on_any_cores
 def run_fit(
     request: SearchRequest,
     fit: Fit,

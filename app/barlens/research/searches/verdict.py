@@ -56,7 +56,7 @@ def _on_luck(best: TrialResult, luck: LuckyBest | None, scored: int) -> Iterator
     )
     can = "is unlikely to" if passes_luck(best) else "could"
     if (best.score or 0) > 0:
-        yield f"Luck {can} explain its gain over the market's drift (p = {best.p_value:.2g})."
+        yield f"Luck {can} explain its lead over the market's drift (p = {best.p_value:.2g})."
     else:
         yield f"No variant gained anything over the market's drift (p = {best.p_value:.2g})."
 
