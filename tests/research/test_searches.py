@@ -13,7 +13,7 @@ from barlens.market.times import iso_times
 from barlens.models.memo import Memo
 from barlens.models.stages.frel import fit as frel
 from barlens.models.stages.kmeans import fit as kmeans
-from barlens.models.training import examples
+from barlens.models.training import gathering
 from barlens.research.evaluations import walk_forward
 from barlens.research.request import EvaluationRequest, plan_walk_forward
 from barlens.research.searches.request import SearchRequest
@@ -188,8 +188,8 @@ def test_trials_outlast_locked_rows_that_cannot_be_scored(search):
 
 def test_trials_share_features_labels_selections_and_clusters(search, monkeypatch):
     steps = {
-        "feature_rows": examples,
-        "label_bars": examples,
+        "feature_rows": gathering,
+        "label_bars": gathering,
         "fit_frel": frel,
         "fit_kmeans": kmeans,
     }

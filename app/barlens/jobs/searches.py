@@ -18,7 +18,7 @@ from dbos import DBOS
 from dbos import error as dbos_errors
 
 from barlens.errors import UnavailableError
-from barlens.jobs.child import Progressed
+from barlens.jobs.child import CrashError, Progressed
 from barlens.jobs.job import JobError, data_role
 from barlens.jobs.queue import RUN_FIT, RUN_SEARCH, Body, Workflow, enqueue_child
 from barlens.jobs.runner import (
@@ -138,6 +138,9 @@ class Searches:
                 return child.perform("search", inputs, tick)
         except TimeoutError:
             return timed_out(self._most_seconds)
+        except CrashError as crash:
+            log.warning("The process of a fit of job %s %s", job_id, crash)
+            raise
 
     def _inputs(self, key: str) -> JobChunks:
         """Only the data that the fit reads. Nothing if it is saved, or its job has ended."""

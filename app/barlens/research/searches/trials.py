@@ -72,12 +72,13 @@ def run_fit(
     blocks = Blocks(len(scored), setting.horizon)
     rates = scored.base_rates
     skill = skill_gain(scored.probabilities, rates, rates, scored.labels, blocks).value
-    results, daily, signals = [], [], []
+    results: list[TrialResult] = []
+    daily, best, best_sides = [], None, scored.sides
     for trial, threshold in zip(fit.trials, fit.thresholds, strict=True):
         rule_for = fit.plan.model_copy(update={"threshold": threshold}).signal_rule
-        sides = [rule_for(fold.base_rates[0]).sides(fold.probabilities) for fold in folds]
-        signals.append(material.signals(rows, np.concatenate(sides)))
-        traded = Traded.of(setting.markets, scored.series, scored.numbers, signals[-1])
+        calls = [rule_for(fold.base_rates[0]).sides(fold.probabilities) for fold in folds]
+        sides = material.signals(rows, np.concatenate(calls))
+        traded = Traded.of(setting.markets, scored.series, scored.numbers, sides)
         assert traded is not None
         daily.append(daily_totals(traded.trades, traded.excess_bps, fit.times))
         score = float(scores(daily[-1][None])[0])
@@ -89,8 +90,9 @@ def run_fit(
                 score=None if np.isnan(score) else score,
             )
         )
-    best = min(range(len(results)), key=lambda place: results[place].rank)
-    return results, Evidence(np.array(daily), signals[best])
+        if best is None or results[-1].rank < best.rank:
+            best, best_sides = results[-1], sides
+    return results, Evidence(np.array(daily), best_sides)
 
 
 def unlocked(
