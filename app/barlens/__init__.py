@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 
-def resource_folder(name: Literal["kernels", "migrations"]) -> Path:
+def resource_folder(name: Literal["examples", "kernels", "migrations"]) -> Path:
     """These sit beside `app/` in a checkout, and inside the package in a wheel."""
     package = Path(__file__).parent
     installed = package / name

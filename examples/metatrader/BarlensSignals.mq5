@@ -1,5 +1,8 @@
-#property description "Shows barlens' signal for each closed bar. Places no orders."
+#property description "Shows barlens' signal for each closed bar. As shipped, places no orders."
 #property description "Allow the service's URL in Tools > Options > Expert Advisors."
+
+// To place the trades that the report scored, take the slashes off the next line.
+//#define BARLENS_TRADE
 
 #include "Barlens.mqh"
 
@@ -23,6 +26,12 @@ input string InpFile = "signals.csv";  // Signals file in the common Files folde
 input int    InpShiftMinutes = 0;      // Broker's clock minus the file's, in minutes
 input bool   InpInSample = false;      // Also replay training bars (looks ahead)
 
+#ifdef BARLENS_TRADE
+#define BARLENS_MAGIC 520731
+#include "BarlensTrader.mqh"
+BarlensTrader g_trader;
+#endif
+
 BarlensLive   g_live;
 BarlensReplay g_replay;
 datetime      g_handled_bar = 0;
@@ -41,6 +50,9 @@ void Show(const string heading, const BarlensSignal &signal)
 void OnSignal(const BarlensSignal &signal)
 {
    Show("", signal);
+#ifdef BARLENS_TRADE
+   g_trader.Enter(signal.side, signal.stop, signal.target, signal.exit_after);
+#endif
 }
 
 bool IsInTester() { return MQLInfoInteger(MQL_TESTER) != 0; }
@@ -52,6 +64,10 @@ int OnInit()
    if(chart_now != g_chart)
       g_handled_bar = 0;
    g_chart = chart_now;
+#ifdef BARLENS_TRADE
+   if(!g_trader.Init(0))
+      return INIT_FAILED;
+#endif
 
    // The Strategy Tester does not allow WebRequest.
    if(IsInTester())
@@ -69,6 +85,9 @@ int OnInit()
 
 void OnTick()
 {
+#ifdef BARLENS_TRADE
+   g_trader.Manage();
+#endif
    if(iTime(_Symbol, _Period, 1) <= g_handled_bar)
       return;
    BarlensSignal signal;

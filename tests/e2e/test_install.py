@@ -64,3 +64,4 @@ def test_an_installed_copy_trains_and_serves(install, tmp_path, monkeypatch, wal
         assert service.train("rules", "fptree", dataset="walk")["training"]["backend"] == "opencl"
         assert 0 <= service.ask("probability", "rules", dataset="walk", latest=True)["buy"] <= 1
         assert service.http.get("/").is_success
+        assert b"BarlensTrader.mqh" in service.http.get("/models/rules/export?format=mql5").content

@@ -10,7 +10,7 @@ import httpx
 import numpy as np
 import pytest
 
-from tests.support.metatrader import Signal, Terminal, compile_expert, seconds
+from tests.support.metatrader import Signal, Terminal, compile_client, seconds
 from tests.support.service import READ_KEY, ok
 
 HOUR = 3600
@@ -21,7 +21,7 @@ FRIDAY = MONDAY - 1
 
 @pytest.fixture(scope="module")
 def expert(tmp_path_factory):
-    return compile_expert(tmp_path_factory.mktemp("expert"))
+    return compile_client(tmp_path_factory.mktemp("expert"))
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 // The MQL5 built-ins that the examples use, as the MQL5 reference describes them.
-// There is no trading function here, so an Expert Advisor that places orders does not compile.
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
@@ -12,13 +12,14 @@
 #include <vector>
 
 using std::string;
+using uchar = unsigned char;
 using ulong = unsigned long;
 // `long long`, so that Print can tell it from MQL5's `long`.
 using datetime = long long;
 template <class T> using Array = std::vector<T>;
 
-struct MqlRates { datetime time; double open, high, low, close; long tick_volume = 1; };
-enum ENUM_TIMEFRAMES { PERIOD_CURRENT };
+struct MqlRates { datetime time; double open, high, low, close; long tick_volume; };
+enum ENUM_TIMEFRAMES { PERIOD_CURRENT, PERIOD_MN1 };
 enum ENUM_MQL_INFO_INTEGER { MQL_TESTER };
 enum ENUM_INIT_RETCODE { INIT_SUCCEEDED, INIT_FAILED };
 enum { FILE_READ = 1, FILE_BIN = 4, FILE_SHARE_READ = 128, FILE_COMMON = 4096 };
@@ -90,7 +91,10 @@ datetime StringToTime(string text) {
 void Report(Array<string> fields) {
   for (const string &field : fields) {
     putchar('x');
-    for (unsigned char byte : field) printf("%02x", byte);
+    for (uchar byte : field) {
+      putchar_unlocked("0123456789abcdef"[byte >> 4]);
+      putchar_unlocked("0123456789abcdef"[byte & 15]);
+    }
     putchar(' ');
   }
   putchar('\n');
@@ -109,14 +113,16 @@ template <class T> string Shown(T value) {
 }
 template <class... T> void Print(T... values) { Report({"print", (Shown(values) + ...)}); }
 
-string _Symbol = "CHART";
+string _Symbol = Setting<string>("symbol", "CHART");
 int period_seconds = Setting("period_seconds", 3600);
 const ENUM_TIMEFRAMES _Period = PERIOD_CURRENT;
 const int _Digits = 5;
+const double _Point = 1e-5;
 
 // The bars that have opened so far. The last is still forming.
 Array<MqlRates> chart;
 datetime tick_time;
+double bid;
 int last_error;
 std::ifstream open_file;
 
@@ -128,9 +134,20 @@ int GetLastError() { return last_error; }
 void ResetLastError() { last_error = 0; }
 
 double MathAbs(double value) { return value < 0 ? -value : value; }
+double MathFloor(double value) { return floor(value); }
+double MathRound(double value) { return round(value); }
+bool MathIsValidNumber(double value) { return std::isfinite(value); }
+double NormalizeDouble(double value, int digits) { return round(value * pow(10, digits)) / pow(10, digits); }
 
 datetime iTime(string, ENUM_TIMEFRAMES, int shift) {
   return shift < ArraySize(chart) ? chart.rbegin()[shift].time : 0;
+}
+double iHigh(string, ENUM_TIMEFRAMES, int shift) { return chart.rbegin()[shift].high; }
+double iLow(string, ENUM_TIMEFRAMES, int shift) { return chart.rbegin()[shift].low; }
+int iBarShift(string, ENUM_TIMEFRAMES, datetime time) {
+  for (int shift = 0; shift < ArraySize(chart); shift++)
+    if (chart.rbegin()[shift].time <= time) return shift;
+  return -1;
 }
 int CopyRates(string, ENUM_TIMEFRAMES, int start, int count, Array<MqlRates> &rates) {
   int end = ArraySize(chart) - start;

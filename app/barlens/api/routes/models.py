@@ -21,6 +21,7 @@ from barlens.models.model import HoldoutSample, ModelInfo
 from barlens.models.request import TrainingRequest
 from barlens.schema import ModelRef, Name, Schema, split_ref
 from barlens.serving import insides
+from barlens.serving.cache import ServedModel
 from barlens.serving.reply import require_reply_size
 from barlens.serving.rules import RuleTable, count_rules, rule_table, scored_table
 from barlens.store.models import ModelRecord
@@ -46,8 +47,9 @@ class ModelVersion(ModelInfo, _Stored):
 
 
 class ExportQuery(Schema):
-    format: Literal["barlens", "onnx"] = "barlens"
-    """`barlens` is for /import. `onnx` runs without the service."""
+    format: Literal["barlens", "onnx", "mql5"] = "barlens"
+    """`barlens` is for /import. `onnx` runs without the service, and `mql5` is a zip with that
+    file and an Expert Advisor."""
 
 
 class ImportQuery(Schema):
@@ -126,7 +128,7 @@ def delete_model(services: Injected, ref: ModelRef) -> None:
 @router.get(
     "/models/{ref}/export",
     response_class=Response,
-    responses={200: {"content": {"application/octet-stream": {}}}},
+    responses={200: {"content": {"application/octet-stream": {}, "application/zip": {}}}},
 )
 def export_model(
     services: Injected, ref: ModelRef, query: Annotated[ExportQuery, Query()]
@@ -135,18 +137,26 @@ def export_model(
     bulk.hand_over()
     # Loading it first keeps a damaged blob from passing for a backup.
     served = services.models.get(ref)
-    if query.format == "barlens":
-        file = services.store.models.blob(served.name, served.version)
-    else:
-        # Only the process that exports needs the onnx package.
-        from barlens.export.onnx_file import onnx_file
-
-        name = f"{served.name}@{served.version}"
-        file = onnx_file(served.model, name, services.settings.max_reply_numbers)
-    download = f'attachment; filename="{served.name}-{served.version}.{query.format}"'
+    is_zip = query.format == "mql5"
+    name = f"{served.name}-{served.version}.{'zip' if is_zip else query.format}"
     return Response(
-        file, headers={"Content-Disposition": download}, media_type="application/octet-stream"
+        _exported(services, served, query.format),
+        headers={"Content-Disposition": f'attachment; filename="{name}"'},
+        media_type="application/zip" if is_zip else "application/octet-stream",
     )
+
+
+def _exported(services: Services, served: ServedModel, form: str) -> bytes:
+    if form == "barlens":
+        return services.store.models.blob(served.name, served.version)
+    # Only a process that exports needs the onnx package.
+    from barlens.export.expert import expert_zip
+    from barlens.export.onnx_file import onnx_file
+
+    most_numbers = services.settings.max_reply_numbers
+    if form == "onnx":
+        return onnx_file(served.model, f"{served.name}@{served.version}", most_numbers)
+    return expert_zip(served.model, served.name, served.version, most_numbers)
 
 
 @router.post("/models/{name}/import", status_code=201, openapi_extra=FILE_BODY)
