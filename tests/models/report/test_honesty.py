@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from barlens.market.synthetic import random_walk
+from barlens.market.table import Table
 from tests.support.markets import MOVE_LABELS, dipping_walk, drifting_walk, trending_walk
 from tests.support.models import FORECASTERS, trained_report
 
@@ -77,3 +78,18 @@ def test_a_profit_at_one_hour_is_named_and_doubted_unless_the_spread_clears_it(
     assert [doubt.code for doubt in report.doubts] == (["few_hours"] if cause else [])
     assert report.proven == (cause is None)
     assert (cause or "Proven") in report.verdict
+
+
+def test_a_dip_at_the_rollover_is_doubted_beside_an_edge_that_is_real(numpy_compute):
+    rng, hours = np.random.default_rng(0), np.arange(12_000) % 24
+    sign = rng.choice([-1.0, 1.0], len(hours))
+    time = random_walk(len(hours), seed=0).time
+
+    def report(dip_bps):
+        gain = sign * (1 + dip_bps * (hours == 23)) + rng.normal(0, 10, len(hours))
+        table = Table({"sign": sign, "side": np.sign(gain), "gain": gain / 1e4}, time)
+        request = {"side": "side", "returns": "gain", "cost_bps": 0, "holdout": 0.6}
+        return trained_report(table, numpy_compute, kind="kmeans", **request)
+
+    assert report(dip_bps=0).proven
+    assert [doubt.code for doubt in report(dip_bps=20).doubts] == ["few_hours"]

@@ -7,14 +7,18 @@ import numpy as np
 
 from barlens.arrays import Times
 from barlens.market.spacing import hours_of
-from barlens.models.report.figures import Blocks, is_positive
+from barlens.models.report.figures import Blocks, Estimate, is_positive
 from barlens.models.report.schema import Doubt
 from barlens.models.report.trading import Market, Traded
 
 _ABOUT_TRADES_ALONE = ("no_costs", "few_hours")
 _MOST_HOURS = 3
-# Trades in the other hours add noise, so "all of the profit" is this share and no more for sure.
-_SHARE_OF_PROFIT = 2 / 3
+# The other hours add noise, so a share like this may be all of the profit.
+_MOST_OF_PROFIT = 2 / 3
+# With less, the hours must also pay more a trade, by so many margins of error. That goes by how
+# many of two things hold: the other hours make nothing for sure, and these are the rollover.
+_MUCH_OF_PROFIT = 1 / 3
+_MARGINS = (np.inf, 1.5, 1.0)
 # Midnight on a broker's clock, and 17:00 in New York as UTC has it, with the hour on each side.
 _ROLLOVER_HOURS = (21, 22, 23, 0, 1)
 _WIDE_SPREAD = 1.5
@@ -29,11 +33,14 @@ class FewHours(NamedTuple):
     """Adjacent hours of the day."""
 
     hours: list[int]
+    share: float
+    """Of the profit."""
 
     def __str__(self) -> str:
         return (
-            "Nearly all of the profit comes from trades that open or close between "
-            f"{self.hours[0]:02}:00 and {(self.hours[-1] + 1) % 24:02}:00"
+            f"{'All' if self.share >= 1 else format(self.share, '.0%')} of the profit comes from "
+            f"trades that open or close between {self.hours[0]:02}:00 and "
+            f"{(self.hours[-1] + 1) % 24:02}:00"
         )
 
 
@@ -51,21 +58,34 @@ def in_sample_doubt(in_sample_rows: int, rows: int) -> Doubt:
 
 
 def profitable_hours(traded: Traded, blocks: Blocks, time: Times | None) -> FewHours | None:
-    """The fewest adjacent hours that hold a clear profit, if without them there is none."""
+    """The fewest adjacent hours on which a clear profit rests, if there are such."""
     trades, net = traded.trades, traded.trades.net_bps
     if time is None or not is_positive(traded.mean(net, blocks).interval):
         return None
     # A dip in the quotes pays the longs that enter at it, and the shorts that leave at it.
     entered, left = hours_of(trades.entry_time), hours_of(trades.exit_time)
-    open_hours = len(np.unique(hours_of(time)))
-    for width in range(1, min(_MOST_HOURS, open_hours // 4) + 1):
-        starts = np.arange(24)[:, None]
-        inside = ((entered - starts) % 24 < width) | ((left - starts) % 24 < width)
-        start = int((inside @ net).argmax())
-        holds_profit = net[inside[start]].sum() >= _SHARE_OF_PROFIT * net.sum()
-        if holds_profit and not is_positive(traded.mean(net, blocks, ~inside[start]).interval):
-            return FewHours([(start + hour) % 24 for hour in range(width)])
+    widest, starts = min(_MOST_HOURS, len(np.unique(hours_of(time))) // 4), np.arange(24)[:, None]
+    for width in range(1, widest + 1):
+        windows = ((entered - starts) % 24 < width) | ((left - starts) % 24 < width)
+        start = int((windows @ net).argmax())
+        inside = windows[start]
+        few = FewHours(
+            [(start + hour) % 24 for hour in range(width)], net[inside].sum() / net.sum()
+        )
+        rest_pays = is_positive(traded.mean(net, blocks, ~inside).interval)
+        if few.share >= _MOST_OF_PROFIT and not rest_pays:
+            return few
+        if width == widest and few.share >= _MUCH_OF_PROFIT:
+            reasons = (not rest_pays) + (set(few.hours) <= set(_ROLLOVER_HOURS))
+            if _margins_above(traded.mean(net, blocks, inside), net.mean()) > _MARGINS[reasons]:
+                return few
     return None
+
+
+def _margins_above(own: Estimate, usual: float) -> float:
+    if own.value is None or own.interval is None or own.value == own.interval[0]:
+        return 0.0
+    return (own.value - usual) / (own.value - own.interval[0])
 
 
 def hours_doubt(few: FewHours, markets: Sequence[Market]) -> Doubt | None:
