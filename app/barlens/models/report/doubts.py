@@ -76,7 +76,7 @@ def profitable_hours(traded: Traded, blocks: Blocks, time: Times | None) -> FewH
         if few.share >= _MOST_OF_PROFIT and not rest_pays:
             return few
         if width == widest and few.share >= _MUCH_OF_PROFIT:
-            reasons = (not rest_pays) + (set(few.hours) <= set(_ROLLOVER_HOURS))
+            reasons = (not rest_pays) + any(hour in _ROLLOVER_HOURS for hour in few.hours)
             if _margins_above(traded.mean(net, blocks, inside), net.mean()) > _MARGINS[reasons]:
                 return few
     return None
