@@ -105,13 +105,13 @@ def test_a_fit_whose_process_dies_runs_again_and_then_fails_alone(api, traps):
 
 def test_the_time_limit_is_each_fits_own_and_openings_outlast_their_jobs(tmp_path):
     with closing(Site(f"sqlite:///{tmp_path}/barlens.db", tmp_path)) as site:
-        api = site.serve(max_job_seconds=4)
-        api.upload("market", hinted_walk(2000, seed=1))
+        api, bars = site.serve(max_job_seconds=4), hinted_walk(2001, seed=1)
+        api.upload("market", bars.take(slice(2000)))
         good, late = finish(api, start(api, {"select": [None, ENDLESS]}))["result"]["trials"]
         assert (good["error"], late["error"]["code"]) == (None, "job_timed_out")
 
         with closing(Store(site.database_url)) as store:
             store.jobs.prune(keep=0)
         assert api.http.delete("/datasets/market").is_success
-        api.upload("renamed", hinted_walk(2001, seed=1))
+        api.upload("renamed", bars)
         assert finish(api, start(api, {}, dataset="renamed"))["result"]["earlier_searches"] == 1
