@@ -86,6 +86,11 @@ def windows(tmp_path_factory):
         yield windows
 
 
+def is_importing(process):
+    """Before that, Wine is still making the process, and SIGINT is not yet Ctrl-C to it."""
+    return any(mapping.path.endswith(".pyd") for mapping in process.memory_maps())
+
+
 def press_ctrl_c(windows, service):
     """Wine turns SIGINT into the event that a console sends to each of its processes."""
     family = windows.pythons()
@@ -121,7 +126,7 @@ def test_start_train_cancel_predict_and_stop(windows, tmp_path):
         wait_until_gone([trainer])
         wait_for_attempt(service, stopped, 2)
         # Its successor is still importing, which is when Ctrl-C would cause a traceback.
-        windows.trainer(service)
+        wait_for(lambda: is_importing(windows.trainer(service)), "its first import")
         press_ctrl_c(windows, service)
 
     (left,) = tmp_path.glob("barlens-metrics-*")

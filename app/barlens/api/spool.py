@@ -41,7 +41,8 @@ class Spool:
         try:
             await self._at(start, lambda: self._file.write(block))
         except OSError as error:
-            code = "disk_full" if error.errno == errno.ENOSPC else "no_temporary_file"
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            code = "disk_full" if is_full else "no_temporary_file"
             detail = f"Cannot write a temporary file: {error.strerror}. TMPDIR sets their folder."
             raise UnavailableError(code, detail) from None
         self.size += len(block)
