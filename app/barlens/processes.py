@@ -12,6 +12,7 @@ from functools import partial
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import Any
 
 # A fork hangs once any OpenCL device has been listed.
 SPAWNING = multiprocessing.get_context("spawn")
@@ -43,6 +44,13 @@ def start_deaf_to_ctrl_c(process: BaseProcess) -> None:
             process.start()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def receive(pipe: Any, child: BaseProcess) -> Any:
+    """On Windows, `recv` alone would wait for ever for a child that died while it started."""
+    if pipe not in wait([pipe, child.sentinel]):
+        raise EOFError
+    return pipe.recv()
 
 
 def after_parent(action: Callable[[], object], *lifelines: Connection) -> None:

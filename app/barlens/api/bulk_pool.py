@@ -19,7 +19,7 @@ from barlens.api.spool import Spool, SpooledResponse
 from barlens.errors import BarlensError, InvalidInputError, LimitError, UnavailableError
 from barlens.logs import request_id
 from barlens.metrics import forget_process
-from barlens.processes import SPAWNING, cause_of_end, start_deaf_to_ctrl_c
+from barlens.processes import SPAWNING, cause_of_end, receive, start_deaf_to_ctrl_c
 from barlens.serving.cache import ModelCache
 from barlens.settings import Settings
 
@@ -160,7 +160,7 @@ class _Process:
             with child_end:
                 start_deaf_to_ctrl_c(child)
             self._child, self._watched = child, psutil.Process(child.pid)
-            failure: BarlensError | None = self._pipe.recv()
+            failure: BarlensError | None = receive(self._pipe, child)
         except (OSError, EOFError, psutil.Error) as error:
             failure = _ended(f"could not start ({error!r})")
         if failure:

@@ -1,7 +1,7 @@
 """The training process, which alone opens OpenCL and touches no database, and its worker's handle.
 
-The worker sends a job's kind and chunks. The process answers with progress, then with a Success
-or a JobError.
+The process sends None when it is ready. The worker then sends a job's kind and chunks, which it
+answers with progress, then with a Success or a JobError.
 """
 
 import faulthandler
@@ -54,7 +54,7 @@ class Child:
             target=_serve, args=(child_end, settings, choice), name="trainer"
         )
         self._messages: SimpleQueue[Progressed | Success | JobError | CrashError] = SimpleQueue()
-        self._started = threading.Event()
+        self._started, self._is_listening = threading.Event(), threading.Event()
         self.is_usable = True
         self._thread = threading.Thread(target=self._accompany, args=(child_end,), daemon=True)
         self._thread.start()
@@ -64,9 +64,12 @@ class Child:
         self, kind: JobKind, chunks: JobChunks, tick: Callable[[Progressed | None], None]
     ) -> Success | JobError:
         """Blocks. Calls `tick` a few times a second, with the newest progress if there is any."""
+        while self.is_usable and not self._is_listening.wait(_TICK_SECONDS):
+            tick(None)
         # If the process is dead, its CrashError is on the way.
-        with suppress(OSError):
-            self._pipe.send((kind, chunks))
+        if self.is_usable:
+            with suppress(OSError):
+                self._pipe.send((kind, chunks))
         del chunks
         while True:
             progress, due = None, time.monotonic() + _TICK_SECONDS
@@ -99,7 +102,7 @@ class Child:
         try:
             with suppress(EOFError, OSError):
                 while True:
-                    self._pass_on(self._pipe.recv())
+                    self._pass_on(processes.receive(self._pipe, self._process))
         except Exception:
             # Such as an answer too large for memory. The job must still hear of an end.
             log.exception("The training process could not be heard")
@@ -107,8 +110,10 @@ class Child:
         self._process.join()
         self._end(processes.cause_of_end(self._process.exitcode))
 
-    def _pass_on(self, message: logging.LogRecord | Progressed | Success | JobError) -> None:
-        if isinstance(message, logging.LogRecord):
+    def _pass_on(self, message: logging.LogRecord | Progressed | Success | JobError | None) -> None:
+        if message is None:
+            self._is_listening.set()
+        elif isinstance(message, logging.LogRecord):
             logging.getLogger(message.name).handle(message)
         else:
             self._messages.put(message)
@@ -152,6 +157,7 @@ def _serve(pipe: Connection, settings: Settings, choice: DeviceChoice) -> None:
     if settings.training_priority == "low":
         processes.lower_priority()
     log.info("The training process is ready")
+    outbox.put_nowait(None)
     with suppress(EOFError, ConnectionError):
         while True:
             outbox.put_nowait(_perform(compute, outbox, *pipe.recv()))
