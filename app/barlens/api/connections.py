@@ -44,9 +44,10 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         # Else the system takes megabytes of a reply at once, and a slow reader looks stalled.
-        with suppress(AttributeError, OSError):
-            option = (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT_BYTES)
-            transport.get_extra_info("socket").setsockopt(*option)
+        if sys.platform != "win32":
+            with suppress(AttributeError, OSError):
+                option = (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT_BYTES)
+                transport.get_extra_info("socket").setsockopt(*option)
         self._check_later()
         self._restart_clock()
         if len(self.connections) > _most_connections(self._settings.max_connections):
