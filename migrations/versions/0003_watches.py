@@ -1,4 +1,4 @@
-"""Watches with their journals and events, and when each dataset's newest row arrived."""
+"""Watches with their journals and events, and what a dataset keeps for a live feed."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,6 +9,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     op.add_column("datasets", sa.Column("arrived_at", sa.Double))
+    op.add_column("datasets", sa.Column("loose_rows", sa.LargeBinary))
     op.create_table(
         "watches",
         sa.Column("name", sa.Text, primary_key=True),

@@ -7,6 +7,7 @@ import hashlib
 import io
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import polars as pl
 
 from barlens.market.table import Table
@@ -39,6 +40,16 @@ def decode(chunks: Sequence[Chunk]) -> Table:
     arrays = {series.name: series.to_numpy(writable=True) for series in frame.iter_columns()}
     time = arrays.pop(_TIME, None)
     return Table({name.removeprefix(_VALUES_PREFIX): each for name, each in arrays.items()}, time)
+
+
+def encode_loose(bars: Table) -> bytes:
+    """Row after row, so that more can follow: each one's time, and then its values."""
+    return np.column_stack([bars.times.view(np.float64), *bars.columns.values()]).tobytes()
+
+
+def decode_loose(content: bytes, names: Sequence[str]) -> Table:
+    time, *columns = np.frombuffer(content).reshape(-1, len(names) + 1).T.copy()
+    return Table(dict(zip(names, columns, strict=True)), time.view("datetime64[us]"))
 
 
 def digest(chunks: Iterable[Chunk]) -> str:

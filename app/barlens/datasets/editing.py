@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from barlens.arrays import Indices
 from barlens.datasets import chunks
-from barlens.datasets.stored import DatasetInfo, Stored, edge_fields, write_chunks
+from barlens.datasets.stored import DatasetInfo, End, Stored, edge_fields, write_chunks
 from barlens.errors import InvalidInputError
 from barlens.market import quality
 from barlens.market.column_names import list_names
@@ -18,13 +19,18 @@ from barlens.store.datasets import DatasetEdit
 
 # The stored bars that new ones are judged with: more than a day of minute bars.
 _BARS_BEFORE, _FEWEST_BARS_BEFORE = 1500, 250
+# With the description, they still fit in the 2 kB that Postgres keeps in a row as it is.
+_MOST_LOOSE_BYTES = 1200
 
 
 class Editor(Stored):
-    def __init__(self, edit: DatasetEdit, end: tuple[Chunk, Table] | None = None) -> None:
-        """`end` is the last chunk with its rows, if known. An edit keeps it up to date."""
+    def __init__(self, edit: DatasetEdit, end: End | None = None, is_live: bool = False) -> None:
+        """An edit keeps `end` up to date, or drops it.
+
+        With `is_live`, a few new bars stay loose, since writing a chunk is most of their cost.
+        """
         super().__init__(edit)
-        self._edit, self.end = edit, end
+        self._edit, self.end, self._is_live = edit, end, is_live
 
     def add(self, reading: Reading, symbol: str | None, overwrite: bool) -> DatasetInfo:
         """The reply's warnings are about these rows. The dataset keeps those of its upload."""
@@ -34,28 +40,31 @@ class Editor(Stored):
         first = last = self.last_position
         if new.time is not None and not _follows(info, new):
             first, last = self.positions_between(np.min(new.time), np.max(new.time))
-        if self.end and first == self.last_position:
-            removed, stored = [self.end[0]], self.end[1]
+        if first == self.last_position:
+            self.end = self.end or self.read_end(0)
+            # Of a chunk that is replaced, only the hash is needed.
+            removed = [Chunk(self.end.chunk_sha256, b"")]
+            stored = self.end.table.take(slice(first * edit.chunk_rows - info.rows, None))
         else:
-            stored = chunks.decode(removed := edit.chunks(first, last))
+            stored = chunks.decode(removed := self.encoded(first, last))
         merged = _merge(stored, new)
         changes["rows"] = info.rows + len(merged) - len(stored)
         if len(merged) > len(stored) and last < self.last_position:
-            moved = edit.chunks(last + 1, self.last_position)
+            moved = self.encoded(last + 1, self.last_position)
             later = chunks.decode(moved)
             stored, merged, removed = stored.join(later), merged.join(later), removed + moved
         warnings = reading.warnings
         if info.kind == "bars":
             changes["spacing_seconds"], faults = self._judge(first, stored, new, merged, overwrite)
             warnings = warnings + faults
-        return self._rewrite(first, removed, merged, changes).model_copy(
-            update={"warnings": warnings}
-        )
+        loose = self._loose_rows(stored, merged) if first == self.last_position else None
+        info = self._rewrite(first, removed, merged, changes, loose)
+        return info.model_copy(update={"warnings": warnings})
 
     def remove(self, start: Moment | None, end: Moment | None) -> DatasetInfo:
         # The first of these chunks starts before the period, so it is never emptied in mid-dataset.
         first, _ = self.positions_between(start, end)
-        removed = self._edit.chunks(first, self.last_position)
+        removed = self.encoded(first, self.last_position)
         stored = chunks.decode(removed)
         rows = self.rows_between(stored, start, end)
         if len(rows) == self.info.rows:
@@ -74,7 +83,7 @@ class Editor(Stored):
     ) -> tuple[int | None, list[str]]:
         """The spacing with the new bars, and the warnings about them."""
         if position and stored.times.searchsorted(new.times[0]) < _FEWEST_BARS_BEFORE:
-            earlier = chunks.decode(self._edit.chunks(position - 1, position - 1))
+            earlier = self.table(position - 1, position - 1)
             stored, merged = earlier.join(stored), earlier.join(merged)
         spacing = quality.spacing_after_append(self.info.spacing_seconds, stored, new)
         if not overwrite:
@@ -85,8 +94,25 @@ class Editor(Stored):
         faults = quality.judge(bars, spacing).bearing_on(range(first - begin, len(bars)))
         return spacing, [fault.detail for fault in faults]
 
+    def _loose_rows(self, stored: Table, merged: Table) -> bytes | None:
+        """Those of the last chunk after this edit, or None if the chunk is to be written."""
+        edit, added = self._edit, merged.take(slice(len(stored), None))
+        size = len(edit.loose_rows) + 8 * len(added) * (len(added.columns) + 1)
+        fits = size <= _MOST_LOOSE_BYTES and len(merged) <= edit.chunk_rows
+        if not (self._is_live and fits and merged.kind == "bars"):
+            return None
+        pairs = zip(_arrays(stored), _arrays(merged), strict=True)
+        if any((old != new[: len(old)]).any() for old, new in pairs):
+            return None
+        return edit.loose_rows + chunks.encode_loose(added)
+
     def _rewrite(
-        self, first: int, removed: list[Chunk], table: Table, changes: dict[str, Any]
+        self,
+        first: int,
+        removed: list[Chunk],
+        table: Table,
+        changes: dict[str, Any],
+        loose: bytes | None = None,
     ) -> DatasetInfo:
         """Puts the table in place of the chunks from position `first`."""
         edit, last = self._edit, first + len(removed) - 1
@@ -95,11 +121,21 @@ class Editor(Stored):
         changes |= edge_fields(table, "first") if first == 0 else {}
         changes |= edge_fields(table, "last") if last == self.last_position else {}
         info = self.info.model_copy(update=changes)
-        edit.describe(info.model_dump(), edit.chunk_rows)
-        write_chunks(edit, first, last, table, added)
-        is_end = last == self.last_position and len(added) == 1
-        self.end = (added[0], table) if is_end else None
+        still_loose = edit.loose_rows if last < self.last_position else loose or b""
+        edit.describe(info.model_dump(), edit.chunk_rows, still_loose)
+        if loose is None:
+            write_chunks(edit, first, last, table, added)
+        end, self.end = self.end, None
+        if end and first == self.last_position and len(added) == 1:
+            if earlier := len(end.table) - (self.info.rows - first * edit.chunk_rows):
+                table = end.table.take(slice(earlier)).join(table)
+            self.end = End(info.sha256, table, added[0].sha256)
         return info
+
+
+def _arrays(bars: Table) -> list[Indices]:
+    """As bits, by which an empty cell equals itself."""
+    return [each.view(np.int64) for each in (bars.times, *bars.columns.values())]
 
 
 def _follows(info: DatasetInfo, new: Table) -> bool:

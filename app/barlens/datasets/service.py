@@ -7,11 +7,19 @@ import threading
 import time
 from typing import Self
 
-from cachetools import FIFOCache
+from cachetools import LRUCache
 
 from barlens.datasets import chunks
 from barlens.datasets.editing import Editor, agreed_symbol
-from barlens.datasets.stored import DatasetInfo, Part, Stored, edge_fields, info_from, write_chunks
+from barlens.datasets.stored import (
+    DatasetInfo,
+    End,
+    Part,
+    Stored,
+    edge_fields,
+    info_from,
+    write_chunks,
+)
 from barlens.errors import ConflictError, InvalidInputError
 from barlens.market.files import Reading
 from barlens.market.period import Moment
@@ -23,9 +31,8 @@ from barlens.store.database import Store
 from barlens.store.datasets import DatasetEdit
 from barlens.store.watches import WatchEdit
 
-# Each of the two caches holds at most about 60 MB.
-_MOST_KEPT = 64
-_MOST_VALUES_KEPT = 1 << 16
+# Enough for the ends of about a thousand datasets of bars.
+_MOST_BYTES_KEPT, _MOST_BYTES_AN_END = 160 << 20, 1 << 20
 
 
 class Datasets:
@@ -33,9 +40,8 @@ class Datasets:
 
     def __init__(self, store: Store) -> None:
         self._repository = store.datasets
-        # Keyed by the dataset's hash, so no entry can go stale.
-        self._tails: FIFOCache[tuple[str, int], Table] = FIFOCache(_MOST_KEPT)
-        self._ends: FIFOCache[str, tuple[Chunk, Table]] = FIFOCache(_MOST_KEPT)
+        self._ends: LRUCache[str, End] = LRUCache(_MOST_BYTES_KEPT, getsizeof=_size)
+        self._is_live = False
         self._lock = threading.Lock()
 
     def put(self, name: str, reading: Reading, symbol: str | None = None) -> DatasetInfo:
@@ -77,9 +83,10 @@ class Datasets:
         return info
 
     def within(self, edit: WatchEdit) -> Self:
-        """The same datasets, whose changes commit with those of the watches."""
+        """The same datasets for a live feed, whose changes commit with those of the watches."""
         within = copy.copy(self)
         within._repository = self._repository.within(edit.connection)
+        within._is_live = True
         return within
 
     def require_fresh(self, name: str, max_age: float) -> None:
@@ -128,47 +135,49 @@ class Datasets:
     def tail(self, name: str, rows: int) -> Part:
         """Up to `rows` of the newest rows. The arrays may be shared, and so read-only."""
         info = self.describe(name)
-        with self._lock:
-            table, end = self._tails.get((info.sha256, rows)), self._ends.get(info.sha256)
-        if table is None and end and len(end[1]) >= rows:
-            table = end[1].take(slice(len(end[1]) - rows, None))
-        if table is not None:
-            return Part(info, table, info.rows - len(table))
-        with self._repository.view(name) as view:
-            part = Stored(view).tail(rows)
-        if _make_shared(part.table):
-            with self._lock:
-                self._tails[part.info.sha256, rows] = part.table
-        return part
+        end = self._end_of(name, info.sha256)
+        if end is None or len(end.table) < min(rows, info.rows):
+            with self._repository.view(name) as view:
+                stored = Stored(view)
+                info, end = stored.info, stored.read_end(rows)
+            self._keep(name, end)
+        table = end.table.take(slice(max(0, len(end.table) - rows), None))
+        return Part(info, table, info.rows - len(table))
 
     def snapshot(self, name: str) -> tuple[DatasetInfo, builtins.list[Chunk]]:
         """Every chunk, for a job to pin."""
         with self._repository.view(name) as view:
             stored = Stored(view)
-            return stored.info, view.chunks(0, stored.last_position)
+            return stored.info, stored.encoded(0, stored.last_position)
 
     def _add(
         self, edit: DatasetEdit, reading: Reading, symbol: str | None, overwrite: bool
     ) -> DatasetInfo:
         """A live feed rewrites the last chunk with every bar, so that is kept decoded."""
         assert edit.description is not None
-        with self._lock:
-            editor = Editor(edit, self._ends.pop(edit.description["sha256"], None))
+        editor = Editor(edit, self._end_of(edit.name, edit.description["sha256"]), self._is_live)
         info = editor.add(reading, symbol, overwrite)
-        if editor.end and _make_shared(editor.end[1]):
-            with self._lock:
-                self._ends[info.sha256] = editor.end
+        if editor.end:
+            self._keep(edit.name, editor.end)
         return info
 
+    def _end_of(self, name: str, sha256: str) -> End | None:
+        with self._lock:
+            end = self._ends.get(name)
+        return end if end and end.sha256 == sha256 else None
 
-def _make_shared(table: Table) -> bool:
-    """Makes it read-only, if it is small enough to keep."""
-    if len(table) * len(table.columns) > _MOST_VALUES_KEPT:
-        return False
-    for array in (*table.columns.values(), table.time):
-        if array is not None:
-            array.flags.writeable = False
-    return True
+    def _keep(self, name: str, end: End) -> None:
+        if _size(end) > _MOST_BYTES_AN_END:
+            return
+        for array in (*end.table.columns.values(), end.table.time):
+            if array is not None:
+                array.flags.writeable = False
+        with self._lock:
+            self._ends[name] = end
+
+
+def _size(end: End) -> int:
+    return 8 * len(end.table) * (len(end.table.columns) + 1)
 
 
 def _prepare(name: str, reading: Reading, symbol: str | None) -> tuple[DatasetInfo, list[Chunk]]:

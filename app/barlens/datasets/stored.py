@@ -83,6 +83,16 @@ def write_chunks(
     edit.replace_chunks(first, last, encoded, starts)
 
 
+class End(NamedTuple):
+    """A dataset's newest rows, which a live feed reads and extends with every bar."""
+
+    sha256: str
+    """The dataset's."""
+    table: Table
+    """All of the last chunk's rows, and any before them that predictions need."""
+    chunk_sha256: str
+
+
 class Stored:
     """A dataset within a transaction."""
 
@@ -90,6 +100,18 @@ class Stored:
         self.info = info_from(view.name, view.description)
         self.last_position = (self.info.rows - 1) // view.chunk_rows
         self._view = view
+
+    def table(self, first: int, last: int) -> Table:
+        """The rows of the chunks at positions `first` to `last`, inclusive."""
+        return self._with_loose_rows(chunks.decode(self._view.chunks(first, last)), last)
+
+    def encoded(self, first: int, last: int) -> list[Chunk]:
+        """Those chunks, as they would be had all the rows come at once."""
+        found = self._view.chunks(first, last)
+        if self._view.loose_rows and last >= self.last_position:
+            table = self._with_loose_rows(chunks.decode(found[-1:]), last)
+            found[-1:] = chunks.encode(table, self._view.chunk_rows)
+        return found
 
     def positions_between(self, start: Moment | None, end: Moment | None) -> tuple[int, int]:
         """The first and last chunk that can hold a time from `start` to `end`, inclusive."""
@@ -107,14 +129,22 @@ class Stored:
         info, size = self.info, self._view.chunk_rows
         first, last = self.positions_between(start, end)
         first = max(0, min(first, last) + -lookback // size)
-        table = chunks.decode(self._view.chunks(first, last - -lookahead // size))
+        table = self.table(first, last - -lookahead // size)
         rows = self.rows_between(table, start, end)
         begin = max(0, rows.start - lookback)
         return Part(info, table.take(slice(begin, rows.stop + lookahead)), first * size + begin)
 
-    def tail(self, rows: int) -> Part:
-        first_row = max(0, self.info.rows - rows)
-        first, skipped = divmod(first_row, self._view.chunk_rows)
-        table = chunks.decode(self._view.chunks(first, self.last_position))
-        # A copy, so that keeping it does not keep the chunks.
-        return Part(self.info, table.take(np.arange(skipped, len(table))), first_row)
+    def read_end(self, rows: int) -> End:
+        """With at least so many rows, if the dataset has them."""
+        size, last = self._view.chunk_rows, self.last_position
+        first, skipped = divmod(min(max(0, self.info.rows - rows), last * size), size)
+        encoded = self.encoded(first, last)
+        table = chunks.decode(encoded)
+        # A copy, so that keeping it does not keep the rows before.
+        table = table.take(np.arange(skipped, len(table))) if skipped else table
+        return End(self.info.sha256, table, encoded[-1].sha256)
+
+    def _with_loose_rows(self, table: Table, last: int) -> Table:
+        if not self._view.loose_rows or last < self.last_position:
+            return table
+        return table.join(chunks.decode_loose(self._view.loose_rows, list(table.columns)))

@@ -20,7 +20,7 @@ from barlens.live.webhooks import COURIER, Couriers
 from barlens.serving.cache import ModelCache
 from barlens.settings import Settings
 from barlens.store.database import Store
-from barlens.store.transactions import explained_failures
+from barlens.store.transactions import explained_failures, is_outage
 
 _POLL_SECONDS = 0.1
 # Bars come for every dataset at once, and bots wait for those. Reviews wait for a lull.
@@ -86,7 +86,7 @@ class WatchDuties:
         try:
             review(means, name)
         except Exception as error:
-            if isinstance(error, UnavailableError) and error.code.startswith("database"):
+            if is_outage(error):
                 raise
             log.exception("Watch %s could not be reviewed", name)
             self._resting_until[name] = time.time() + _REST_SECONDS

@@ -1,36 +1,28 @@
 """Journals a dataset's new bars, in the transaction that stores them: both happen, or neither."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from barlens.arrays import Indices
-from barlens.compute.backend import Compute
 from barlens.datasets import DatasetInfo, Datasets
 from barlens.errors import ConflictError, LimitError
 from barlens.live.forecasts import Answer, Forecaster, as_entry, stored_version
 from barlens.live.journal import Entries, newest_time, read_entries, with_entries
+from barlens.live.review import Means
 from barlens.live.settlement import settles_alike, settling_plan
 from barlens.live.webhooks import new_event
 from barlens.market.table import Table
 from barlens.market.times import in_microseconds
-from barlens.serving.cache import ModelCache
 from barlens.store.transactions import AnyRow
 from barlens.store.watches import Event, Page, WatchEdit
 
 # Other writers wait while these are made.
 _MOST_FORECASTS = 2_000_000
 _UNFINISHED = ("forming_bar", "future_bar")
-
-
-class ReviewFirst(Exception):  # noqa: N818
-    """These watches owe a challenger its verdict, which decides who forecasts the next bar."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
 
 
 @dataclass
@@ -57,58 +49,68 @@ class Progress:
     open_page: bytes = b""
 
 
-class Feed:
-    """One arrival of bars, as its dataset's watches see it. `datasets` is within `edit`."""
+class Arrival(NamedTuple):
+    dataset: str
+    sent: Table
+    store: Callable[[Datasets], DatasetInfo]
+    """Adds the sent rows to the dataset, or puts them in place of its own."""
+    replaces: bool = False
 
-    def __init__(
-        self, edit: WatchEdit, datasets: Datasets, name: str, models: ModelCache, compute: Compute
-    ) -> None:
-        self._edit, self._datasets, self._models = edit, datasets, models
-        self._watches = edit.of_dataset(name)
-        self._before = datasets.describe(name) if self._watches else None
-        self._forecaster = Forecaster(models, compute, datasets, name)
-        self._answers: dict[tuple[str, int], Answer] = {}
+
+Receipt = tuple[DatasetInfo, list[Answer]]
+"""The dataset's reply, and each of its watches' answer for the newest bar."""
+
+
+class Feed:
+    """Arrivals for different datasets, in one transaction."""
+
+    def __init__(self, means: Means, edit: WatchEdit, arrivals: Sequence[Arrival]) -> None:
+        self._means, self._edit, self._arrivals = means, edit, arrivals
+        self._datasets = means.datasets.within(edit)
+        self._watches = edit.of_datasets([arrival.dataset for arrival in arrivals])
+        self._answers: dict[tuple[str, str, int], Answer] = {}
         self._changes: list[dict[str, Any]] = []
         self._pages: list[Page] = []
         self._events: list[Event] = []
 
-    def require_reviewed(self) -> None:
+    def owing_verdicts(self) -> list[str]:
+        """The watches whose challenger may have to forecast the next bar."""
         due = (watch.name for watch in self._watches if watch.due_time is not None)
-        if names := [name for name in due if not self._edit.is_training(name)]:
-            raise ReviewFirst(names)
+        return [name for name in due if not self._edit.is_training(name)]
 
-    def journal(self, sent: Table, replaces: bool = False) -> list[Answer]:
-        """Call it once the bars are stored. Returns each watch's answer for the newest."""
-        if self._before is None:
-            return []
-        info = self._datasets.describe(self._before.name)
-        if replaces:
-            self._require_same_market(info)
-        newest, times = newest_time(info), in_microseconds(sent.times)
-        later = times[times > newest_time(self._before)]
+    def take(self) -> list[Receipt]:
+        receipts = list(map(self._take, self._arrivals))
+        self._edit.update(self._changes)
+        self._edit.add_pages(self._pages)
+        self._edit.add_events(self._events)
+        return receipts
+
+    def _take(self, arrival: Arrival) -> Receipt:
+        watches = [watch for watch in self._watches if watch.dataset == arrival.dataset]
+        if not watches:
+            return arrival.store(self._datasets), []
+        before = self._datasets.describe(arrival.dataset)
+        # The reply to a repeat describes the dataset as it was then.
+        reply, info = arrival.store(self._datasets), self._datasets.describe(arrival.dataset)
+        if arrival.replaces:
+            self._require_same_market(watches, info)
+        newest, times = newest_time(info), in_microseconds(arrival.sent.times)
+        later = times[times > newest_time(before)]
         # Feeds send old bars again with each new one, and those need no look-up.
-        if not replaces and info.rows == self._before.rows + len(later):
+        if not arrival.replaces and info.rows == before.rows + len(later):
             times = later
-        pending = [self._unjournalled(watch, times, newest) for watch in self._watches]
+        pending = [self._unjournalled(watch, times, newest) for watch in watches]
         if (forecasts := sum(map(len, pending))) > _MOST_FORECASTS:
             raise LimitError(
                 "too_many_forecasts",
                 f"The dataset's watches would forecast {forecasts:,} bars at once, and the limit "
                 f"is {_MOST_FORECASTS:,}. Append fewer bars at a time.",
             )
-        signals = [
-            self._advance(watch, times, newest)
-            for watch, times in zip(self._watches, pending, strict=True)
-        ]
-        self._edit.update(self._changes)
-        self._edit.add_pages(self._pages)
-        self._edit.add_events(self._events)
-        return signals
+        return reply, [self._advance(*each, newest) for each in zip(watches, pending, strict=True)]
 
-    def _require_same_market(self, info: DatasetInfo) -> None:
-        """For rows that have replaced the dataset's."""
-        for watch in self._watches:
-            data = self._models.get(f"{watch.model}@{watch.served}").model.info.data
+    def _require_same_market(self, watches: Sequence[AnyRow], info: DatasetInfo) -> None:
+        for watch in watches:
+            data = self._means.models.get(f"{watch.model}@{watch.served}").model.info.data
             spacings = {data.spacing_seconds, info.spacing_seconds} - {None}
             if info.kind != "bars" or len(spacings) > 1:
                 raise ConflictError(
@@ -133,7 +135,7 @@ class Feed:
         progress.forming_time = None
         parts = []
         if len(late := times[times < newest]):
-            parts.append(self._forecaster.earlier(watch.model, watch.served, late))
+            parts.append(self._forecaster(watch).earlier(watch.model, watch.served, late))
             if late[-1] > watch.last_time:
                 progress.last_time, progress.answer = int(late[-1]), None
 
@@ -155,10 +157,13 @@ class Feed:
         return {"watch": watch.name, **signal, "alarms": alarms}
 
     def _answer(self, watch: AnyRow) -> Answer:
-        key = watch.model, watch.served
+        key = watch.dataset, watch.model, watch.served
         if key not in self._answers:
-            self._answers[key] = self._forecaster.newest(*key)
+            self._answers[key] = self._forecaster(watch).newest(watch.model, watch.served)
         return self._answers[key]
+
+    def _forecaster(self, watch: AnyRow) -> Forecaster:
+        return Forecaster(self._means.models, self._means.compute, self._datasets, watch.dataset)
 
     def _write(self, watch: AnyRow, progress: Progress, entries: Entries) -> None:
         if watch.served != watch.version:
@@ -174,7 +179,7 @@ class Feed:
     def _era_of(self, watch: AnyRow) -> int:
         whole = self._edit.get(watch.name)
         assert whole is not None
-        served = stored_version(self._models, watch.model, watch.served)
+        served = stored_version(self._means.models, watch.model, watch.served)
         plan = settling_plan(served.model.info) if served else None
         if plan is None or settles_alike(plan, whole.plans[-1]):
             return len(whole.plans) - 1

@@ -3,30 +3,28 @@
 import builtins
 import time
 import uuid
-from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from barlens.datasets import DatasetInfo, Datasets
+from barlens.datasets import DatasetInfo
 from barlens.errors import BarlensError, ConflictError, InvalidInputError
+from barlens.live.appends import Appends
 from barlens.live.challengers import challenger_request
-from barlens.live.feed import Feed, Progress, ReviewFirst
-from barlens.live.forecasts import Answer, Forecaster
+from barlens.live.feed import Arrival, Progress, Receipt
+from barlens.live.forecasts import Forecaster
 from barlens.live.journal import newest_time, read_entries
 from barlens.live.review import Lineage, Means, discard, review
 from barlens.live.scores import JournalQuery, journal_report, settled_journal
 from barlens.live.settlement import settling_plan
 from barlens.live.watch import Watch, WatchRequest, WatchSummary, watch_named
 from barlens.live.webhooks import new_secret
-from barlens.market.table import Table
 from barlens.schema import split_ref
 from barlens.serving.cache import ServedModel
 from barlens.serving.reply import Columns
 from barlens.store.transactions import AnyRow
 from barlens.store.watches import WatchEdit
-
-Change = Callable[[Datasets], DatasetInfo]
 
 # These pass as more bars arrive.
 _FOR_NOW = ("too_few_bars", "empty_cell", "undefined_feature")
@@ -38,6 +36,7 @@ class Watches:
     def __init__(self, means: Means) -> None:
         self._means = means
         self._repository = means.store.watches
+        self._appends = Appends(means)
 
     def put(self, name: str, request: WatchRequest) -> bool:
         """True if the watch is new. One that exists gets new settings, and keeps its journal."""
@@ -108,36 +107,16 @@ class Watches:
                     discard(edit, watch.model, version)
         self._means.models.refresh()
 
-    def append(
-        self, dataset: str, sent: Table, change: Change
-    ) -> tuple[DatasetInfo, builtins.list[Answer]]:
-        """Makes a change that adds the `sent` rows, and gives each watch's newest answer."""
-        return self._feed(dataset, sent, change, replaces=False)
+    def append(self, arrival: Arrival) -> Future[Receipt]:
+        return self._appends.submit(arrival)
 
-    def replace(self, dataset: str, sent: Table, change: Change) -> DatasetInfo:
-        """The same for a change that replaces the dataset's rows."""
+    def replace(self, arrival: Arrival) -> DatasetInfo:
         with self._repository.view() as view:
-            is_watched = bool(view.of_dataset(dataset))
+            is_watched = bool(view.of_datasets([arrival.dataset]))
         # By itself, an upload does most of its work before it keeps other writers waiting.
         if not is_watched:
-            return change(self._means.datasets)
-        return self._feed(dataset, sent, change, replaces=True)[0]
-
-    def _feed(
-        self, name: str, sent: Table, change: Change, replaces: bool, is_retry: bool = False
-    ) -> tuple[DatasetInfo, builtins.list[Answer]]:
-        means = self._means
-        try:
-            with self._repository.edit() as edit:
-                datasets = means.datasets.within(edit)
-                feed = Feed(edit, datasets, name, means.models, means.compute)
-                if not is_retry:
-                    feed.require_reviewed()
-                return change(datasets), feed.journal(sent, replaces)
-        except ReviewFirst as owed:
-            for watch in owed.names:
-                review(means, watch)
-        return self._feed(name, sent, change, replaces, is_retry=True)
+            return arrival.store(self._means.datasets)
+        return self._appends.store([arrival])[0][0]
 
     def _require_fit(self, served: ServedModel, request: WatchRequest) -> None:
         means = self._means

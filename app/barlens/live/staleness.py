@@ -13,7 +13,7 @@ from barlens.market.spacing import DAY, HOUR, WEEK
 from barlens.market.times import MICROSECONDS, in_microseconds
 
 _LATE_BARS, _LATE_SECONDS = 2, 5
-_WEEKS_OF_HISTORY, _FEWEST_BARS, _MOST_BARS = 3, 100, 22_000
+_WEEKS_OF_HISTORY, _FEWEST_BARS, _MOST_BARS = 3, 100, 15_000
 # A clock change moves a market's close by an hour, and on the eve of a holiday it comes early.
 _CLOCK_CHANGE, _EARLY_CLOSE = HOUR, 7 * HOUR
 _LONGEST_FEAST = 5.5 * DAY

@@ -56,6 +56,7 @@ class DatasetView:
         row = connection.execute(_DESCRIPTION, {"name": name}).first()
         self.description: Description | None = row.description if row else None
         self.chunk_rows: int = row.chunk_rows if row else 0
+        self.loose_rows: bytes = (row and row.loose_rows) or b""
 
     def chunks(self, first: int, last: int) -> list[Chunk]:
         """Those at positions `first` to `last`, inclusive."""
@@ -70,9 +71,10 @@ class DatasetView:
 class DatasetEdit(DatasetView):
     """The same, with no other writer until the edit ends."""
 
-    def describe(self, description: Description, chunk_rows: int) -> None:
+    def describe(self, description: Description, chunk_rows: int, loose_rows: bytes = b"") -> None:
         """Creates the dataset if it is absent."""
         values: dict[str, Any] = {"description": description, "chunk_rows": chunk_rows}
+        values["loose_rows"] = self.loose_rows = loose_rows
         if _has_newer_row(description, self.description):
             values["arrived_at"] = time.time()
         statement = _CREATE if self.description is None else _DESCRIBE

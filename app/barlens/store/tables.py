@@ -49,6 +49,8 @@ datasets = sa.Table(
     sa.Column("chunk_rows", sa.Integer, nullable=False, server_default="0"),
     # When its newest row came. Null if that was before schema 0003.
     sa.Column("arrived_at", sa.Double),
+    # The last chunk's newest rows, where it has yet to be written with them.
+    sa.Column("loose_rows", sa.LargeBinary),
 )
 
 dataset_chunks = sa.Table(

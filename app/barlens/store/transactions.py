@@ -155,6 +155,11 @@ def _busy() -> UnavailableError:
     return UnavailableError(_BUSY, "The database is busy with other work. Try again.")
 
 
+def is_outage(error: Exception) -> bool:
+    """Whether any other statement would now fare the same."""
+    return isinstance(error, UnavailableError) and error.code in (_BUSY, "database_unavailable")
+
+
 def unreachable(error: BaseException | None) -> UnavailableError:
     detail = f"The database is unavailable: {_reason(error)}."
     return UnavailableError("database_unavailable", detail)

@@ -29,10 +29,10 @@ _NAME = sa.bindparam("watch", type_=sa.Text)
 _JOB_IS_OPEN = sa.exists().where(
     jobs.c.id == watch_reviews.c.job, jobs.c.state.in_(["queued", "running"])
 )
-_OF_DATASET = (
+_OF_DATASETS = (
     sa.select(watches, SERVED, watch_reviews.c.alarms)
     .select_from(WATCHES)
-    .where(watches.c.dataset == sa.bindparam("dataset"))
+    .where(watches.c.dataset.in_(sa.bindparam("datasets", expanding=True)))
     .order_by(watches.c.name)
 )
 _WHOLE = (
@@ -91,8 +91,8 @@ class WatchView:
         """With its review, the version that it has `served`, and its dataset's `arrived_at`."""
         return self._connection.execute(_WHOLE, {"watch": watch}).first()
 
-    def of_dataset(self, dataset: str) -> Sequence[AnyRow]:
-        return self._connection.execute(_OF_DATASET, {"dataset": dataset}).all()
+    def of_datasets(self, names: Sequence[str]) -> Sequence[AnyRow]:
+        return self._connection.execute(_OF_DATASETS, {"datasets": names}).all()
 
     def of_model(self, model: str) -> Sequence[AnyRow]:
         return self._connection.execute(_SUMMARIES.where(watches.c.model == model)).all()

@@ -1,5 +1,6 @@
 """/datasets"""
 
+import asyncio
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from barlens.api.routing import CSV_REPLY, FILE_BODY, MOST_LIGHT_NUMBERS, Page, 
 from barlens.api.services import Injected, Services, services_of
 from barlens.datasets import DatasetInfo, Datasets
 from barlens.errors import NotFoundError
+from barlens.live.feed import Arrival
 from barlens.live.forecasts import signals_as_csv
 from barlens.live.watch import WatchSignal
 from barlens.market.files import Reading, ReadOptions
@@ -24,6 +26,8 @@ from barlens.writers import write_json
 
 router = new_router("datasets")
 
+# Handing a few bars to a thread takes longer than reading them.
+_MOST_BYTES_ON_THE_LOOP = 1000
 _MOST_LIGHT_BARS = 10_000
 _CREATED: dict[int | str, dict[str, Any]] = {201: {"model": DatasetInfo}}
 
@@ -57,7 +61,8 @@ async def put_dataset(
     except NotFoundError:
         response.status_code = 201
     put = partial(Datasets.put, name=name, reading=reading, symbol=reading.symbol)
-    return await run_in_threadpool(services_of(request).watches.replace, name, reading.table, put)
+    arrival = Arrival(name, reading.table, put, replaces=True)
+    return await run_in_threadpool(services_of(request).watches.replace, arrival)
 
 
 @router.post(
@@ -72,9 +77,8 @@ async def add_rows(
     """Creates the dataset if it is absent. Bars merge by time, and the newer value wins."""
     watches, reading = services_of(request).watches, await _read_upload(request, query)
     terms = name, reading, reading.symbol, query.overwrite, idempotency_key
-    info, signals = await run_in_threadpool(
-        watches.append, name, reading.table, lambda datasets: datasets.append(*terms)
-    )
+    arrival = Arrival(name, reading.table, lambda datasets: datasets.append(*terms))
+    info, signals = await asyncio.wrap_future(watches.append(arrival))
     if query.format == "csv":
         return Response(signals_as_csv(signals), media_type="text/csv")
     reply = write_json(info.model_dump() | {"signals": signals})
@@ -115,6 +119,8 @@ def delete_dataset(services: Injected, name: Name) -> None:
 
 async def _read_upload(request: Request, options: ReadOptions) -> Reading:
     file, settings = [await read_file(request)], services_of(request).settings
+    if len(file[0]) <= _MOST_BYTES_ON_THE_LOOP:
+        return parse_table(file, options, settings, "max_upload_bytes")
     return await run_in_threadpool(parse_table, file, options, settings, "max_upload_bytes")
 
 
