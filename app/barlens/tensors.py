@@ -1,8 +1,8 @@
 """Tensors that record what is done to them, as the operators of an ONNX graph.
 
 Each primitive and stage writes its ONNX form with these. Only `export` needs the onnx package.
-Use only operators that onnxruntime 1.15 has for doubles, and none whose answer to NaN matters:
-Min, Max, Sign and the reductions to an extreme differ in that between releases.
+Use only operators that onnxruntime 1.15 has for doubles. Do not count on Min, Max or Sign to pass
+a NaN on: ONNX does not promise it.
 """
 
 import hashlib

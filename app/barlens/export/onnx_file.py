@@ -19,7 +19,7 @@ from barlens.models.model import Model
 from barlens.models.stages.kmeans.stage import Clusters
 from barlens.tensors import Recording, Tensor, refuse_export
 
-# The newest that onnxruntime 1.15 loads with room to spare. MetaTrader's is about that old.
+# onnx's defaults do not load in onnxruntime 1.15, which is near MetaTrader's.
 IR_VERSION, OPSET = 8, 17
 
 Shape = tuple[int | str, ...]
