@@ -301,3 +301,23 @@ def test_a_repeated_key_adds_nothing(datasets, monkeypatch):
     datasets.put("a", rows)
     assert datasets.append("a", rows, key="1").rows == 6
     datasets.delete("a")
+
+
+@given(*[st.lists(st.sampled_from([0.0, 1.0, np.nan]), min_size=1, max_size=9)] * 2)
+def test_without_times_only_a_run_that_repeats_stored_rows_counts_as_copies(datasets, old, new):
+    datasets.put("runs", Reading(Table({"x": np.array(old)}), []))
+    info = datasets.append("runs", Reading(Table({"x": np.array(new)}), []), skip_copies=True)
+    stored, added = ("".join(str(value)[0] for value in values) for values in (old, new))
+    ends = (count for count in range(len(new) + 1) if stored.endswith(added[:count]))
+    copies = len(new) if added in stored else max(ends)
+    np.testing.assert_equal(datasets.load("runs").table.columns["x"], old + new[copies:])
+    assert bool(info.warnings) == bool(copies)
+
+
+def test_a_row_with_a_stored_time_and_other_values_is_no_copy(datasets):
+    time = np.array(["2024-01-01", "2024-01-02"], "datetime64[us]")
+    datasets.put("timed", Reading(Table({"x": np.array([1.0, 2.0])}, time), []))
+    changed = Reading(Table({"x": np.array([1.0, 5.0])}, time), [])
+    info = datasets.append("timed", changed, skip_copies=True)
+    assert datasets.load("timed").table.columns["x"].tolist() == [1, 2, 5]
+    assert "both are kept" in info.warnings[1]

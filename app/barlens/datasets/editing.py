@@ -32,11 +32,20 @@ class Editor(Stored):
         super().__init__(edit)
         self._edit, self.end, self._is_live = edit, end, is_live
 
-    def add(self, reading: Reading, symbol: str | None, overwrite: bool) -> DatasetInfo:
+    def add(
+        self, reading: Reading, symbol: str | None, overwrite: bool, skip_copies: bool
+    ) -> DatasetInfo:
         """The reply's warnings are about these rows. The dataset keeps those of its upload."""
         info, edit = self.info, self._edit
         changes: dict[str, Any] = {"symbol": agreed_symbol(info, symbol)}
-        new = _fitted_to(info, reading)
+        new, warnings = _fitted_to(info, reading), reading.warnings
+        if skip_copies and info.kind == "table":
+            new, notes = quality.without_copies(
+                chunks.decode(edit.chunks(0, self.last_position)), new
+            )
+            warnings = warnings + notes
+            if not len(new):
+                return info.model_copy(update={"warnings": warnings})
         first = last = self.last_position
         if new.time is not None and not _follows(info, new):
             first, last = self.positions_between(np.min(new.time), np.max(new.time))
@@ -53,7 +62,6 @@ class Editor(Stored):
             moved = self.encoded(last + 1, self.last_position)
             later = chunks.decode(moved)
             stored, merged, removed = stored.join(later), merged.join(later), removed + moved
-        warnings = reading.warnings
         if info.kind == "bars":
             changes["spacing_seconds"], faults = self._judge(first, stored, new, merged, overwrite)
             warnings = warnings + faults

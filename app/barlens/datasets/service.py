@@ -57,6 +57,7 @@ class Datasets:
         symbol: str | None = None,
         overwrite: bool = False,
         key: str | None = None,
+        skip_copies: bool = False,
     ) -> DatasetInfo:
         """Creates the dataset if it is absent. A repeat with the same `key` adds nothing."""
         _require_rows(reading.table)
@@ -69,7 +70,7 @@ class Datasets:
                 info, encoded = _prepare(name, reading, symbol)
                 info = _replace(edit, info, reading.table, encoded)
             else:
-                info = self._add(edit, reading, symbol, overwrite)
+                info = self._add(edit, reading, symbol, overwrite, skip_copies)
             if key:
                 edit.remember_append(key, body, info.model_dump(exclude={"columns", "set_aside"}))
         return info
@@ -151,12 +152,17 @@ class Datasets:
             return stored.info, stored.encoded(0, stored.last_position)
 
     def _add(
-        self, edit: DatasetEdit, reading: Reading, symbol: str | None, overwrite: bool
+        self,
+        edit: DatasetEdit,
+        reading: Reading,
+        symbol: str | None,
+        overwrite: bool,
+        skip_copies: bool,
     ) -> DatasetInfo:
         """A live feed rewrites the last chunk with every bar, so that is kept decoded."""
         assert edit.description is not None
         editor = Editor(edit, self._end_of(edit.name, edit.description["sha256"]), self._is_live)
-        info = editor.add(reading, symbol, overwrite)
+        info = editor.add(reading, symbol, overwrite, skip_copies)
         if editor.end:
             self._keep(edit.name, editor.end)
         return info

@@ -35,6 +35,8 @@ _CREATED: dict[int | str, dict[str, Any]] = {201: {"model": DatasetInfo}}
 class AppendQuery(ReadOptions):
     overwrite: bool = False
     """Takes bars that move the stored ones to another level, or that lie far from them."""
+    skip_copies: bool = False
+    """For a table, leaves out the rows that it already holds. Bars are never doubled."""
     format: Format = "json"
     """As CSV, the reply is only the `signals`."""
 
@@ -76,7 +78,7 @@ async def add_rows(
 ) -> Response:
     """Creates the dataset if it is absent. Bars merge by time, and the newer value wins."""
     watches, reading = services_of(request).watches, await _read_upload(request, query)
-    terms = name, reading, reading.symbol, query.overwrite, idempotency_key
+    terms = name, reading, reading.symbol, query.overwrite, idempotency_key, query.skip_copies
     arrival = Arrival(name, reading.table, lambda datasets: datasets.append(*terms))
     info, signals = await asyncio.wrap_future(watches.append(arrival))
     if query.format == "csv":

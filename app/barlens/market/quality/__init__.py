@@ -1,6 +1,10 @@
 """The one place that judges data, for uploads, appends, predictions and training alike."""
 
-from barlens.market.quality.appends import require_same_history, spacing_after_append
+from barlens.market.quality.appends import (
+    require_same_history,
+    spacing_after_append,
+    without_copies,
+)
 from barlens.market.quality.clock import usual_pauses
 from barlens.market.quality.columns import looking_ahead
 from barlens.market.quality.fault import Fault
@@ -16,4 +20,5 @@ __all__ = [
     "require_same_history",
     "spacing_after_append",
     "usual_pauses",
+    "without_copies",
 ]

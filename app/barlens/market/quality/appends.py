@@ -1,4 +1,4 @@
-"""Whether new bars belong with a dataset's. `stored` always holds the bars around the new ones."""
+"""Whether new rows belong with a dataset's. `stored` always holds the rows around the new ones."""
 
 import numpy as np
 
@@ -178,3 +178,39 @@ def _require_no_step(
             f"bar next to it closed at {old:g}. After a split, upload the whole history again "
             f"with PUT. Check the instrument too. {_OVERWRITE}",
         )
+
+
+def without_copies(stored: Table, new: Table) -> tuple[Table, list[str]]:
+    """A table's new rows less those that it holds, and the warnings about them.
+
+    Without times, equal rows may be two events. There only a whole run counts as copied: the start
+    of the new rows, where it repeats the stored ones to their end, or all of them.
+    """
+    both = stored.join(new)
+    times = [] if both.time is None else [both.time.view(np.int64)]
+    cells = [np.nan_to_num(values, nan=np.inf).view(np.int64) for values in both.columns.values()]
+    rows = np.column_stack([*times, *cells])
+    numbers = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_inverse=True)[1]
+    old, added = np.split(numbers, [len(stored)])
+    is_copy = np.isin(added, old) if times else np.arange(len(new)) < _overlap(old, added)
+    kept, warnings = new.take(~is_copy), []
+    if copies := np.count_nonzero(is_copy):
+        warnings.append(f"Left out {copies:,} of the rows, which the dataset already holds.")
+    if times and (clashes := np.count_nonzero(np.isin(kept.times, stored.times))):
+        warnings.append(
+            f"{clashes:,} of the rows have a stored row's time but other values, and both are "
+            "kept. If they are corrections, upload the whole table again."
+        )
+    return kept, warnings
+
+
+def _overlap(old: Indices, new: Indices) -> int:
+    """The most of `new`'s first entries that `old` ends with, or all if it holds them in a run."""
+    starts = np.flatnonzero(old == new[0])
+    # Doubling drops nearly all the wrong starts before any long comparison.
+    for step in 2 ** np.arange(len(new).bit_length()) - 1:
+        starts = starts[
+            (starts + step >= len(old)) | (old.take(starts + step, mode="clip") == new[step])
+        ]
+    runs = (old[start : start + len(new)] for start in starts)
+    return next((len(run) for run in runs if np.array_equal(run, new[: len(run)])), 0)
