@@ -161,6 +161,8 @@ def _parameter_example(route: str, name: str) -> object:
     """An example of a path parameter, or of what a GET of a prediction needs in its query."""
     method, path = route.split()
     model = _MODELS.get(path.rpartition("/")[2], "demo-fptree")
+    if "{cluster}" in path:
+        return {"ref": "demo-kmeans", "cluster": 1, "dataset": _DATASET}[name]
     if f"{{{name}}}" in path:
         dataset = _DATASET if method == "GET" else "eurusd"
         names = {"datasets": dataset, "models": model, "jobs": "0" * 32, "watches": "live"}

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from fastapi import Query, Request, Response
+from fastapi import Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, model_validator
 
@@ -22,6 +22,7 @@ from barlens.models.request import TrainingRequest
 from barlens.schema import ModelRef, Name, Schema, split_ref
 from barlens.serving import insides
 from barlens.serving.cache import ServedModel
+from barlens.serving.cluster_bars import AverageBars, average_bars
 from barlens.serving.reply import require_reply_size
 from barlens.serving.rules import RuleTable, count_rules, rule_table, scored_table
 from barlens.store.models import ModelRecord
@@ -64,6 +65,10 @@ class RulesQuery(Page, Period):
         if (self.start or self.end) and self.dataset is None:
             raise ValueError("`from` and `to` need `dataset`")
         return self
+
+
+class ClusterBarsQuery(Schema):
+    dataset: Name
 
 
 class Activation(Schema):
@@ -185,6 +190,19 @@ def get_clusters(services: Injected, ref: ModelRef, query: Annotated[Page, Query
         bulk.hand_over()
     table = insides.cluster_table(model, query.span)
     return Response(write_json(dict(table)), media_type="application/json")
+
+
+@router.get("/models/{ref}/clusters/{cluster}/bars")
+def get_cluster_bars(
+    services: Injected,
+    ref: ModelRef,
+    cluster: Annotated[int, Path(ge=0)],
+    query: Annotated[ClusterBarsQuery, Query()],
+) -> AverageBars:
+    """The cluster's average window of bars in a dataset."""
+    model = services.models.get(ref).model
+    hand_over_if_large(services, query.dataset)
+    return average_bars(model, cluster, services.datasets, query.dataset, services.compute)
 
 
 @router.get("/models/{ref}/rules")
