@@ -4,7 +4,7 @@ import pytest
 
 from barlens.errors import UnavailableError
 from barlens.store.chunks import Chunk
-from barlens.store.jobs import NewJob, Success
+from barlens.store.jobs import JobFilter, NewJob, Success
 from barlens.store.models import NewModel
 from barlens.store.workers import WorkerIdentity
 from tests.support.databases import fill_disk
@@ -97,7 +97,7 @@ def test_pruning_keeps_open_jobs_and_those_that_ended_last(store):
         store.runs.claim(job_id, "worker")
         store.runs.succeed(job_id, "worker", Success(outputs={"out": [Chunk.of(job_id.encode())]}))
     store.jobs.prune(keep=2)
-    assert [job["id"] for job in store.jobs.newest(10)] == ["b", "a", "open"]
+    assert [job["id"] for job in store.jobs.newest(10, JobFilter())] == ["b", "a", "open"]
     assert stored_chunks(store) == {Chunk.of(kept).sha256 for kept in (b"rows", b"a", b"b")}
 
 

@@ -49,7 +49,9 @@ class Job(Schema):
     """A search's trials so far, the best of them, and the time left."""
     model: str | None
     version: int | None
-    """The version that a training made, or that an evaluation scores."""
+    """The version that a training made, or that an evaluation scores or is `of`."""
+    request: dict[str, Any] | None = None
+    """As it was sent, with [] for inline data. Null in a job from release 0.1."""
     result: dict[str, Any] | None
     """An evaluation's report, or what a search found."""
     error: JobError | None

@@ -182,7 +182,11 @@ def _accept_walk(request: EvaluationRequest, intake: Intake) -> Accepted:
     data, training = intake.training_data(request.train), request.train.without_inline_data()
     request = request.model_copy(update={"train": training})
     plan = plan_walk_forward(request, _series(data), intake.max_values)
-    return Accepted(Task(request, data, plan=plan), training.name)
+    task = Task(request, data, plan=plan)
+    if request.of is None:
+        return Accepted(task, training.name)
+    record = intake.models.get(*split_ref(request.of))
+    return Accepted(task, record.name, record.version)
 
 
 def _walk(task: Task[EvaluationRequest], compute: Compute, progress: StageProgress) -> Success:

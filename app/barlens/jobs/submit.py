@@ -19,9 +19,11 @@ from barlens.research.searches.request import SearchRequest
 from barlens.schema import Schema
 from barlens.settings import Settings
 from barlens.store.database import Store
-from barlens.store.jobs import Idempotency, NewJob
+from barlens.store.jobs import Idempotency, JobFilter, NewJob
 
 _JOB_ID = re.compile("[0-9a-f]{32}")
+
+_Request = TrainingRequest | EvaluationRequest | SearchRequest
 
 
 class Jobs:
@@ -51,9 +53,9 @@ class Jobs:
             )
         return Job(**row)
 
-    def list(self, limit: int = 100) -> builtins.list[Job]:
+    def list(self, limit: int = 100, only: JobFilter | None = None) -> builtins.list[Job]:
         """Newest first."""
-        return [Job(**row) for row in self._store.jobs.newest(limit)]
+        return [Job(**row) for row in self._store.jobs.newest(limit, only or JobFilter())]
 
     def cancel(self, job_id: str) -> Job:
         """Once this returns, the job can save nothing. Cancelling twice is no error."""
@@ -92,13 +94,15 @@ class Jobs:
         """Leaves the store open."""
         self._queue.close()
 
-    def _submit(self, kind: JobKind, request: Schema, idempotency_key: str | None) -> Job:
+    def _submit(self, kind: JobKind, request: _Request, idempotency_key: str | None) -> Job:
         idempotency = _idempotency(idempotency_key, request)
         # Before the data is read: a repeat or a full queue costs little, and needs no dataset.
         if earlier := self._store.jobs.admit(idempotency, self._max_queued):
             return Job(**earlier)
         task, model, version = KINDS[kind].accept(request, self._intake)
-        job = NewJob(uuid.uuid4().hex, kind, model, version, task.to_chunks(), idempotency)
+        job = NewJob(
+            uuid.uuid4().hex, kind, model, version, task.to_chunks(), idempotency, request.as_sent()
+        )
         enqueue = partial(self._queue.enqueue, KINDS[kind].workflow, job.id)
         return Job(**self._store.jobs.add(job, self._max_queued, enqueue))
 

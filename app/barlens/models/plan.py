@@ -93,6 +93,7 @@ class Plan(Terms):
 
 
 def plan_training(request: Training, data: Sequence[Series]) -> Plan:
+    request.require_two_sides()
     data, listed = request.apart(data)
     table = data[0].table
     kind, is_article = KINDS[request.kind], request.preset == "article"

@@ -65,6 +65,21 @@ class Outcomes(Schema):
             raise ValueError("`trades` gives the outcomes, so leave out labels and `returns`")
         return self
 
+    def require_two_sides(self) -> None:
+        """Not a validator, since a stored model that has one column for both must still open."""
+        if isinstance(self.buy, str) and self.buy == self.sell:
+            raise InvalidInputError(
+                "conflicting_fields",
+                f"{self.buy!r} is both `buy` and `sell`, so neither could ever lead. Give each "
+                "its own column, or give only one of them.",
+            )
+
+    def as_sent(self) -> dict[str, Any]:
+        """To send it again from. An empty list stands for data that came in the request."""
+        inline = {name for name in INLINE_FIELDS if isinstance(getattr(self, name, None), list)}
+        sent = self.model_dump(mode="json", exclude_unset=True, exclude=inline)
+        return sent | {name: [] for name in sorted(inline)}
+
     def apart(self, data: Sequence[Series]) -> tuple[Sequence[Series], Series | None]:
         """A job's series, and the list of `trades` that follows them."""
         return (data[:-1], data[-1]) if self.trades else (data, None)
@@ -135,9 +150,12 @@ class Training(Terms, Outcomes, Period):
     holdout: float | None = Field(None, ge=0, lt=1)
     """The newest share of rows, kept out of a first fit and scored for the report."""
     refit: bool = True
+    """After scoring, fit again on every row."""
     seed: int = Field(0, ge=0, lt=1 << 63)
     activate: bool | Literal["if_skill", "if_proven"] = True
+    """Whether the new version answers the clients that give only the name."""
     preset: Literal["article"] | None = None
+    """The articles' settings, in place of the defaults. They forecast poorly."""
     params: dict[str, Any] = Field(default_factory=dict)
 
     @field_validator("params", mode="before", json_schema_input_type=ANY_PARAMS)
@@ -187,11 +205,7 @@ class Training(Terms, Outcomes, Period):
         return columns_as_table(dict(zip(names, np.ascontiguousarray(matrix.T), strict=True)))
 
     def as_sent(self) -> dict[str, Any]:
-        """To train it again from. An empty list stands for data that came in the request."""
-        inline = {name for name in INLINE_FIELDS if isinstance(getattr(self, name), list)}
-        inline |= set() if self.dataset_names else {"rows"}
-        sent = self.model_dump(mode="json", exclude_unset=True, exclude=inline)
-        return sent | {name: [] for name in sorted(inline)}
+        return super().as_sent() | ({} if self.dataset_names else {"rows": []})
 
     def without_inline_data(self) -> Self:
         """The same request, for when `inline_table` travels beside it."""

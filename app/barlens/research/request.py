@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -31,6 +31,8 @@ class EvaluationRequest(Terms, Outcomes, Period):
     """Cuts the rows into one part more than this, and scores each part but the first."""
     step: int | None = Field(None, ge=1)
     """Scores the newer half of the rows, refitting after every so many."""
+    of: ModelRef | None = None
+    """The stored version whose settings `train` repeats. The job is listed under it."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -43,6 +45,8 @@ class EvaluationRequest(Terms, Outcomes, Period):
                 raise ValueError("with `datasets`, give outcomes by their columns' names")
             if self.trades and self.datasets:
                 raise ValueError("`trades` needs the one `dataset` whose bars they were made on")
+            if self.of:
+                raise ValueError("`of` goes with `train`, not with `model`")
             if self.folds or self.step:
                 raise ValueError("`folds` and `step` go with `train`, not with `model`")
         elif self.folds and self.step:
@@ -61,6 +65,12 @@ class EvaluationRequest(Terms, Outcomes, Period):
     @property
     def dataset_names(self) -> list[str]:
         return self.datasets or ([self.dataset] if self.dataset else [])
+
+    def as_sent(self) -> dict[str, Any]:
+        if self.train is None:
+            return super().as_sent()
+        sent = self.model_dump(mode="json", exclude_unset=True, exclude={"train"})
+        return sent | {"train": self.train.as_sent()}
 
     def fold_edges(self, rows: int) -> list[tuple[int, int]]:
         """Where each fold starts and stops among so many examples."""
@@ -106,6 +116,7 @@ def check_evaluation(
     request: EvaluationRequest, model: Model, data: Sequence[Series], max_values: int
 ) -> None:
     require_forecasts(model.info)
+    request.require_two_sides()
     series, _ = request.apart(data)
     require_poolable(series)
     for table, source in series:

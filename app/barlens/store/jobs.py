@@ -42,6 +42,16 @@ class NewJob:
     version: int | None
     inputs: JobChunks
     idempotency: Idempotency | None
+    request: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    model: str | None = None
+    version: int | None = None
+    under_way: bool = False
+    results: bool = True
+    """False leaves each job's `request` and `result` unread."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,7 @@ class JobRepository:
                     progress=0,
                     model=job.model,
                     version=job.version,
+                    request=job.request,
                     attempts=0,
                     created_at=time.time(),
                     **(vars(job.idempotency) if job.idempotency else {}),
@@ -90,8 +101,16 @@ class JobRepository:
         rows = self._transactions.query(_BY_ID, id=job_id)
         return rows[0]._mapping if rows else None
 
-    def newest(self, limit: int) -> list[JobRow]:
-        rows = self._transactions.query(_PUBLIC.order_by(jobs.c.created_at.desc()).limit(limit))
+    def newest(self, limit: int, only: JobFilter) -> list[JobRow]:
+        unread = () if only.results else ("request", "result")
+        columns = _PUBLIC.selected_columns
+        query = sa.select(*(sa.null().label(c.name) if c.name in unread else c for c in columns))
+        query = query.where(
+            jobs.c.model == only.model if only.model else sa.true(),
+            jobs.c.version == only.version if only.version else sa.true(),
+            _IS_OPEN if only.under_way else sa.true(),
+        )
+        rows = self._transactions.query(query.order_by(jobs.c.created_at.desc()).limit(limit))
         return [row._mapping for row in rows]
 
     def counts(self) -> dict[str, int]:

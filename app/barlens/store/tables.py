@@ -95,6 +95,7 @@ jobs = sa.Table(
     sa.Column("error", sa.JSON(none_as_null=True)),
     sa.Column("result", sa.JSON(none_as_null=True)),
     sa.Column("so_far", sa.JSON(none_as_null=True)),
+    sa.Column("request", sa.JSON(none_as_null=True)),
 )
 
 # What a job reads, until it ends; and what it wrote, until it is pruned.

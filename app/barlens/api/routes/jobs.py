@@ -20,7 +20,8 @@ from barlens.errors import UnavailableError
 from barlens.jobs.job import Job
 from barlens.research.request import EvaluationRequest
 from barlens.research.searches.request import SearchRequest
-from barlens.schema import Name, Schema, Symbol
+from barlens.schema import ModelRef, Name, Schema, Symbol, split_ref
+from barlens.store.jobs import JobFilter
 
 router = new_router("jobs")
 
@@ -50,6 +51,12 @@ class TradesQuery(Schema):
 
 class ListQuery(Page):
     limit: int = Field(100, ge=1, le=1000)
+    model: ModelRef | None = None
+    """Only the jobs of this name, or of this one version."""
+    under_way: bool = False
+    """Only those that are queued or running."""
+    results: bool = True
+    """False gives null for each `request` and `result`, which can be long."""
 
 
 @router.post("/evaluations", response_model=Job, responses=ACCEPTED)
@@ -86,7 +93,9 @@ async def search(
 @router.get("/jobs")
 def list_jobs(services: Injected, query: Annotated[ListQuery, Query()]) -> list[Job]:
     """Newest first."""
-    return query.of(services.jobs.list(query.offset + query.limit))
+    name, version = split_ref(query.model) if query.model else (None, None)
+    only = JobFilter(name, version, query.under_way, query.results)
+    return query.of(services.jobs.list(query.offset + query.limit, only))
 
 
 @router.get("/jobs/{id}")

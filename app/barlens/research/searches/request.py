@@ -58,6 +58,9 @@ class SearchRequest(Schema):
             raise ValueError("vary `dataset` or `datasets`, not both")
         return self
 
+    def as_sent(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_unset=True)
+
     def trials(self) -> list["Trial"]:
         """Every combination. The last field in `vary` changes fastest."""
         if (count := prod(map(len, self.vary.values()))) > MAX_TRIALS:
