@@ -8,9 +8,10 @@ from itertools import product
 
 import numpy as np
 
+from barlens.market.synthetic import trending_walk
 from barlens.market.table import Table
 from benchmarks.harness import Bench, Result, timed
-from tests.support.markets import MOVE_LABELS, drifting_walk, trending_walk
+from tests.support.markets import MOVE_LABELS, drifting_walk
 from tests.support.models import FORECASTERS, trained_report
 
 _BARS = 8000

@@ -76,3 +76,13 @@ def test_examples_and_generated_requests_get_replies_in_the_schema(operations):
             case.call_and_validate(checks=CHECKS, timeout=300)
 
         call()
+
+
+def test_the_demo_shows_both_verdicts(demo):
+    proven = {
+        each["name"]
+        for each in ok(demo.http.get("/models"))
+        if (each["report"] or {}).get("proven")
+    }
+    assert proven == {"demo-edge"}
+    assert ok(demo.http.get("/models/demo-no-edge"))["report"]["verdict"].startswith("Not proven")

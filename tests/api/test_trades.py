@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from barlens.market.synthetic import trending_walk
 from barlens.market.table import Table
 from tests.support.bars import as_json_bars
-from tests.support.markets import MOVE_LABELS, trending_walk
+from tests.support.markets import MOVE_LABELS
 from tests.support.service import ok, refused
 
 TRAIN = {

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from barlens.market.synthetic import trending_walk
 from barlens.market.table import PRICE_COLUMNS, Table
 from tests.support.bars import as_csv
-from tests.support.markets import trending_walk
 from tests.support.metatrader import Terminal, compile_client, compile_export, seconds
 from tests.support.models import planted
 from tests.support.service import refused

@@ -11,8 +11,8 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 
+from barlens.market.synthetic import trending_walk
 from tests.support.bars import as_csv
-from tests.support.markets import trending_walk
 from tests.support.service import Service
 
 ROOT = Path(__file__).parents[2]

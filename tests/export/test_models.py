@@ -12,11 +12,12 @@ from barlens.compute.backend import Compute
 from barlens.errors import InvalidInputError, LimitError
 from barlens.export.onnx_file import onnx_file
 from barlens.market.features.rows import bar_features
+from barlens.market.synthetic import trending_walk
 from barlens.market.table import Table
 from barlens.models.stages.pipeline import Pipeline
 from barlens.models.stages.sides import Sides
 from tests.support.market_data import real_bars
-from tests.support.markets import MOVE_LABELS, flat_stretches, trending_walk, with_prices
+from tests.support.markets import MOVE_LABELS, flat_stretches, with_prices
 from tests.support.models import FORECASTERS, fit, matrix, planted
 from tests.support.runtimes import windows
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from barlens.market.synthetic import trending_walk
 from barlens.market.table import Table
 from tests.support.bars import as_csv
-from tests.support.markets import MOVE_LABELS, trending_walk
+from tests.support.markets import MOVE_LABELS
 from tests.support.processes import wait_for
 from tests.support.service import ok, refused
 from tests.support.watches import CHEAP_MODEL, Live

@@ -1,7 +1,6 @@
 """Made-up markets whose truth is known."""
 
 import numpy as np
-from scipy.signal import lfilter
 
 from barlens.market.synthetic import random_walk
 from barlens.market.table import PRICE_COLUMNS, Table
@@ -15,12 +14,6 @@ MOVE_LABELS = {
 def drifting_walk(bars, seed):
     """Nothing to forecast, but it climbs or falls steadily, by up to 0.5 bps a bar."""
     return random_walk(bars, seed, np.random.default_rng([seed, 2]).uniform(-5e-5, 5e-5))
-
-
-def trending_walk(bars, seed, size=0.0005, memory=0.9):
-    """Its drift changes slowly, so that recent moves foretell the next."""
-    shocks = np.random.default_rng([seed, 1]).normal(size=bars)
-    return random_walk(bars, seed, lfilter([size * np.sqrt(1 - memory**2)], [1, -memory], shocks))
 
 
 def dipping_walk(bars, seed, hour, **columns):

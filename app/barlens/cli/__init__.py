@@ -34,7 +34,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     workers: Annotated[int, typer.Option(min=1, help="API processes.")] = 1,
     trainer: Annotated[bool, typer.Option(help="Start a training worker beside the API.")] = True,
-    demo: Annotated[bool, typer.Option(help="Train each kind on synthetic bars, once.")] = False,
+    demo: Annotated[bool, typer.Option(help="Add synthetic bars and their models, once.")] = False,
 ) -> None:
     """Migrate the database, then run the API and one training worker."""
     with _command() as settings, _metrics_folder():

@@ -1,5 +1,7 @@
 """Made-up bars, for the demo and for tests."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from barlens.arrays import Float64
@@ -35,3 +37,10 @@ def random_walk(bars: int, seed: int, drift: Float64 | float = 0) -> Table:
     }
     weeks -= max(0, bars // _WEEKDAY_HOURS - _MOST_WEEKS)
     return Table(columns, _FIRST_MONDAY + (weeks * _WEEK_HOURS + hours).astype("timedelta64[h]"))
+
+
+def trending_walk(bars: int, seed: int, size: float = 0.0005, memory: float = 0.9) -> Table:
+    """Its drift changes slowly, so that recent moves foretell the next."""
+    shocks = np.random.default_rng([seed, 1]).normal(size=bars)
+    drifts = accumulate(size * np.sqrt(1 - memory**2) * shocks, lambda old, new: memory * old + new)
+    return random_walk(bars, seed, np.fromiter(drifts, np.float64))

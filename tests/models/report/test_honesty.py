@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 
-from barlens.market.synthetic import random_walk
+from barlens.market.synthetic import random_walk, trending_walk
 from barlens.market.table import Table
-from tests.support.markets import MOVE_LABELS, dipping_walk, drifting_walk, trending_walk
+from tests.support.markets import MOVE_LABELS, dipping_walk, drifting_walk
 from tests.support.models import FORECASTERS, trained_report
 
 each_kind = pytest.mark.parametrize("kind", FORECASTERS)
