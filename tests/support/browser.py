@@ -1,7 +1,8 @@
-"""Headless Chromium, and a page that notes whatever goes wrong in it."""
+"""Headless Chromium, a page that notes whatever goes wrong in it, and tests' common steps."""
 
 import shutil
 from contextlib import contextmanager
+from functools import cache
 from urllib.parse import urlsplit
 
 from playwright.sync_api import expect, sync_playwright
@@ -28,15 +29,20 @@ def chromium():
         yield playwright.chromium.launch(executable_path=path, args=_OFFLINE_FLAGS)
 
 
+@cache
+def _context(browser, url):
+    """Pages of one service share a cache, and so need not compile Plotly each time."""
+    return browser.new_context(base_url=url, permissions=["clipboard-read", "clipboard-write"])
+
+
 @contextmanager
 def watched_page(browser, url):
     """Fails on a console error, an alert or a call to another host.
 
     Chromium logs each refused request. A test lists those it means to cause in `page.refusals`.
     """
-    permissions = ["clipboard-read", "clipboard-write"]
-    with browser.new_context(base_url=url, permissions=permissions) as context:
-        page, faults, refused, hosts = context.new_page(), [], set(), set()
+    with _context(browser, url).new_page() as page:
+        faults, refused, hosts = [], set(), set()
         page.refusals = set()
         page.set_default_timeout(_PATIENCE_MS)
 
@@ -48,8 +54,82 @@ def watched_page(browser, url):
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("response", lambda reply: reply.status >= 400 and refused.add(reply.status))
-        context.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
+        page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
         yield page
         assert faults == []
         assert refused == page.refusals
         assert hosts - {""} == {urlsplit(url).netloc}
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def follow(page, link):
+    page.get_by_role("main").get_by_role("link", name=link, exact=True).click()
+
+
+def answer_dialog(page, choice):
+    button(page.get_by_role("dialog"), choice).click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def expect_title(page, title):
+    expect(page.get_by_role("heading", level=1)).to_have_text(title)
+
+
+def drop(page, name, content):
+    transfer = page.evaluate_handle(
+        """([name, text]) => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([text], name));
+            return transfer;
+        }""",
+        [name, content.decode()],
+    )
+    page.dispatch_event("h1", "drop", {"dataTransfer": transfer})
+
+
+def chart(page, name):
+    found = page.get_by_role("img", name=name)
+    expect(found.locator(".cartesianlayer")).to_be_attached()
+    return found
+
+
+def plotted(page, name, field, trace=0):
+    return chart(page, name).locator(".js-plotly-plot").evaluate(f"p => p.data[{trace}].{field}")
+
+
+def label(page, name):
+    return page.get_by_label(name, exact=True)
+
+
+def choose(page, name, choice):
+    label(page, name).select_option(label=choice)
+
+
+def unfold(page, section):
+    page.locator("details", has=page.get_by_text(section, exact=True)).evaluate(
+        "d => d.open = true"
+    )
+
+
+def visit(page, address, title):
+    page.goto(f"/#/{address}")
+    expect_title(page, title)
+
+
+def card(page, title):
+    return page.locator(".card", has=page.get_by_role("heading", name=title))
+
+
+def shown_job(page, service):
+    """Waits for the result of the job that a form has sent."""
+    expect(page.get_by_role("link", name="Change the settings")).to_be_visible()
+    return service.http.get(f"/jobs/{page.url.rpartition('/')[2]}").json()
+
+
+def downloaded(page, name):
+    with page.expect_download() as download:
+        button(page, name).click()
+    return download.value

@@ -6,8 +6,10 @@ import { homePage } from "./pages/home.js";
 import { importPage } from "./pages/import.js";
 import { jobPage, jobsPage } from "./pages/job.js";
 import { modelPage } from "./pages/model.js";
-import { trainPage, walkForwardPage } from "./pages/train.js";
+import { scorePage } from "./pages/score.js";
+import { searchPage, trainPage, walkForwardPage } from "./pages/train.js";
 import { uploadPage } from "./pages/upload.js";
+import { watchFormPage, watchPage } from "./pages/watch.js";
 import { el, fill } from "./parts/dom.js";
 import { acceptDrops } from "./parts/files.js";
 import { errorNotice, heading, linkButton } from "./parts/widgets.js";
@@ -20,9 +22,13 @@ const PAGES = new Map([
   ["datasets", datasetPage],
   ["train", trainPage],
   ["walk-forward", walkForwardPage],
+  ["search", searchPage],
+  ["score", scorePage],
+  ["watch", watchFormPage],
+  ["watches", watchPage],
   ["import", importPage],
   ["models", modelPage],
-  ["jobs", (route) => (route.name ? jobPage(route) : jobsPage())],
+  ["jobs", (route) => (route.name ? jobPage : jobsPage)(route)],
 ]);
 
 const main = document.querySelector("main");
@@ -51,9 +57,9 @@ async function show(event) {
   menu.ariaExpanded = "false";
   main.ariaBusy = "true";
   refreshSidebar();
-  const content = await build(signal);
+  const [title, ...content] = await build(signal);
   if (signal.aborted) return;
-  fill(main, content).ariaBusy = "false";
+  fill(main, title, event?.detail, content).ariaBusy = "false";
   forget.hidden = !hasKey();
   document.title = `${main.querySelector("h1").textContent} · barlens`;
   if (!event) return;
@@ -62,6 +68,14 @@ async function show(event) {
   scrollTo(0, 0);
 }
 
+/** A double click is one action, even if its second half lands on a dialog or on the next page. */
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("button:not([data-repeats]), .button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+addEventListener("click", ignoreSecondClick, true);
 menu.onclick = () => (menu.ariaExpanded = String(menu.ariaExpanded !== "true"));
 forget.onclick = () => {
   forgetKey();

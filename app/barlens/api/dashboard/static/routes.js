@@ -8,11 +8,13 @@ export function currentRoute() {
 
 export const refOf = (model) => `${model.name}@${model.version}`;
 
-export const showAgain = () => dispatchEvent(new Event("hashchange"));
+/** `news` is shown once, under the page's heading. */
+export const showAgain = (news) => dispatchEvent(new CustomEvent("hashchange", { detail: news }));
 
-export function go(address) {
-  if (location.hash === address) showAgain();
-  else location.hash = address;
+/** Leaves at once, so that the old page can take no second click. */
+export function go(address, news) {
+  if (location.hash !== address) history.pushState(null, "", address);
+  showAgain(news);
 }
 
 /** Keeps a choice in the address, without building the page again. */

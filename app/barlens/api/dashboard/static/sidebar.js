@@ -1,10 +1,11 @@
-// The lists of datasets and models, and the jobs under way.
+// The lists of datasets, models and watches, and the jobs under way.
 
 import { get } from "./api.js";
 import { el } from "./parts/dom.js";
-import { isUnderWay, jobTitle, KINDS, percent } from "./parts/words.js";
+import { counted, datasetKind, jobTitle, KINDS, percent } from "./parts/words.js";
 import { currentRoute } from "./routes.js";
 
+const LISTS = ["/datasets", "/models", "/watches", "/jobs?under_way=true&limit=1000"];
 const POLL_MS = 2000;
 const sidebar = document.querySelector("#sidebar");
 let timer;
@@ -14,23 +15,26 @@ export async function refreshSidebar() {
   // While a dialog is open, nothing behind it may change or ask for a key.
   if (document.querySelector("dialog")) return pollLater();
   const refresh = ++newestRefresh;
-  const lists = await Promise.all(["/datasets", "/models", "/jobs?limit=20"].map(get)).catch(
-    () => null,
-  );
+  const lists = await Promise.all(LISTS.map(get)).catch(() => null);
   // The page reports a failure, and old lists are more use than none.
   if (!lists || refresh !== newestRefresh) return;
-  const [datasets, models, jobs] = lists;
-  const underWay = jobs.filter(isUnderWay);
+  const [datasets, models, watches, underWay] = lists;
+  const state = ({ alarms }) => (alarms.length ? counted(alarms.length, "alarm") : "");
   show(
     group(
       "Datasets",
       ["Upload", "#/upload"],
-      datasets.map(({ name, kind }) => entry("datasets", name, name, kind)),
+      datasets.map((each) => entry("datasets", each.name, each.name, datasetKind(each))),
     ),
     group(
       "Models",
       ["Train", "#/train"],
       models.map(({ name, kind }) => entry("models", name, name, KINDS[kind].name)),
+    ),
+    group(
+      "Watches",
+      ["Watch", "#/watch"],
+      watches.map((watch) => entry("watches", watch.name, watch.name, state(watch))),
     ),
     group(
       "Jobs under way",

@@ -2,13 +2,24 @@
 
 import { get } from "../api.js";
 import { candles, chart, colour, namesAxis, plain } from "../parts/charts.js";
+import { el } from "../parts/dom.js";
 import { field, select } from "../parts/forms.js";
+import { figure, listing } from "../parts/listing.js";
 import { card, columns, facts, muted, panel, row } from "../parts/widgets.js";
-import { count, counted, percent, significant } from "../parts/words.js";
+import { bps, count, counted, fixed, percent, significant, trainedOn } from "../parts/words.js";
 import { refOf, remember } from "../routes.js";
-import { describeFeature, isWindow, lagAxis, lagMap } from "./features.js";
+import { featureWords, isWindow, lagAxis, lagMap } from "./features.js";
+import { suits } from "./use.js";
 
 const MOST_FEATURES_SHOWN = 24;
+const FIGURES = [
+  ["Rows", "sizes", count],
+  ["Buy rate", "buy_rates", percent],
+  ["Sell rate", "sell_rates", percent],
+  ["Next move", "next_return_bps", bps],
+  ["Next range", "next_range_bps", (range) => `${fixed(range, 1)} bps`],
+  ["Lasts", "mean_run", (bars) => `${fixed(bars, 1)} bars`],
+];
 
 export async function clustersTab(model, query) {
   const clusters = await get(`/models/${refOf(model)}/clusters`);
@@ -39,11 +50,29 @@ export async function clustersTab(model, query) {
     await overview.show(first),
     card(
       "Inside a cluster",
-      "Choose one here, or click it above.",
+      "Choose one here, in a picture above, or in the list below.",
       row(field("Cluster", picker)),
       await centre.show(first),
     ),
+    listCard(clusters, (cluster) => {
+      choose(cluster);
+      picker.focus();
+    }),
   ];
+}
+
+function listCard(clusters, choose) {
+  const known = FIGURES.filter(([, key]) => clusters[key]);
+  const items = clusters.sizes.map((size, cluster) => ({
+    cluster,
+    ...Object.fromEntries(known.map(([, key]) => [key, clusters[key][cluster]])),
+  }));
+  const cell = ({ cluster }) =>
+    el("button", { class: "link", onclick: () => choose(cluster) }, `Cluster ${cluster}`);
+  const columns = [{ title: "Cluster", cell }, ...known.map((column) => figure(...column))];
+  const order = { sort: "sizes", order: "descending" };
+  const about = "From the training rows, so the extremes are partly chance.";
+  return card("All clusters", about, listing(columns, { order, length: 10 }).show(items));
 }
 
 function hoverText({ sizes, buy_rates, sell_rates }, cluster) {
@@ -122,11 +151,8 @@ function pointer(cluster, x, y) {
   };
 }
 
-function centreView(
-  { features, centers, mean, deviation, sizes, buy_rates, sell_rates },
-  cluster,
-  { recipe, select: selection },
-) {
+async function centreView(clusters, cluster, model) {
+  const [{ features, centers, mean, deviation }, { recipe }] = [clusters, model];
   const values = new Map(features.map((name, place) => [name, centers[cluster][place]]));
   const scores = new Map(
     features.map((name, place) => [
@@ -134,40 +160,59 @@ function centreView(
       (centers[cluster][place] - mean[place]) / (deviation[place] || 1),
     ]),
   );
-  const figures = [
-    ["Rows", count(sizes[cluster])],
-    ["Buy rate", buy_rates && percent(buy_rates[cluster])],
-    ["Sell rate", sell_rates && percent(sell_rates[cluster])],
-  ];
-  const pictures =
-    isWindow(recipe) && !selection
-      ? windowPictures(values, scores, recipe)
-      : featurePicture(values, scores, recipe);
-  return [facts(figures, "large"), pictures];
+  const figures = FIGURES.map(([title, key, written]) => [
+    title,
+    clusters[key] && written(clusters[key][cluster]),
+  ]);
+  const details = isWindow(recipe)
+    ? lagPicture(scores, recipe)
+    : featurePicture(values, scores, recipe);
+  const isWhole = isWindow(recipe) && !model.select;
+  const bars = isWhole ? centreBars(values, recipe) : recipe && (await averageBars(model, cluster));
+  return [facts(figures), bars ? columns(bars, details) : details];
 }
 
-function windowPictures(values, scores, recipe) {
-  const prices = { x: [], open: [], high: [], low: [], close: [] };
+/** A centre that has every feature of the window spells its bars out. */
+function centreBars(values, recipe) {
+  const prices = { open: [], high: [], low: [], close: [] };
   for (let lag = recipe.window - 1, open = 0; lag >= 0; lag--) {
     const close = open + values.get(`body_${lag}`);
-    const bar = {
-      x: lag,
-      open,
-      high: open + values.get(`upper_${lag}`),
-      low: open - values.get(`lower_${lag}`),
-      close,
-    };
-    for (const name in bar) prices[name].push(bar[name]);
+    const [high, low] = [open + values.get(`upper_${lag}`), open - values.get(`lower_${lag}`)];
+    for (const [name, price] of Object.entries({ open, high, low, close }))
+      prices[name].push(price);
     open = close;
   }
-  const text = prices.x.map(
-    (lag) => `${counted(lag, "bar")} ago<br>close − open ${significant(values.get(`body_${lag}`))}`,
+  return [
+    muted("Its average window, each bar opening at the last close."),
+    windowChart(prices, recipe.relative ? "Move in ATRs" : "Move in price"),
+  ];
+}
+
+/** Any other centre does not, so its bars are looked up in the data. */
+async function averageBars(model, cluster) {
+  const stored = (await get("/datasets")).filter((dataset) => suits(model, dataset));
+  const dataset = trainedOn(model).find((name) => stored.some((each) => each.name === name));
+  if (!dataset) return null;
+  const path = `/models/${refOf(model)}/clusters/${cluster}/bars?dataset=${dataset}`;
+  const { members, ...prices } = await get(path);
+  if (!members) return [muted(`None of the newer bars of ${dataset} falls in this cluster.`)];
+  return [
+    muted(`Its average window, over ${counted(members, "bar")} of ${dataset}.`),
+    windowChart(prices, "From the last close, in ATRs"),
+  ];
+}
+
+function windowChart(prices, title) {
+  const x = prices.close.map((close, bar) => prices.close.length - 1 - bar);
+  const text = x.map(
+    (lag, bar) =>
+      `${counted(lag, "bar")} ago<br>close − open ${significant(prices.close[bar] - prices.open[bar])}`,
   );
-  const layout = {
-    height: 290,
-    xaxis: lagAxis(recipe.window),
-    yaxis: { title: recipe.relative ? "Move in ATRs" : "Move in price" },
-  };
+  const layout = { height: 290, xaxis: lagAxis(x.length), yaxis: { title } };
+  return chart("The cluster's average window", [candles({ x, ...prices }, text)], layout);
+}
+
+function lagPicture(scores, recipe) {
   const look = {
     zmid: 0,
     colorscale: [
@@ -176,16 +221,10 @@ function windowPictures(values, scores, recipe) {
       [1, colour("above")],
     ],
   };
-  return columns(
-    [
-      muted("Its average window, each bar opening at the last close."),
-      chart("The cluster's average window", [candles(prices, text)], layout),
-    ],
-    [
-      muted("How it differs from all rows, in the model's scaled units."),
-      lagMap("The centre by feature and lag", scores, recipe, look),
-    ],
-  );
+  return [
+    muted("How it differs from all rows, in the features that are clustered."),
+    lagMap("The centre by feature and lag", scores, recipe, look),
+  ];
 }
 
 function featurePicture(values, scores, recipe) {
@@ -201,7 +240,7 @@ function featurePicture(values, scores, recipe) {
     hovertext: names.map((name) => `${plain(name)}<br>${significant(values.get(name))}`),
     hoverinfo: "text",
   };
-  const yaxis = namesAxis(names.map((name) => describeFeature(name, recipe).words));
+  const yaxis = namesAxis(names.map((name) => featureWords(name, recipe)));
   const layout = {
     height: 60 + 24 * names.length,
     bargap: 0.3,

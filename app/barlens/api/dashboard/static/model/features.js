@@ -13,24 +13,16 @@ const VALUES = {
   macd: "MACD",
   macd_signal: "MACD signal",
 };
-const UNITLESS = ["rsi", "cci"];
-
-export const FLAGS = {
-  lower_low: ["the low is not below the previous low", "the low is below the previous low"],
-  higher_high: ["the high is not above the previous high", "the high is above the previous high"],
-};
 
 /** Whether its features are the articles' window, whole and alone. */
 export const isWindow = (recipe) => Boolean(recipe?.window && !recipe.add && !recipe.exclude);
 
-/** A feature in plain words, and the unit that follows its values. */
-export function describeFeature(name, recipe) {
-  if (!recipe?.window || name in (recipe.add ?? {})) return { words: name, unit: "" };
+export function featureWords(name, recipe) {
+  if (!recipe?.window || Object.hasOwn(recipe.add ?? {}, name)) return name;
   const [, value, lag] = name.match(/^(\w+)_(\d+)$/) || [];
-  if (!value) return { words: name.replace("_", " "), unit: "" };
-  if (recipe.relative && name === "atr_0") return { words: "ATR ÷ close", unit: "" };
-  const words = lag === "0" ? VALUES[value] : `${VALUES[value]} ${counted(Number(lag), "bar")} ago`;
-  return { words, unit: recipe.relative && !UNITLESS.includes(value) ? " ATR" : "" };
+  if (!value) return name.replace("_", " ");
+  if (recipe.relative && name === "atr_0") return "ATR ÷ close";
+  return lag === "0" ? VALUES[value] : `${VALUES[value]} ${counted(Number(lag), "bar")} ago`;
 }
 
 /** `numbers` is a Map by feature name. Time runs to the right, as on a price chart. */

@@ -2,25 +2,33 @@
 
 import { get } from "../api.js";
 import { barsAxis, chart, colour, sideMarker } from "../parts/charts.js";
+import { el } from "../parts/dom.js";
 import { field, select } from "../parts/forms.js";
-import { card, linkButton, panel, row, warnings } from "../parts/widgets.js";
-import { barTime, capitalised, counted, localTime, percent } from "../parts/words.js";
+import { card, linkButton, panel, records, row, warnings } from "../parts/widgets.js";
+import {
+  barTime,
+  capitalised,
+  counted,
+  localTime,
+  percent,
+  period,
+  SIDES,
+  trainedOn,
+} from "../parts/words.js";
+import { scoreCards } from "../report/scores.js";
+import { tradeCards } from "../report/trades.js";
+import { SCORE_HEADERS, scoreCells, termWords, verdictCard } from "../report/verdict.js";
 import { refOf } from "../routes.js";
-import { foldsCard, reportCards, SIDES, verdictCard } from "./report.js";
+import { datasetsOf } from "../training/settings.js";
 
 const LENGTHS = [120, 250, 500];
 const FRACTAL_CAUTION =
   "Skill at calling fractals is not profit: half of a fractal is known when its bar " +
-  "closes, so even a random walk scores well. Judge by the return after signals, less " +
-  "your costs.";
+  "closes, so even a random walk scores well.";
 
 export async function forecastTab(model) {
-  const { report } = model;
-  const [holdout, jobs] = await Promise.all([
-    report && get(`/models/${refOf(model)}/holdout`),
-    get("/jobs"),
-  ]);
-  const walk = walkForwardCard(model, jobs);
+  const [ref, { report }] = [refOf(model), model];
+  const checks = checksCard(model, await get(`/jobs?model=${ref}&limit=1000`));
   if (!report)
     return [
       card(
@@ -29,20 +37,23 @@ export async function forecastTab(model) {
           "Train it again with a holdout, or walk it forward.",
       ),
       warnings(model.warnings),
-      walk,
+      checks,
     ];
-  const [scores, returns] = reportCards(report);
-  const verdict = verdictCard(
-    report,
-    model.label?.type === "fractal" ? FRACTAL_CAUTION : undefined,
-  );
+  const [trades, signals] = await Promise.all([
+    tradeCards(report, {
+      path: `/models/${ref}/trades`,
+      datasets: trainedOn(model),
+      fileName: `${model.name}-${model.version}-trades.csv`,
+    }),
+    !report.filter && get(`/models/${ref}/holdout`).then((rows) => signalsCard(rows, report)),
+  ]);
   return [
-    verdict,
+    verdictCard(report, model.label?.type === "fractal" && FRACTAL_CAUTION),
     warnings(model.warnings),
-    scores,
-    await signalsCard(holdout, report),
-    returns,
-    walk,
+    trades,
+    checks,
+    signals,
+    scoreCards(report),
   ];
 }
 
@@ -114,7 +125,7 @@ function signalsChart({ row: rowNumbers, time, close, signal, ...probabilities }
       title: "Probability",
       domain: [0, close ? 0.26 : 1],
       range: [-0.05, 1.05],
-      tickvals: [0, threshold, 1],
+      tickvals: [0, threshold ?? 0.5, 1],
       tickformat: ".0%",
     },
     yaxis2: close && { title: "Close", domain: [0.33, 1], exponentformat: "none" },
@@ -127,24 +138,34 @@ function signalsChart({ row: rowNumbers, time, close, signal, ...probabilities }
   );
 }
 
-function walkForwardCard(model, jobs) {
-  const start = linkButton("Walk forward", `#/walk-forward?model=${refOf(model)}`);
-  const job = jobs.find(
-    ({ kind, model: name, result }) => kind === "walk_forward" && name === model.name && result,
-  );
-  if (!job)
-    return card(
-      "Walk-forward folds",
-      "One holdout can be lucky. A walk-forward trains and scores again and again over " +
-        "time, with your costs.",
-      row(start),
-    );
-  const about =
-    `The newest walk-forward under this name, sent ${localTime(job.created_at)}. Its ` +
-    `data and settings may differ from this version's. ${job.result.verdict}`;
-  return foldsCard(
-    job.result,
-    about,
-    row(linkButton("Full report and signals", `#/jobs/${job.id}`), start),
+function checksCard(model, jobs) {
+  const rows = jobs
+    .filter(({ result }) => result)
+    .map(({ id, request, result, created_at }) => {
+      const title = result.folds
+        ? `Walk-forward, ${counted(result.folds.length, "fold")}`
+        : "Score";
+      return [
+        [el("a", { href: `#/jobs/${id}` }, title), el("small", {}, localTime(created_at))],
+        [
+          datasetsOf(request ?? {}).join(", "),
+          el("small", {}, period(result.from, result.to)),
+          el("small", {}, termWords(result)),
+        ],
+        ...scoreCells(result),
+      ];
+    });
+  return card(
+    `More tests of version ${model.version}`,
+    "One holdout can be lucky. A walk-forward trains with these settings and scores again and " +
+      "again over time. A watch scores the model on bars that are yet to come.",
+    rows.length > 0 && records(["Test", "On", ...SCORE_HEADERS], rows, 3),
+    row(
+      linkButton("Walk forward", `#/walk-forward?model=${refOf(model)}`),
+      !model.trades && [
+        linkButton("Search around it", `#/search?model=${refOf(model)}`),
+        linkButton("Watch it live", `#/watch?model=${model.active ? model.name : refOf(model)}`),
+      ],
+    ),
   );
 }

@@ -2,60 +2,40 @@
 
 import { get } from "../api.js";
 import { chart, colour } from "../parts/charts.js";
+import { flattened } from "../parts/draft.js";
+import { fieldName, valueName } from "../parts/terms.js";
 import { card, facts, warnings } from "../parts/widgets.js";
-import { count, labelWords, localTime, period, significant } from "../parts/words.js";
+import { count, labelWords, localTime, period, significant, trainedOn } from "../parts/words.js";
 import { refOf } from "../routes.js";
+import { TERMS } from "../training/settings.js";
 
-function written(value) {
-  if (!(value instanceof Object) || Array.isArray(value)) return [value].flat().join(", ");
-  return Object.entries(value)
-    .map(([name, formula]) => `${name} = ${formula}`)
-    .join("; ");
-}
+const RESOLVED = ["kind", "params", "label", "trades", "recipe", "select", "scale", ...TERMS];
+const ONLY_AS_SENT = ["from", "to", "target", "preset", "trades_shift_hours"];
+const FILLED_IN = ["recipe.base_formulas", "recipe.spacing_seconds", "recipe.add"];
 
-/** By the names that a request gives them, such as `params.clusters`. */
-export function settingsOf({
-  kind,
-  params,
-  label,
-  outcome_columns,
-  recipe,
-  select,
-  horizon,
-  scale,
-  holdout,
-  refit,
-  seed,
-}) {
-  const entries = Object.entries({
-    kind,
-    params,
-    label,
-    ...outcome_columns,
-    horizon: label ? null : horizon,
-    recipe,
-    select,
-    scale,
-    holdout,
-    refit,
-    seed,
+/** A Map of texts, by the names that the form gives the settings. */
+export function settingsOf(model) {
+  const picked = (from, names) => Object.fromEntries(names.map((name) => [name, from?.[name]]));
+  const formulas = Object.entries(model.recipe?.add ?? {});
+  const settings = flattened({
+    ...picked(model, RESOLVED),
+    ...model.outcome_columns,
+    horizon: model.label ? null : model.horizon,
+    ...picked(model.request, ONLY_AS_SENT),
+    ...picked(model, ["holdout", "refit", "seed"]),
+    ...Object.fromEntries(formulas.map(([name, formula]) => [`recipe.add.${name}`, formula])),
   });
-  const flat = entries.flatMap(([name, value]) =>
-    value instanceof Object
-      ? Object.entries(value).map(([part, each]) => [`${name}.${part}`, each])
-      : [[name, value]],
-  );
   return new Map(
-    flat
-      .filter(([name, value]) => value !== null && name !== "recipe.base_formulas")
-      .map(([name, value]) => [name, written(value)]),
+    [...settings]
+      .filter(([path, value]) => (value ?? null) !== null && !FILLED_IN.includes(path))
+      .map(([path, value]) => [fieldName(path), valueName(value)]),
   );
 }
 
 export async function trainingTab(model) {
-  const { training, data } = model;
+  const { training } = model;
   const summary = facts([
-    ["Dataset", data.dataset ?? "Sent with the request"],
+    ["Dataset", trainedOn(model).join(", ") || "Sent with the request"],
     ["Period", period(model.trained_from, model.trained_until)],
     ["Rows", count(training.rows)],
     ["Rows left out as incomplete", training.rows_left_out ? count(training.rows_left_out) : null],

@@ -1,27 +1,33 @@
-// A model at work: its answer for a dataset's newest row, and the same call as a curl line.
+// A model at work: its answer for a dataset's newest row, the same call as a command, and exports.
 
-import { get, send } from "../api.js";
+import { download, get, send } from "../api.js";
 import { el } from "../parts/dom.js";
-import { field, select } from "../parts/forms.js";
-import { card, facts, muted, panel, row, sideName } from "../parts/widgets.js";
-import { barTime, percent, significant } from "../parts/words.js";
+import { isSame } from "../parts/draft.js";
+import { field, select, valueOf } from "../parts/forms.js";
+import { spelt } from "../parts/terms.js";
+import { action, card, facts, muted, panel, row, sideName } from "../parts/widgets.js";
+import { barTime, counted, percent, significant, trainedOn } from "../parts/words.js";
 import { refOf, remember } from "../routes.js";
-import { curlLines } from "./curl.js";
-import { conditionWords, ruleWords } from "./rules.js";
+import { commands, SHELLS, USUAL_SHELL } from "./commands.js";
 
 export async function useTab(model, query) {
   const route = ["probability", "softmax", "weights"].find((each) => model.serves.includes(each));
   const names = (await get("/datasets"))
     .filter((dataset) => suits(model, dataset))
     .map(({ name }) => name);
-  const first = [query.get("dataset"), model.data.dataset, names[0]].find((name) =>
+  const first = [query.get("dataset"), ...trainedOn(model), names[0]].find((name) =>
     names.includes(name),
   );
   const answer = panel((dataset) =>
     dataset ? latestAnswer(model, route, dataset) : muted("No stored dataset suits this model."),
   );
+  const shells = Object.entries(SHELLS).map(([shell, { name }]) => [shell, name]);
+  const shell = select(null, shells, query.get("shell") ?? USUAL_SHELL, (chosen) => {
+    remember("shell", chosen);
+    lines.show(valueOf(picker));
+  });
   const lines = panel((dataset) =>
-    curlLines(model, model.active ? model.name : refOf(model), route, dataset),
+    commands(model, model.active ? model.name : refOf(model), route, dataset, valueOf(shell)),
   );
   const picker = select(
     null,
@@ -35,7 +41,10 @@ export async function useTab(model, query) {
   );
   const about = model.active
     ? `These follow whichever version is active. To stay on this one, ask for ${refOf(model)}.`
-    : "These name this version, as it is not the active one.";
+    : [
+        "These name this version, which is not active. ",
+        el("a", { href: `#/models/${model.name}/use` }, "Show the active one"),
+      ];
   return [
     route !== "weights" &&
       card(
@@ -44,13 +53,32 @@ export async function useTab(model, query) {
         first && row(field("Dataset", picker)),
         await answer.show(first),
       ),
-    card("Call it", about, await lines.show(first)),
+    card("Call it", about, row(field("Shell", shell)), await lines.show(first)),
+    route !== "weights" && exportCard(model),
   ];
 }
 
-function suits({ recipe, features, data }, dataset) {
-  if (data.symbol && dataset.symbol && data.symbol.toLowerCase() !== dataset.symbol.toLowerCase())
-    return false;
+function exportCard(model) {
+  const saving = (text, format, ending) =>
+    action(text, () =>
+      download(
+        `/models/${refOf(model)}/export?format=${format}`,
+        `${model.name}-${model.version}.${ending}`,
+      ),
+    );
+  return card(
+    "Run it without the service",
+    "An ONNX file runs in most languages. The Expert Advisor holds that file, and runs in " +
+      "MetaTrader 5 and its Strategy Tester.",
+    row(
+      saving("Download ONNX", "onnx", "onnx"),
+      model.recipe && saving("Download Expert Advisor", "mql5", "zip"),
+    ),
+  );
+}
+
+/** The service knows a symbol's other spellings, so it is left to refuse another symbol. */
+export function suits({ recipe, features, data }, dataset) {
   if (recipe) return dataset.kind === "bars" && dataset.spacing_seconds === data.spacing_seconds;
   const columns = new Set(dataset.columns);
   return features.every((feature) => columns.has(feature));
@@ -65,6 +93,27 @@ function rowWords({ time, usable_from, row }) {
   return time ? `For the row of ${barTime(time)}.` : `For row ${row}, counted from 0.`;
 }
 
+function tradeFigures({ stop, target, exit_after, keep_buy, keep_sell }) {
+  const kept = (keeps) => (typeof keeps === "boolean" ? (keeps ? "Take it" : "Skip it") : null);
+  return [
+    ["Stop", stop && significant(stop, 6)],
+    ["Target", target && significant(target, 6)],
+    ["Leave after", exit_after && counted(exit_after, "bar")],
+    ["A long now", kept(keep_buy)],
+    ["A short now", kept(keep_sell)],
+  ];
+}
+
+/** An explanation gives a rule's conditions, and the list of rules has its words. */
+async function decidingRules(model, deciding) {
+  const { rules } = await get(`/models/${refOf(model)}/rules`);
+  const worded = deciding.map(({ side, conditions }) => [
+    `The deciding ${side} rule`,
+    rules.find((rule) => rule.side === side && isSame(rule.conditions, conditions))?.text,
+  ]);
+  return facts(worded, "wide");
+}
+
 async function latestAnswer(model, route, dataset) {
   const answer = await send("POST", `/${route}`, {
     model: refOf(model),
@@ -72,7 +121,7 @@ async function latestAnswer(model, route, dataset) {
     latest: true,
     explain: true,
   });
-  const { rules = [], cluster = answer.cluster } = answer.explanation;
+  const { rules = [], cluster = answer.cluster } = answer.explanation ?? {};
   const clusterLink =
     cluster === undefined
       ? null
@@ -82,29 +131,22 @@ async function latestAnswer(model, route, dataset) {
         ["Signal", sideName(answer.signal)],
         ["Buy probability", percent(answer.buy)],
         ["Sell probability", percent(answer.sell)],
+        ...tradeFigures(answer),
       ]
     : [["Largest softmax", significant(Math.max(...answer.softmax), 3)]];
   const cautions = [
     !answer.signal && "Softmax is an input for a next model. It is not a confidence.",
-    answer.signal &&
-      !model.report?.beats_naive &&
-      "This version has not been shown to beat the naive forecast.",
+    answer.signal && !answer.proven && "This version is not proven to make money.",
+    answer.doubt && `The bars are in doubt, so there is no signal: ${spelt(answer.doubt)}.`,
     answer.in_sample && "The model trained on this row, so this answer is not a forecast.",
     answer.unfamiliar &&
       "This row is unlike nearly all the training rows, so trust the answer less.",
-    dataset !== model.data.dataset && "The model was trained on another dataset.",
+    !trainedOn(model).includes(dataset) && "The model was trained on another dataset.",
   ].filter(Boolean);
   return [
     facts([...figures, ["Nearest cluster", clusterLink]], "large"),
     muted(rowWords(answer)),
-    rules.length > 0 &&
-      facts(
-        rules.map((rule) => [
-          `The deciding ${rule.side} rule`,
-          ruleWords(rule.conditions.map((each) => conditionWords(each, model.recipe))),
-        ]),
-        "wide",
-      ),
+    rules.length > 0 && (await decidingRules(model, rules)),
     cautions.length > 0 && el("p", { class: "notice warning" }, cautions.join(" ")),
   ];
 }

@@ -4,10 +4,12 @@ import { get, send } from "../api.js";
 import { confirmed } from "../parts/dialogs.js";
 import { el } from "../parts/dom.js";
 import { action, badge, card, records, row, table } from "../parts/widgets.js";
-import { count, counted, localTime, NO_VALUE, period } from "../parts/words.js";
-import { go, refOf, showAgain } from "../routes.js";
-import { SCORE_HEADERS, scoreCells } from "./report.js";
+import { count, counted, localTime, NO_VALUE, period, trainedOn } from "../parts/words.js";
+import { SCORE_HEADERS, scoreCells } from "../report/verdict.js";
+import { currentRoute, go, refOf } from "../routes.js";
 import { settingsOf } from "./training.js";
+
+const MOST_NAMES = 6;
 
 export async function versionsTab({ name }) {
   const versions = (await get(`/models/${name}/versions`)).reverse();
@@ -44,13 +46,24 @@ export async function versionsTab({ name }) {
   ];
 }
 
+/** How many, and those that some other version lacks. */
+function featureSummary({ features }, others) {
+  const own = features.filter((name) => others.some((names) => !names.has(name)));
+  const more = own.length > MOST_NAMES ? ` and ${count(own.length - MOST_NAMES)} more` : "";
+  const named = own.length ? `, with ${own.slice(0, MOST_NAMES).join(", ")}${more}` : "";
+  return count(features.length) + named;
+}
+
 function differencesCard(versions) {
+  const features = versions.map((version) => new Set(version.features));
   const settings = versions.map((version) => {
     const data = [
-      ["dataset", version.data.dataset],
-      ["period", period(version.trained_from, version.trained_until)],
-      ["rows", count(version.training.rows)],
-      ["features", version.features.length],
+      ["Dataset", trainedOn(version).join(", ") || null],
+      ["Symbol", version.data.symbol],
+      ["The data's checksum", version.data.sha256.slice(0, 8)],
+      ["Period", period(version.trained_from, version.trained_until)],
+      ["Rows", count(version.training.rows)],
+      ["Features", featureSummary(version, features)],
     ];
     return new Map([...data, ...settingsOf(version)]);
   });
@@ -59,11 +72,14 @@ function differencesCard(versions) {
     .map((name) => [name, ...settings.map((each) => each.get(name) ?? NO_VALUE)])
     .filter(([, ...values]) => new Set(values).size > 1);
   if (!rows.length)
-    return card("What differs", "Nothing: these versions have the same settings and period.");
+    return card(
+      "What differs",
+      "Nothing: these versions have the same data, features and settings.",
+    );
   return card(
     "What differs",
-    null,
-    table(["Setting", ...versions.map(({ version }) => `Version ${version}`)], rows),
+    "Another checksum means that the data held other rows or values.",
+    table(["Setting", ...versions.map(({ version }) => `Version ${version}`)], rows, Infinity),
   );
 }
 
@@ -82,7 +98,8 @@ export async function activate({ name, version }) {
   if (!(await confirmed(`Activate version ${version}?`, consequence, "Activate", "primary")))
     return;
   await send("POST", `/models/${name}/activate`, { version });
-  showAgain();
+  // By its bare name, so that the other tabs now show the active version.
+  go(`#/models/${name}/${currentRoute().tab ?? ""}`);
 }
 
 async function remove(model) {

@@ -6,7 +6,7 @@ import { field, select } from "../parts/forms.js";
 import { card, muted, panel, row, warnings } from "../parts/widgets.js";
 import { count, fixed } from "../parts/words.js";
 import { refOf } from "../routes.js";
-import { describeFeature, isWindow, lagMap } from "./features.js";
+import { featureWords, isWindow, lagMap } from "./features.js";
 
 const FIRST_SHOWN = 20;
 const MOST_SHOWN = 1000;
@@ -53,7 +53,7 @@ function significanceWords({ p_values }) {
 
 function rankedChart({ names, weights, spread, p_values }, length, recipe) {
   const shown = names.slice(0, length);
-  const words = shown.map((name) => describeFeature(name, recipe).words);
+  const words = shown.map((name) => featureWords(name, recipe));
   const isSignificant = (rank) => p_values?.[rank] < SIGNIFICANT;
   const hovertext = shown.map((name, rank) => {
     const p = p_values ? `<br>p = ${fixed(p_values[rank])}` : "";

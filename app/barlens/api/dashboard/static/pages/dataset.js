@@ -15,18 +15,35 @@ import {
   row,
   warnings,
 } from "../parts/widgets.js";
-import { barTime, count, counted, lossOfRows, spacing } from "../parts/words.js";
+import {
+  barTime,
+  count,
+  counted,
+  datasetKind,
+  isTradeList,
+  lossOfRows,
+  spacing,
+} from "../parts/words.js";
 import { go } from "../routes.js";
 
 const LENGTHS = [120, 500, 2000];
+const ABOUT = {
+  bars: "Price bars",
+  table: "A table. Its labels are chosen when you train.",
+  trades: "A strategy's trades. A filter learns from the bars which of them to take.",
+};
 
 export async function datasetPage({ name }) {
   const dataset = await get(`/datasets/${name}`);
   const isBars = dataset.kind === "bars";
+  const isList = isTradeList(dataset);
   const actions = [
     action("Delete", () => remove(dataset), "danger"),
     linkButton("Add rows", `#/upload?name=${name}&add`),
-    linkButton("Train on this", `#/train?dataset=${name}`, "primary"),
+    !isList && linkButton("Search", `#/search?dataset=${name}`),
+    isList
+      ? linkButton("Train a filter", `#/train?trades=${name}`, "primary")
+      : linkButton("Train on this", `#/train?dataset=${name}`, "primary"),
   ];
   const summary = facts([
     ["Rows", count(dataset.rows)],
@@ -37,11 +54,7 @@ export async function datasetPage({ name }) {
     ["Last close", dataset.last_close],
   ]);
   return [
-    heading(
-      name,
-      isBars ? "Price bars" : "A table. Its labels are chosen when you train.",
-      actions,
-    ),
+    heading(name, ABOUT[datasetKind(dataset)], actions),
     warnings(dataset.warnings),
     card(null, null, summary),
     isBars && (await newestBars(name)),

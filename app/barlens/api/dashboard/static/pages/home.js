@@ -1,15 +1,18 @@
 // The first page: how to start, or the models side by side.
 
 import { get } from "../api.js";
-import { scoreCells, SCORE_HEADERS } from "../model/report.js";
 import { el } from "../parts/dom.js";
 import { dropZone, offerFile } from "../parts/files.js";
 import { badge, card, columns, heading, linkButton, muted, records } from "../parts/widgets.js";
-import { count, KINDS, labelWords, period } from "../parts/words.js";
+import { count, datasetKind, KINDS, labelWords, period } from "../parts/words.js";
+import { SCORE_HEADERS, scoreCells } from "../report/verdict.js";
 import { FORMATS } from "./upload.js";
+import { alarmBadges } from "./watch.js";
 
 export async function homePage() {
-  const [datasets, models] = await Promise.all([get("/datasets"), get("/models")]);
+  const [datasets, models, watches] = await Promise.all(
+    ["/datasets", "/models", "/watches"].map(get),
+  );
   const importing = linkButton("Import a model", "#/import");
   if (!datasets.length && !models.length)
     return [heading("Start with your bars", "Nothing is stored yet.", importing), firstSteps()];
@@ -19,8 +22,10 @@ export async function homePage() {
       null,
       importing,
       linkButton("Upload data", "#/upload"),
+      linkButton("Search", "#/search"),
       linkButton("Train", "#/train", "primary"),
     ),
+    watches.length > 0 && watchList(watches),
     models.length
       ? modelList(models)
       : card("Models", "None yet. The defaults are a good place to start."),
@@ -39,8 +44,8 @@ function firstSteps() {
       ),
       card(
         "2. Train",
-        "Pick a kind of model. The newest rows are held back, to see whether it beats a " +
-          "naive forecast.",
+        "Pick a kind of model. The newest rows are held back, to see whether its trades " +
+          "would have made money after your costs.",
       ),
       card(
         "3. Ask",
@@ -50,7 +55,7 @@ function firstSteps() {
     muted(
       "No file at hand? ",
       el("code", {}, "barlens serve --demo"),
-      " adds synthetic bars and a model of each kind.",
+      " adds synthetic bars with a planted edge and without, and models of both.",
     ),
   ];
 }
@@ -63,15 +68,27 @@ function modelList(models) {
     ...scoreCells(model.report),
   ]);
   const about =
-    "Each model's active version, scored on rows that it had not seen. Skill is not " +
-    "profit, and returns are before costs.";
+    "Each model's active version, scored on rows that it had not seen. Proven means that its " +
+    "trades clearly made money. The naive forecast is what needs no model, and a gain over it " +
+    "is not yet profit.";
   return card("Models", about, records(["Model", "Kind", "Labels", ...SCORE_HEADERS], rows, 4));
+}
+
+function watchList(watches) {
+  const rows = watches.map((watch) => [
+    el("a", { href: `#/watches/${watch.name}` }, watch.name),
+    watch.model,
+    watch.dataset,
+    alarmBadges(watch),
+    count(watch.bars),
+  ]);
+  return card("Watches", null, records(["Watch", "Model", "Dataset", "Alarms", "Bars"], rows, 4));
 }
 
 function datasetList(datasets) {
   const rows = datasets.map((dataset) => [
     el("a", { href: `#/datasets/${dataset.name}` }, dataset.name),
-    dataset.kind,
+    datasetKind(dataset),
     dataset.symbol,
     period(dataset.first_time, dataset.last_time),
     count(dataset.rows),

@@ -1,11 +1,10 @@
 // Adds an exported model file as a name's next version.
 
-import { send } from "../api.js";
 import { mayReplaceActive } from "../model/versions.js";
-import { chosenFile, dropZone, suggestName } from "../parts/files.js";
+import { dropZone, suggestName } from "../parts/files.js";
 import { field, fields, form, nameInput, select } from "../parts/forms.js";
 import { card, heading } from "../parts/widgets.js";
-import { go, refOf } from "../routes.js";
+import { refOf } from "../routes.js";
 
 export function importPage() {
   const name = nameInput();
@@ -26,14 +25,17 @@ export function importPage() {
       null,
       fields(field("Name", name, "A name that exists gets a new version."), activate),
     ),
+    zone.progress,
   ];
   return [
     heading("Import a model"),
-    form(content, "Import", (request) => importModel(chosenFile(zone), request)),
+    form(content, "Import", (request) => importModel(zone, request)),
   ];
 }
 
-async function importModel(file, { name, activate }) {
+async function importModel(zone, { name, activate }) {
+  await zone.check();
   if (activate && !(await mayReplaceActive(name))) return;
-  go(`#/models/${refOf(await send("POST", `/models/${name}/import?activate=${activate}`, file))}`);
+  const model = await zone.send("POST", `/models/${name}/import?activate=${activate}`);
+  return { address: `#/models/${refOf(model)}` };
 }

@@ -10,7 +10,7 @@ import { activate, versionsTab } from "../model/versions.js";
 import { weightsTab } from "../model/weights.js";
 import { el } from "../parts/dom.js";
 import { action, badge, heading, linkButton, panel } from "../parts/widgets.js";
-import { capitalised, KINDS, labelWords } from "../parts/words.js";
+import { capitalised, KINDS, labelWords, trainedOn } from "../parts/words.js";
 import { refOf } from "../routes.js";
 
 function tabsOf({ serves, kind }) {
@@ -47,7 +47,7 @@ export async function modelPage({ name: ref = "", tab, query }) {
   const about = [
     KINDS[model.kind].name,
     `version ${model.version}`,
-    model.data.dataset && `trained on ${model.data.dataset}`,
+    trainedOn(model).length && `trained on ${trainedOn(model).join(", ")}`,
     model.data.symbol,
     `labels: ${labelWords(model)}`,
   ];
@@ -55,6 +55,7 @@ export async function modelPage({ name: ref = "", tab, query }) {
     action("Export", () =>
       download(`/models/${refOf(model)}/export`, `${model.name}-${model.version}.barlens`),
     ),
+    model.serves.includes("probability") && linkButton("Score", `#/score?model=${refOf(model)}`),
     linkButton("Train again", `#/train?model=${refOf(model)}`),
     !model.active && action("Activate", () => activate(model), "primary"),
   ];

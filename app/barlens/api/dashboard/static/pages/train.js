@@ -1,207 +1,177 @@
-// One form for a training and for a walk-forward, which repeats a training over time.
+// One form for a training, a walk-forward, which repeats it over time, and a search, which varies it.
 
 import { get, send } from "../api.js";
 import { mayReplaceActive } from "../model/versions.js";
-import { el, fill } from "../parts/dom.js";
-import { field, fields, form, nameInput, section, select, valueOf } from "../parts/forms.js";
-import { componentFields, loadSchema } from "../parts/schema.js";
-import { card, heading, linkButton, row } from "../parts/widgets.js";
-import { KINDS } from "../parts/words.js";
-import { go } from "../routes.js";
-import { dataFields, selectionFields, withColumns } from "./train-fields.js";
+import { draftForm, isSame } from "../parts/draft.js";
+import { field, fields, nameInput, requestIn, section } from "../parts/forms.js";
+import { loadSchema, schemaFields } from "../parts/schema.js";
+import { card, heading, linkButton, row, warnings } from "../parts/widgets.js";
+import { isTradeList } from "../parts/words.js";
+import { refOf } from "../routes.js";
+import * as parts from "../training/fields.js";
+import { settingsFrom, startingPoint, TERMS, withData } from "../training/settings.js";
+import { varyEditor } from "../training/vary.js";
 
-export function trainPage({ query }) {
-  const about =
-    "The defaults suit bars. The newest rows are held back first, to score the model on " +
-    "rows that it has not seen.";
-  const last = (base) => section("Holdout and activation", holdoutFields(base));
-  const start = async (request) =>
-    (!request.activate || (await mayReplaceActive(request.name))) &&
-    send("POST", "/models", request);
-  return trainingForm(query, heading("Train a model", about), last, "Train", start);
-}
+const FIRST_GRID = { "label.horizon": [4, 12], "label.atr_multiple": [1, 2] };
 
-export function walkForwardPage({ query }) {
-  const about =
-    "Trains on the past and scores what came next, again and again. It stores no model.";
-  const last = () => card("Folds and costs", null, foldFields());
-  const start = ({ scoring, ...train }) => send("POST", "/evaluations", { train, ...scoring });
-  return trainingForm(query, heading("Walk forward", about), last, "Walk forward", start);
-}
+export const trainPage = ({ query }) =>
+  trainingForm(query, {
+    title: "Train a model",
+    about: "The newest rows are held back first, to score the model on rows that it has not seen.",
+    button: "Train",
+    isNamed: true,
+    lastPart: (settings) =>
+      section(
+        "Holdout and activation",
+        fields(schemaFields("TrainingRequest", ["holdout", "refit", "activate"], settings)),
+      ),
+    start: async (request) =>
+      (request.activate === false || (await mayReplaceActive(request.name))) &&
+      send("POST", "/models", request),
+  });
 
-/** With `?model=`, the form starts from that version's settings. */
-async function trainingForm(query, title, lastPart, buttonText, start) {
-  const [datasets, base] = await Promise.all([
+export const walkForwardPage = ({ query }) =>
+  trainingForm(query, {
+    title: "Walk forward",
+    about: "Trains on the past and scores what came next, again and again. It stores no model.",
+    button: "Walk forward",
+    unused: ["name", "holdout", "refit", "activate", "of"],
+    lastPart: (settings) =>
+      card(null, null, fields(schemaFields("EvaluationRequest", ["folds", "step"], settings))),
+    start: ({ folds, step, ...train }, of) =>
+      send("POST", "/evaluations", { train, folds, step, of }),
+  });
+
+export const searchPage = ({ query }) =>
+  trainingForm(query, {
+    title: "Search",
+    about:
+      "Walks many settings forward, allows for the luck of trying so many, and tests the best " +
+      "on the newest rows, which no trial sees.",
+    button: "Search",
+    unused: ["name", "refit", "activate"],
+    lastPart: (settings, others) =>
+      card(
+        null,
+        null,
+        varyEditor(others, settings.get("vary") ?? firstGrid(others)),
+        fields(
+          schemaFields("SearchRequest", ["folds"], settings),
+          schemaFields("TrainingRequest", ["holdout"], settings),
+        ),
+      ),
+    start: ({ folds, vary, ...train }) => send("POST", "/searches", { train, vary, folds }),
+  });
+
+const firstGrid = (others) =>
+  others.some((part) => part.querySelector("[name='label.horizon']")) ? FIRST_GRID : {};
+
+async function trainingForm(
+  query,
+  { title, about, button, isNamed, unused = [], lastPart, start },
+) {
+  const [datasets, { model, request }] = await Promise.all([
     get("/datasets"),
-    query.has("model") ? get(`/models/${query.get("model")}`) : null,
+    startingPoint(query),
     loadSchema(),
   ]);
-  if (!datasets.length)
-    return [
-      title,
-      card(
-        "There is no data to train on",
-        null,
-        row(linkButton("Upload data", "#/upload", "primary")),
-      ),
-    ];
+  if (!datasets.length) {
+    const upload = row(linkButton("Upload data", "#/upload", "primary"));
+    return [heading(title, about), card("There is no data to train on", null, upload)];
+  }
+  const settings = request ? settingsFrom(request) : firstSettings(query, datasets);
+  settings.set("kind", settings.get("kind") ?? "perceptron");
+  for (const path of unused) settings.delete(path);
 
-  const wanted = query.get("dataset") ?? base?.data.dataset;
-  const choices = datasets.map(({ name }) => [name, name]);
-  // Another dataset must never stand in unnoticed for one that is gone.
-  if (base && !datasets.some(({ name }) => name === wanted))
-    choices.unshift([undefined, "Choose one"]);
-  const dataset = select("dataset", choices, wanted, showData);
-  dataset.required = true;
-  const kinds = kindChoices(base?.kind ?? "perceptron", showKind);
-  const name = nameInput(base?.name);
-  const [data, params, selection] = [
-    el("div", { class: "stack" }),
-    fields(),
-    el("div", { class: "stack" }),
-  ];
-  const kind = () => valueOf(kinds.querySelector(":checked"));
-
-  function suggestName() {
-    if (base || (name.value && name.value !== name.dataset.suggested)) return;
-    name.value = name.dataset.suggested = `${valueOf(dataset).slice(0, 80)}-${kind()}`;
+  function build() {
+    const dataset = datasets.find(({ name }) => name === settings.get("dataset"));
+    const data = dataCard(dataset, datasets, settings, isNamed);
+    if (!dataset) return data;
+    const others = [data, ...settingCards(dataset, datasets, settings)];
+    return [others, lastPart(settings, others)];
   }
-  function showData() {
-    const chosen = datasets.find((each) => each.name === valueOf(dataset));
-    fill(data, chosen && dataFields(chosen, base));
-    suggestName();
+  async function submit(entered) {
+    const isOwn = model && isSame(withoutScoring(entered), withoutScoring(untouched));
+    const job = await start(checked(entered, form), isOwn ? refOf(model) : undefined);
+    return job && { address: `#/jobs/${job.id}` };
   }
-  function showKind() {
-    const same = base?.kind === kind() ? base : null;
-    fill(params, componentFields(KINDS[kind()].schema, "params", withoutSubsamples(same?.params)));
-    fill(
-      selection,
-      kind() !== "frel" && selectionFields(same ? withoutSubsamples(same.select) : undefined),
-    );
-    suggestName();
-  }
-  showData();
-  showKind();
-
-  const content = [
-    card(
-      null,
-      null,
-      fields(
-        field("Dataset", dataset),
-        field("Name", name, "A name that exists gets a new version."),
-      ),
-      kinds,
-    ),
-    data,
-    section("Parameters", params, selection, fields(commonFields(base))),
-    lastPart(base),
-  ];
-  async function submit(request) {
-    const job = await start(withColumns(request, data));
-    if (job) go(`#/jobs/${job.id}`);
-  }
-  return [title, form(content, buttonText, submit)];
+  const form = draftForm(settings, build, button, submit);
+  const untouched = requestIn(form);
+  const origin = model && ` The settings start as those of ${refOf(model)}.`;
+  return [heading(title, [about, origin]), warnings(unrecorded(model, request)), form];
 }
 
-/** These two were sized to the rows of that training, and may not fit another. */
-const withoutSubsamples = (settings) =>
-  settings && { ...settings, bootstraps: null, bootstrap_size: null };
-
-function kindChoices(chosen, onchange) {
-  const choices = Object.entries(KINDS).map(([kind, { name, about }]) => {
-    const radio = el("input", {
-      type: "radio",
-      name: "kind",
-      value: JSON.stringify(kind),
-      checked: kind === chosen,
-    });
-    return el("label", {}, radio, el("strong", {}, name), el("small", {}, about));
-  });
-  return el("fieldset", { class: "kinds", onchange }, el("legend", {}, "Kind"), choices);
+/** For a form that starts from nothing, and asks the money question first. */
+function firstSettings(query, datasets) {
+  const trades = query.get("trades");
+  const usable = datasets.filter((each) => (trades ? each.kind === "bars" : !isTradeList(each)));
+  const dataset = query.get("dataset") ?? usable[0]?.name;
+  const settings = settingsFrom({ dataset, label: { type: "barrier" }, ...(trades && { trades }) });
+  return settings.set("_guesses", true);
 }
 
-const numberInput = (name, attributes) =>
-  el("input", { name, type: "number", min: 0, step: "any", ...attributes });
-
-function commonFields(base) {
+function unrecorded(model, request) {
+  const hasLists = ["rows", ...Object.keys(parts.OUTCOMES)].some(
+    (name) => request?.[name]?.length === 0,
+  );
   return [
-    field(
-      "Scaling",
-      select(
-        "scale",
-        [
-          [undefined, "Default"],
-          ["standard", "Standard"],
-          ["none", "None"],
-        ],
-        base?.scale,
-      ),
-    ),
-    field(
-      "Preset",
-      select("preset", [
-        [undefined, "None"],
-        ["article", "As published"],
-      ]),
-      "The articles' settings replace the defaults shown. They forecast poorly.",
-    ),
-    field("Seed", numberInput("seed", { step: 1, value: base?.seed, placeholder: 0 })),
-  ];
+    model &&
+      !model.request &&
+      "This version's request was not kept, so the form shows what its settings came to. " +
+        "Enter any end date, target column or preset again.",
+    hasLists && "Some of its data came inside the request. Choose a dataset and columns for it.",
+  ].filter(Boolean);
 }
 
-function holdoutFields(base) {
-  const activations = [
-    [true, "At once"],
-    ["if_skill", "If it beats the naive forecast"],
-    [false, "Not yet"],
-  ];
-  return fields(
-    field(
-      "Holdout",
-      numberInput("holdout", {
-        max: 0.99,
-        value: base?.report && base.holdout,
-        placeholder: "Default",
-      }),
-      "The newest share of rows, such as 0.2.",
+function dataCard(dataset, datasets, settings, isNamed) {
+  const suggested = dataset && `${dataset.name.slice(0, 80)}-${settings.get("kind")}`;
+  const name = nameInput(settings.get("name") ?? suggested);
+  return card(
+    null,
+    null,
+    fields(
+      parts.datasetField("dataset", datasets, settings),
+      isNamed && field("Name", name, "A name that exists gets a new version."),
     ),
-    field(
-      "Refit",
-      select(
-        "refit",
-        [
-          [true, "Yes"],
-          [false, "No"],
-        ],
-        base?.refit,
-      ),
-      "After scoring, fit again on every row.",
-    ),
-    field(
-      "Activate",
-      select("activate", activations),
-      "The active version answers clients that give only the name.",
-    ),
+    dataset && !isFilter(dataset, settings) && parts.moreSymbols(dataset, datasets, settings),
+    parts.kindChoices(settings),
   );
 }
 
-function foldFields() {
-  return fields(
-    field(
-      "Folds",
-      numberInput("scoring.folds", { min: 1, max: 100, step: 1, value: 5, required: true }),
-      "Each is one more training.",
+const isFilter = (dataset, settings) =>
+  dataset.kind === "bars" && settings.get("_labels") === "trades";
+
+function settingCards(dataset, datasets, settings) {
+  const costs =
+    "A basis point (bps) is a hundredth of a percent: about a pip on EURUSD. Give a cost even " +
+    "if it is 0, or nothing can be proven without a spread column.";
+  const terms = parts.termFields(dataset, settings, isFilter(dataset, settings));
+  return [
+    card("What to forecast", null, parts.labelFields(dataset, datasets, settings)),
+    settings.get("kind") !== "frel" &&
+      card("Costs and signals", !isFilter(dataset, settings) && costs, terms),
+    section(
+      "Features and period",
+      parts.featureFields(dataset, settings),
+      parts.periodFields(dataset, settings),
     ),
-    field(
-      "Threshold",
-      numberInput("scoring.threshold", { max: 1, placeholder: 0.5 }),
-      "The probability that makes a signal.",
-    ),
-    field(
-      "Cost in basis points",
-      numberInput("scoring.cost_bps", { placeholder: 0 }),
-      "Spread and commission for a round trip.",
-    ),
-  );
+    section("Parameters", parts.parameterFields(dataset, settings)),
+  ].filter(Boolean);
+}
+
+const withoutScoring = (request) =>
+  Object.entries(request).filter(([name]) => ![...TERMS, "folds", "step"].includes(name));
+
+/** Refuses what the service would read as a wish for its default. */
+function checked(request, form) {
+  const { kind, buy, sell, side, target } = request;
+  const wantsOwn = form.querySelector("[name=_labels]") && form.querySelector("[name=buy]");
+  if (wantsOwn && !(buy || sell || side || (target && kind === "frel")))
+    throw new Error("Choose a buy, sell or side column. A target alone is enough only for FREL.");
+  if (!request.columns) return withData(request);
+  // An outcome among the features would give the answer away.
+  const outcomes = Object.keys(parts.OUTCOMES).map((role) => request[role]);
+  const columns = request.columns.filter((column) => !outcomes.includes(column));
+  if (!columns.length) throw new Error("Tick at least one feature that is not a label.");
+  return withData({ ...request, columns });
 }

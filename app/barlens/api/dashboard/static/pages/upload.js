@@ -1,69 +1,38 @@
 // Sends a file as a dataset, with the options that settle an ambiguous one.
 
-import { get, send } from "../api.js";
+import { get } from "../api.js";
 import { confirmed } from "../parts/dialogs.js";
 import { el, fill } from "../parts/dom.js";
-import { chosenFile, dropZone, suggestName } from "../parts/files.js";
+import { dropZone, suggestName } from "../parts/files.js";
 import { field, fields, form, nameInput, reveal, section, select } from "../parts/forms.js";
 import { loadSchema, schemaField } from "../parts/schema.js";
-import { card, errorNotice, heading, muted } from "../parts/widgets.js";
-import { lossOfRows } from "../parts/words.js";
-import { go } from "../routes.js";
+import { fieldName, spelt } from "../parts/terms.js";
+import { card, errorNotice, heading, muted, warnings } from "../parts/widgets.js";
+import { counted, lossOfRows } from "../parts/words.js";
 
-export const FORMATS = "CSV, JSON, Parquet or Feather, plain or zipped";
+export const FORMATS = "CSV, Excel, JSON, Parquet or Feather, plain or zipped";
 
 export async function uploadPage({ query }) {
   const [schema, datasets] = await Promise.all([loadSchema(), get("/datasets")]);
-  const options = schema.paths["/datasets/{name}"].put.parameters.filter(
-    ({ name }) => name !== "name" && name !== "symbol",
-  );
-  const reading = fields(options.map((option) => schemaField(option.name, option.schema)));
+  const options = schema.paths["/datasets/{name}"].put.parameters
+    .filter(({ name }) => name !== "name" && name !== "symbol")
+    .map(({ name, schema }) => schemaField(name, schema, undefined, false, spelt(name)));
   const name = nameInput(query.get("name"));
-  const [ifTaken, refusal] = [el("div"), el("div", { hidden: true })];
-  const offerAdding = () => {
-    const choices = [
-      [false, "Replace its rows"],
-      [true, "Add to its rows"],
-    ];
-    const isTaken = datasets.some((dataset) => dataset.name === name.value);
-    fill(
-      ifTaken,
-      isTaken &&
-        field(
-          "This name exists",
-          select("adds", choices, query.has("add")),
-          "Added bars merge by time, and the file's values win.",
-        ),
-    );
-  };
-  name.oninput = offerAdding;
+  const target = targetFields(name, datasets, query.has("add"));
   const zone = dropZone(FORMATS, (file) => {
     suggestName(name, file.name);
-    offerAdding();
+    target.update();
   });
-  offerAdding();
+  const refusal = el("div", { hidden: true });
+  const about = muted("None is needed unless the reader asks for it.");
+  const reading = section("Reading options", about, refusal, fields(options));
 
-  const symbol = field(
-    "Symbol (optional)",
-    el("input", { name: "symbol", maxlength: 64 }),
-    "Models then refuse another symbol's data.",
-  );
-  const content = [
-    zone,
-    card(null, null, fields(field("Name", name), symbol, ifTaken)),
-    section(
-      "Reading options",
-      muted("None is needed unless the reader asks for it."),
-      refusal,
-      reading,
-    ),
-  ];
   async function submit(request) {
     refusal.hidden = true;
     try {
-      await upload(chosenFile(zone), request);
+      return await upload(zone, request);
     } catch (error) {
-      const option = optionThatSettles(error, reading);
+      const option = reading.isConnected && optionThatSettles(error, reading);
       if (!option) throw error;
       fill(refusal, errorNotice(error)).hidden = false;
       reveal(option);
@@ -73,23 +42,69 @@ export async function uploadPage({ query }) {
   return [
     heading(
       "Upload data",
-      "Bars as your platform exports them, or a table of your own features and labels.",
+      "Bars as your platform exports them, a strategy's trades, or a table of your own features.",
     ),
-    form(content, "Upload", submit),
+    form([zone, card(null, null, target), reading, zone.progress], "Upload", submit),
   ];
 }
 
-async function upload(file, { name, adds, ...options }) {
-  const query = new URLSearchParams(options);
-  if (adds) {
-    await send("POST", `/datasets/${name}/rows?${query}`, file);
-  } else {
-    const stored = (await get("/datasets")).find((dataset) => dataset.name === name);
-    if (stored && !(await confirmed(`Replace ${name}?`, lossOfRows(stored.rows), "Replace")))
-      return;
-    await send("PUT", `/datasets/${name}?${query}`, file);
+/** The name, and what depends on whether it is taken. Each control is made once, to keep its value. */
+function targetFields(name, datasets, isAdding) {
+  const choices = [
+    [false, "Replace its rows"],
+    [true, "Add to its rows"],
+  ];
+  const adds = select("adds", choices, isAdding, update);
+  const yesOrNo = [
+    [undefined, "No"],
+    [true, "Yes"],
+  ];
+  const symbol = el("input", { name: "symbol", maxlength: 64 });
+  const kept = el("input", { readonly: true });
+  const [ifNew, ifTagged, ifTaken, ifAdding] = [
+    field("Symbol (optional)", symbol, "Models then refuse another symbol's data."),
+    field("Symbol", kept, "It stays with this name. Give another market another name."),
+    field("This name exists", adds, "Added bars merge by time, and the file's values win."),
+    field(
+      fieldName("overwrite"),
+      select("overwrite", yesOrNo),
+      "Takes bars that move the stored ones to another level.",
+    ),
+  ];
+  const [element, dependent] = [fields(field("Name", name)), el("div", { class: "contents" })];
+
+  function update() {
+    const stored = datasets.find((dataset) => dataset.name === name.value);
+    kept.value = stored?.symbol ?? "";
+    const wasChoosing = document.activeElement === adds;
+    const isAdded = stored && adds.value === "true";
+    fill(dependent, stored?.symbol ? ifTagged : ifNew, stored && ifTaken, isAdded && ifAdding);
+    if (wasChoosing) adds.focus();
   }
-  go(`#/datasets/${name}`);
+  name.oninput = element.update = update;
+  element.append(dependent);
+  update();
+  return element;
+}
+
+async function upload(zone, { name, adds, ...options }) {
+  await zone.check();
+  const stored = (await get("/datasets")).find((dataset) => dataset.name === name);
+  const [path, query] = [`/datasets/${name}`, new URLSearchParams(options)];
+  if (!adds) {
+    if (stored && !(await mayReplace(stored))) return;
+    await zone.send("PUT", `${path}?${query}`);
+    return { address: `#${path}` };
+  }
+  const now = await zone.send("POST", `${path}/rows?skip_copies=true&${query}`);
+  const added = `Added ${counted(now.rows - (stored?.rows ?? 0), "new row")} to ${name}.`;
+  const news = [el("p", { class: "notice good", role: "status" }, added), warnings(now.warnings)];
+  return { address: `#${path}`, news };
+}
+
+function mayReplace({ name, rows, symbol }) {
+  const tag = symbol ? ` Its symbol stays ${symbol}, so the file must be of that market.` : "";
+  return confirmed(`Replace ${name}?`, lossOfRows(rows) + tag, "Replace");
 }
 
 /** A refusal names the option that settles it, as in "Pass date_order=dmy". */

@@ -54,11 +54,12 @@ export function barsAxis(labels) {
   };
 }
 
-export function candles(prices, text) {
-  const look = (side, fillcolor) => ({ line: { color: colour(side), width: 1 }, fillcolor });
+/** With `ink`, all are of that one colour, as a background. */
+export function candles(prices, text, ink) {
+  const look = (side, fillcolor) => ({ line: { color: colour(ink ?? side), width: 1 }, fillcolor });
   const looks = {
     increasing: look("buy", colour("surface")),
-    decreasing: look("sell", colour("sell")),
+    decreasing: look("sell", colour(ink ?? "sell")),
   };
   return { type: "candlestick", ...prices, ...looks, text, hoverinfo: "text" };
 }

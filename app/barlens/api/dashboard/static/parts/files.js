@@ -1,8 +1,9 @@
 // Choosing a file, by a dialog or by dropping it anywhere on the page.
 
+import { sendFile } from "../api.js";
 import { go } from "../routes.js";
 import { el, fill } from "./dom.js";
-import { count } from "./words.js";
+import { count, percent } from "./words.js";
 
 let waitingFile = null;
 
@@ -27,7 +28,7 @@ export function acceptDrops() {
   });
 }
 
-/** The chosen file is its `file`. */
+/** Its `send` uploads the chosen file, and shows how far it has come in its `progress`. */
 export function dropZone(hint, onFile) {
   const input = el("input", {
     type: "file",
@@ -36,22 +37,48 @@ export function dropZone(hint, onFile) {
   const title = el("strong", {}, "Drop a file here, or choose one");
   const detail = el("small", {}, hint);
   const zone = el("label", { class: "drop" }, input, title, detail);
+  let chosen;
+  zone.progress = el("div", { class: "stack" });
   zone.take = (file) => {
-    zone.file = file;
+    chosen = file;
     // Otherwise choosing the same file again, once corrected, would change nothing.
     input.value = "";
     fill(title, file.name);
     fill(detail, `${count(Math.ceil(file.size / 1000))} kB. Drop or choose another to change it.`);
     onFile(file);
   };
+  zone.check = () => requireReadable(chosen);
+  zone.send = (method, path) => sendWithProgress(method, path, chosen, zone.progress);
   if (waitingFile) zone.take(waitingFile);
   waitingFile = null;
   return zone;
 }
 
-export function chosenFile(zone) {
-  if (!zone.file) throw new Error("Choose a file first.");
-  return zone.file;
+/** A browser will not read a file that has been saved again since it was chosen. */
+async function requireReadable(file) {
+  if (!file) throw new Error("Choose a file first.");
+  const lastByte = file.slice(Math.max(0, file.size - 1));
+  await lastByte.arrayBuffer().catch(() => {
+    throw new Error(`${file.name} has changed or moved since you chose it. Choose it again.`);
+  });
+}
+
+async function sendWithProgress(method, path, file, place) {
+  const [bar, status] = [el("progress", { "aria-label": "Upload" }), el("p", { role: "status" })];
+  const onProgress = (share) => {
+    bar.value = share || 0;
+    fill(status, share < 1 ? `Sending ${file.name}: ${percent(share, 0)}` : `Reading ${file.name}`);
+  };
+  const askBeforeClosing = (event) => event.preventDefault();
+  onProgress(0);
+  fill(place, status, bar);
+  addEventListener("beforeunload", askBeforeClosing);
+  try {
+    return await sendFile(method, path, file, onProgress);
+  } finally {
+    fill(place);
+    removeEventListener("beforeunload", askBeforeClosing);
+  }
 }
 
 /** Fills a name in from the file's, unless the user has chosen one. */

@@ -1,14 +1,16 @@
 // Controls whose names are paths into a request, such as `params.clusters`.
 
+import { go } from "../routes.js";
 import { el } from "./dom.js";
-import { attempt, row, withCode } from "./widgets.js";
+import { inPageWords } from "./terms.js";
+import { announce, attempt, linkButton, row } from "./widgets.js";
 
 let fieldCount = 0;
 
 export function field(label, control, hint) {
   const id = (control.id = `field-${++fieldCount}`);
   if (hint) control.setAttribute("aria-describedby", `${id}-hint`);
-  const help = hint && el("small", { id: `${id}-hint` }, withCode(hint));
+  const help = hint && el("small", { id: `${id}-hint` }, inPageWords(hint));
   return el("div", { class: "field" }, el("label", { for: id }, label), control, help);
 }
 
@@ -31,6 +33,44 @@ export function select(name, choices, chosen, onchange) {
   return control;
 }
 
+export const byName = (things) => things.map(({ name }) => [name, name]);
+
+/** Several controls that give one value, which `read` returns. */
+export const group = (name, legend, read, ...content) =>
+  Object.assign(el("fieldset", { name }, el("legend", {}, legend), content), { read });
+
+/** Its value lists the ticked names. Those that start ticked keep their order. */
+export function ticks(name, legend, names, ticked, ...about) {
+  const [known, chosen] = [new Set(names), new Set(ticked)];
+  const boxes = [...new Set([...ticked.filter((each) => known.has(each)), ...names])].map((value) =>
+    el("input", { type: "checkbox", value, checked: chosen.has(value) }),
+  );
+  const labels = boxes.map((box) => el("label", {}, box, box.value));
+  const read = () => boxes.filter((box) => box.checked).map((box) => box.value);
+  return group(name, legend, read, about, el("div", { class: "ticks" }, labels));
+}
+
+/** Lines that the user adds and removes. `controlsFor(entry)` makes the controls of one. */
+export function lines(noun, entries, controlsFor) {
+  const list = el("div", { class: "lines" });
+  const changed = () => list.dispatchEvent(new Event("input", { bubbles: true }));
+  function add(entry) {
+    const controls = controlsFor(entry);
+    const onclick = () => {
+      line.remove();
+      changed();
+      more.focus();
+    };
+    const remove = el("button", { type: "button", onclick }, "Remove");
+    const line = Object.assign(el("div", {}, controls, remove), { controls });
+    list.append(line);
+    return controls[0];
+  }
+  const more = el("button", { type: "button", onclick: () => add().focus() }, `Add a ${noun}`);
+  entries.forEach(add);
+  return { list, more, controls: () => [...list.children].map((line) => line.controls) };
+}
+
 export function nameInput(value) {
   const title = "Letters, digits, dots, dashes and underscores, starting with a letter or a digit";
   return el("input", {
@@ -46,32 +86,46 @@ export function nameInput(value) {
 
 /** Undefined for an empty control, which leaves the choice to the service. */
 export function valueOf(control) {
+  if (control.read) return control.read();
   const text = control.value.trim();
   if (text === "") return undefined;
-  if (control.tagName === "SELECT" || control.type === "radio" || "json" in control.dataset)
-    return JSON.parse(text);
-  if (control.type === "number") return Number(text);
-  return "numbers" in control.dataset ? text.match(/\d+/g).map(Number) : text;
+  if (control.tagName === "SELECT" || control.type === "radio") return JSON.parse(text);
+  return control.type === "number" ? Number(text) : text;
 }
 
-function read(form) {
+/** A Map by path, without the empty controls. */
+export function valuesIn(form) {
+  const controls = [...form.querySelectorAll("[name]:not([type=radio]:not(:checked))")];
+  const values = controls.map((control) => [control.name, valueOf(control)]);
+  return new Map(values.filter(([, value]) => value !== undefined));
+}
+
+/** A path that starts with an underscore only shapes the form. */
+export function requestIn(form) {
   const request = {};
-  for (const control of form.querySelectorAll("[name]:not([type=radio]:not(:checked))")) {
-    const value = valueOf(control);
-    if (value === undefined) continue;
-    const [outer, inner] = control.name.split(".");
-    request[outer] = inner ? { ...request[outer], [inner]: value } : value;
+  for (const [path, value] of valuesIn(form)) {
+    const [outer, inner] = path.split(".");
+    if (path[0] !== "_") request[outer] = inner ? { ...request[outer], [inner]: value } : value;
   }
   return request;
 }
 
-/** `submit` gets the request that the controls spell, and its error shows under the button. */
+/**
+ * `submit` gets the request that the controls spell, and its error shows under the button. It
+ * returns the `address` to go on to and any `news` to show there, or nothing to stay.
+ */
 export function form(content, buttonText, submit) {
   const button = el("button", { class: "primary" }, buttonText);
   const element = el("form", { class: "stack" }, content, row(button));
+  async function finish() {
+    const { address, news } = (await submit(requestIn(element))) || {};
+    if (!address) return;
+    if (element.isConnected) go(address, news);
+    else announce(news ?? el("p", {}, `${buttonText}: done.`), linkButton("Open it", address));
+  }
   element.onsubmit = (event) => {
     event.preventDefault();
-    attempt(button, button.parentNode, () => submit(read(element)));
+    attempt(button, button.parentNode, finish);
   };
   // A browser cannot point at a wrong value inside a closed section.
   element.addEventListener("invalid", ({ target }) => reveal(target), true);

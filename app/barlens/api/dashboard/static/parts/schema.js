@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { el } from "./dom.js";
 import { field, select } from "./forms.js";
-import { capitalised } from "./words.js";
+import { fieldName, valueName } from "./terms.js";
 
 // The service replaces some of these on bars, so the schema's would mislead.
 const DEFAULTS_VARY = ["RuleParams"];
@@ -14,71 +14,68 @@ export async function loadSchema() {
   return (description ??= await get("/openapi.json"));
 }
 
-/** A field for each property of a component, named `group.property`. */
-export function componentFields(component, group, values) {
-  const { properties, required = [] } = description.components.schemas[component];
-  return Object.entries(properties)
-    .filter(([, property]) => !("const" in property) && !property.readOnly)
-    .sort(([first], [second]) => required.includes(second) - required.includes(first))
-    .map(([name, property]) => {
-      const shown = DEFAULTS_VARY.includes(component)
-        ? { ...property, default: undefined }
-        : property;
-      return schemaField(`${group}.${name}`, shown, values?.[name], required.includes(name));
-    });
+function componentOf(name) {
+  const { schemas } = description.components;
+  return schemas[name] ?? schemas[`${name}-Input`];
 }
 
-export function schemaField(path, property, value, required) {
-  const name = path.split(".").at(-1).replaceAll("_", " ");
-  const label = capitalised(name.replace(/\b(rsi|cci|atr|macd)\b/, (short) => short.toUpperCase()));
-  return field(
-    label,
-    control(path, property.anyOf?.[0] ?? property, value, required),
-    property.description,
-  );
-}
-
-function written(value) {
-  if (typeof value === "boolean") return value ? "yes" : "no";
-  return [value].flat().join(", ");
-}
-
-function control(
-  name,
-  { type, enum: words, default: usual, minimum, maximum, minItems, items, examples },
-  value,
-  required,
-) {
-  const unset = usual === undefined ? "Default" : `Default: ${written(usual)}`;
-  const choices = type === "boolean" ? [true, false] : words;
-  if (choices)
-    return select(
-      name,
-      [[undefined, unset], ...choices.map((choice) => [choice, written(choice)])],
-      value,
-    );
-  const common = { name, required, placeholder: required ? null : unset };
-  if (type === "string") return el("input", { ...common, value });
-  if (type === "object" || items?.type === "string") {
-    const placeholder = JSON.stringify(examples?.[0]);
-    return el("input", { name, placeholder, value: JSON.stringify(value), "data-json": true });
-  }
-  if (type === "array") {
-    const pattern = String.raw`\s*\d+([,\s]+\d+){${minItems - 1}}\s*`;
-    return el("input", {
-      ...common,
-      value: value?.join(", "),
-      pattern,
-      title: `${minItems} whole numbers, with commas between`,
-      "data-numbers": true,
-    });
-  }
-  return el("input", {
-    ...common,
-    value,
-    type: "number",
-    min: minimum,
-    max: maximum,
-    step: type === "integer" ? 1 : "any",
+/** The fields at these paths, whose last parts are properties of the component. */
+export function schemaFields(component, paths, settings) {
+  const { properties, required = [] } = componentOf(component);
+  return paths.map((path) => {
+    const name = path.split(".").at(-1);
+    const hidden = DEFAULTS_VARY.includes(component) && { default: undefined };
+    const property = { ...properties[name], ...hidden };
+    return schemaField(path, property, settings.get(path), required.includes(name));
   });
+}
+
+/** A field for each property of a component, named `group.property`. */
+export function componentFields(component, group, settings) {
+  const { properties, required = [] } = componentOf(component);
+  const paths = Object.keys(properties)
+    .filter((name) => !("const" in properties[name]) && !properties[name].readOnly)
+    .sort((first, second) => required.includes(second) - required.includes(first))
+    .map((name) => `${group}.${name}`);
+  return schemaFields(component, paths, settings);
+}
+
+export function schemaField(path, property, value, required, label = fieldName(path)) {
+  return field(label, control(path, property, value ?? undefined, required), property.description);
+}
+
+function control(name, property, value, required) {
+  const forms = property.anyOf ?? [property];
+  const usual = valueName(property.default ?? "");
+  const unset = usual ? `Default: ${usual}` : "Default";
+  const choices = forms.flatMap((form) =>
+    form.type === "boolean" ? [true, false] : (form.enum ?? form.const ?? []),
+  );
+  if (choices.length) {
+    const named = choices.map((choice) => [choice, valueName(choice)]);
+    return select(name, [[undefined, unset], ...named], value);
+  }
+  const { type, minimum: min, maximum: max } = forms[0];
+  const common = { name, required, placeholder: required ? null : unset };
+  if (type === "array") return listInput(common, forms[0], value);
+  if (type === "string") return el("input", { ...common, value, spellcheck: "false" });
+  const step = type === "integer" ? 1 : "any";
+  return el("input", { ...common, value, type: "number", min, max, step });
+}
+
+/** Names or whole numbers, with commas between. */
+function listInput(common, { items, minItems }, given) {
+  const ofNames = items?.type === "string";
+  const numbers = !ofNames && {
+    pattern: String.raw`\s*\d+([,\s]+\d+){${minItems - 1}}\s*`,
+    title: `${minItems} whole numbers, with commas between`,
+  };
+  const input = el("input", { ...common, ...numbers, value: given?.join(", ") });
+  input.read = () => {
+    // A name that was given may itself hold a comma.
+    if (input.value === given?.join(", ")) return given;
+    const parts = input.value.match(ofNames ? /[^,\s]([^,]*[^,\s])?/g : /\d+/g) ?? undefined;
+    return ofNames ? parts : parts?.map(Number);
+  };
+  return input;
 }

@@ -3,6 +3,7 @@
 import { enterKey } from "../api.js";
 import { showAgain } from "../routes.js";
 import { el, fill } from "./dom.js";
+import { inPageWords } from "./terms.js";
 
 export const muted = (...text) => el("p", { class: "muted" }, text);
 export const badge = (text, tone = "") => el("span", { class: `badge ${tone}` }, text);
@@ -66,41 +67,42 @@ export function warnings(texts) {
   const list = el(
     "ul",
     {},
-    texts.map((text) => el("li", {}, withCode(text))),
+    texts.map((text) => el("li", {}, inPageWords(text))),
   );
   return (
     texts.length > 0 && el("div", { class: "notice warning" }, el("strong", {}, "Warnings"), list)
   );
 }
 
-/** The service marks a field's name with backticks. */
-export const withCode = (text) =>
-  text.split(/`([\w.[\]]+)`/).map((part, place) => (place % 2 ? el("code", {}, part) : part));
+const KEY_NEEDED = {
+  unauthorized: "This service needs a key.",
+  read_only_key: "You are using the read key, which can look and predict but changes nothing.",
+};
+
+/** For the end of something slow, whose page the user has left. */
+export function announce(...content) {
+  const close = el("button", { type: "button" }, "Dismiss");
+  const note = el("div", { class: "card" }, content, close);
+  note.onclick = ({ target }) => target.closest("a, button") && note.remove();
+  document.querySelector("#news").append(note);
+}
 
 export function errorNotice({ message, code }) {
   const notice = el("div", { class: "notice error", role: "alert" });
-  const keyButton = (then) =>
-    el(
-      "button",
-      { type: "button", onclick: async () => (await enterKey(false)) && then() },
-      "Enter the API key",
-    );
-  if (code === "unauthorized")
-    return fill(notice, el("p", {}, "This service needs a key."), keyButton(showAgain));
-  if (code === "read_only_key") {
-    const text = "You are using the read key, which can look and predict but changes nothing.";
-    return fill(
-      notice,
-      el("p", {}, text),
-      keyButton(() => notice.remove()),
-    );
+  if (!Object.hasOwn(KEY_NEEDED, code)) return fill(notice, el("p", {}, inPageWords(message)));
+  async function onclick() {
+    if (!(await enterKey(false))) return;
+    // Building the page again would empty its form.
+    if (notice.matches(".attempt, form *")) notice.remove();
+    else showAgain();
   }
-  return fill(notice, el("p", {}, withCode(message)), code && el("small", {}, code));
+  const button = el("button", { type: "button", onclick }, "Enter the API key");
+  return fill(notice, el("p", {}, KEY_NEEDED[code]), button);
 }
 
-/** Runs `work` once at a time for this button, and puts its error after `place`. */
+/** Runs `work` once at a time, and not on a page that is being left. It puts its error after `place`. */
 export async function attempt(button, place, work) {
-  if (button.ariaBusy === "true") return;
+  if (button.closest("[aria-busy=true]")) return;
   document.querySelector(".notice.attempt")?.remove();
   button.ariaBusy = "true";
   try {
@@ -108,6 +110,7 @@ export async function attempt(button, place, work) {
   } catch (error) {
     const notice = errorNotice(error);
     notice.classList.add("attempt");
+    if (!place.isConnected) return announce(el("p", {}, `${button.textContent} failed.`), notice);
     place.after(notice);
     notice.scrollIntoView({ block: "nearest" });
   } finally {
@@ -133,4 +136,24 @@ export function panel(build) {
     return element;
   };
   return element;
+}
+
+/** A part that follows what `load` gives, until the page is left. */
+export async function livePanel(load, build, signal, pauseMs = 2000) {
+  const element = panel(build);
+  let shown = await load();
+  async function follow() {
+    if (signal.aborted) return;
+    try {
+      const now = document.hidden || document.querySelector("dialog") ? shown : await load();
+      if (JSON.stringify(now) !== JSON.stringify(shown)) await element.show((shown = now));
+    } catch (error) {
+      shown = null;
+      fill(element, errorNotice(error));
+      if (error.status < 429) return;
+    }
+    setTimeout(follow, pauseMs);
+  }
+  setTimeout(follow, pauseMs);
+  return element.show(shown);
 }

@@ -2,6 +2,8 @@
 
 export const NO_VALUE = "–";
 
+export const SIDES = ["buy", "sell"];
+
 export const KINDS = {
   perceptron: {
     name: "Perceptron",
@@ -39,7 +41,7 @@ export const signed = (value, digits = 3) =>
   written(value, { ...places(digits), signDisplay: "exceptZero" });
 export const percent = (share, digits = 1) =>
   written(share, { ...places(digits), style: "percent" });
-export const bps = (value) => (value === null ? NO_VALUE : `${signed(value, 2)} bps`);
+export const bps = (value) => ((value ?? null) === null ? NO_VALUE : `${signed(value, 2)} bps`);
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 
@@ -69,7 +71,21 @@ export function spacing(seconds) {
   return counted(seconds / length, unit);
 }
 
-export function labelWords({ label, has_labels, outcome_columns: { returns, ...columns } }) {
+export const isTradeList = ({ kind, columns, first_time }) =>
+  kind === "table" &&
+  Boolean(first_time) &&
+  columns.includes("profit") &&
+  (columns.includes("side") || columns.includes("size"));
+export const datasetKind = (dataset) => (isTradeList(dataset) ? "trades" : dataset.kind);
+
+/** The datasets that a version was trained on. */
+export const trainedOn = ({ data }) =>
+  (data.datasets ?? [data]).map(({ dataset }) => dataset).filter(Boolean);
+
+export function labelWords({ label, has_labels, is_judged, trades, serves, outcome_columns }) {
+  const { returns, ...columns } = outcome_columns;
+  if (trades) return `the trades of ${trades}`;
+  if (!is_judged && serves.includes("softmax")) return "none";
   if (label?.type === "fractal") return "fractals";
   if (label)
     return `${label.type} of ${label.atr_multiple} ATR, ${counted(label.horizon, "bar")} ahead`;
@@ -77,8 +93,14 @@ export function labelWords({ label, has_labels, outcome_columns: { returns, ...c
   return "none";
 }
 
-const JOBS = { training: "Training", evaluation: "Evaluation", walk_forward: "Walk-forward" };
-export const jobTitle = ({ kind, model }) => (model ? `${JOBS[kind]} of ${model}` : JOBS[kind]);
+const JOBS = {
+  training: "Training",
+  evaluation: "Score",
+  walk_forward: "Walk-forward",
+  search: "Search",
+};
+export const jobTitle = ({ kind, model, version }) =>
+  model ? `${JOBS[kind]} of ${model}${version ? `@${version}` : ""}` : JOBS[kind];
 export const isUnderWay = (job) => job.state === "queued" || job.state === "running";
 
 export const lossOfRows = (rows) =>

@@ -1,8 +1,8 @@
-// A report on a forecast: from a holdout, an evaluation or a walk-forward.
+// How good a report's forecasts are, apart from what its trades made, and how each fold did.
 
 import { chart, colour, namesAxis, sideMarker, whiskers } from "../parts/charts.js";
 import { el } from "../parts/dom.js";
-import { badge, card, columns, facts, muted, records, sideName, table } from "../parts/widgets.js";
+import { card, columns, records, sideName, table } from "../parts/widgets.js";
 import {
   bps,
   capitalised,
@@ -12,14 +12,11 @@ import {
   NO_VALUE,
   percent,
   period,
+  SIDES,
   signed,
 } from "../parts/words.js";
+import { estimate, SCORE_HEADERS, scoreCells } from "./verdict.js";
 
-export const SIDES = ["buy", "sell"];
-export const SCORE_HEADERS = ["Verdict", "Gain over naive", "Return per signal"];
-
-const CAUTION =
-  "Skill at calling a label is not profit. Judge by the return after signals, less your costs.";
 const SCORES = [
   ["brier_skill", "Skill", "0 is the base rate, and 1 is perfect", fixed],
   ["naive_skill", "The naive forecast's skill", "What needs no model", fixed],
@@ -31,63 +28,16 @@ const SCORES = [
   ["signals", "Signals", null, count],
 ];
 
-/** A figure, with its 95% interval under it. */
-function estimate(scores, name, written) {
-  const interval = scores[`${name}_interval`];
-  const range = interval?.map((end) => written(end).replace(" bps", "")).join(" to ");
-  return [written(scores[name]), range && el("small", {}, range)];
-}
-
-function skillBadge({ beats_naive, in_sample_rows, overall }) {
-  if (in_sample_rows) return badge("In sample", "bad");
-  if (overall.gain_over_naive_interval?.[1] < 0) return badge("Worse than naive", "bad");
-  return beats_naive ? badge("Beats naive", "good") : badge("No proven gain");
-}
-
-/** The cells under SCORE_HEADERS. */
-export function scoreCells(report) {
-  if (!report) return ["Not scored", NO_VALUE, NO_VALUE];
-  return [
-    skillBadge(report),
-    estimate(report.overall, "gain_over_naive", signed),
-    estimate(report.overall, "mean_return_bps", bps),
-  ];
-}
-
-export function verdictCard(report, caution = CAUTION) {
-  const { overall } = report;
-  const figures = [
-    ["Gain in skill over naive", estimate(overall, "gain_over_naive", signed)],
-    ["Return per signal", estimate(overall, "mean_return_bps", bps)],
-    [
-      "Signals",
-      [
-        count(overall.signals),
-        el("small", {}, `at ${report.threshold} or more, cost ${report.cost_bps} bps`),
-      ],
-    ],
-    ["Rows scored", [count(report.rows), el("small", {}, period(report.from, report.to))]],
-  ];
-  const verdict = el("h2", { class: "verdict" }, report.verdict);
-  return card(
-    null,
-    null,
-    el("div", {}, skillBadge(report)),
-    verdict,
-    facts(figures, "large"),
-    muted(caution),
-  );
-}
-
-export function reportCards(report) {
+export function scoreCards(report) {
   const rows = SCORES.map(([name, title, meaning, written]) => [
     [title, meaning && el("small", {}, meaning)],
     ...SIDES.map((side) => estimate(report[side], name, written)),
   ]);
+  const about = "Skill is how much closer the probabilities come than the labels' usual rates do.";
   const headers = ["Score", ...SIDES.map((side) => [sideName(side)])];
   return [
-    columns(card("Scores", "With 95% intervals.", table(headers, rows)), calibrationCard(report)),
-    returnsCard(report),
+    report.overall.mean_return_bps !== null && sidesCard(report),
+    columns(card("Scores", about, table(headers, rows)), calibrationCard(report)),
   ];
 }
 
@@ -137,21 +87,13 @@ function calibrationCard(report) {
   );
 }
 
-function returnsCard(report) {
-  const title = "Return after signals";
-  if (report.overall.mean_return_bps === null) {
-    return card(
-      title,
-      report.overall.signals
-        ? "Unknown: the data has no prices, and no returns column was chosen."
-        : "No probability reached the threshold, so there were no signals.",
-    );
-  }
+function sidesCard(report) {
+  const title = "Buying and selling";
   const drift = { mean_return_bps: report.overall.market_return_bps };
   const entries = [
-    ["Buy signals", report.buy, sideMarker("buy", 12)],
-    ["Sell signals", report.sell, sideMarker("sell", 12)],
-    ["All signals", report.overall, { color: colour("text"), size: 10 }],
+    ["Buying", report.buy, sideMarker("buy", 12)],
+    ["Selling", report.sell, sideMarker("sell", 12)],
+    ["Both", report.overall, { color: colour("text"), size: 10 }],
     ["Always buying", drift, { color: colour("muted"), size: 9, symbol: "diamond-open" }],
   ];
   const traces = entries.map(
@@ -167,21 +109,18 @@ function returnsCard(report) {
   );
   const layout = {
     height: 210,
-    xaxis: { title: "Basis points per signal", zeroline: true, rangemode: "tozero" },
+    xaxis: { title: "Basis points each", zeroline: true, rangemode: "tozero" },
     yaxis: namesAxis(entries.map(([name]) => name)),
   };
   const about =
-    `The mean move over a horizon of ${counted(report.horizon, "row")}, in the signal's ` +
-    `direction, less a cost of ${report.cost_bps} bps. An interval that crosses 0 could ` +
-    "be chance. Always buying shows the market's drift, without cost.";
+    "What each side made after costs. A range that crosses 0 could be chance. Always buying " +
+    `shows the market's drift over ${counted(report.horizon, "row")}, without cost.`;
   return card(title, about, chart(title, traces, layout));
 }
 
-export function foldsCard(
-  { folds },
-  about = "Each fold is scored by a model that saw only earlier rows. An edge that is real shows in most folds.",
-  ...more
-) {
+export function foldsCard({ folds }) {
+  const about =
+    "Each fold is scored by a model that saw only earlier rows. A real edge shows in most folds.";
   const numbers = folds.map((fold, place) => place + 1);
   const byFold = (name, title, written) => {
     const y = folds.map(({ overall }) => overall[name]);
@@ -218,17 +157,16 @@ export function foldsCard(
     `Fold ${numbers[place]}`,
     period(fold.from, fold.to) ?? NO_VALUE,
     ...scoreCells(fold),
-    count(fold.overall.signals),
+    count(fold.trades?.count),
     count(fold.rows),
   ]);
   return card(
     "Walk-forward folds",
     about,
     columns(
+      byFold("mean_return_bps", "A trade, bps", bps),
       byFold("gain_over_naive", "Gain over naive", signed),
-      byFold("mean_return_bps", "Return per signal, bps", bps),
     ),
-    records(["Fold", "Period", ...SCORE_HEADERS, "Signals", "Rows"], rows, 3),
-    more,
+    records(["Fold", "Period", ...SCORE_HEADERS, "Trades", "Rows"], rows, 3),
   );
 }

@@ -1,0 +1,74 @@
+// A form that changes shape with its choices, and loses nothing that it was given.
+
+import { el, fill } from "./dom.js";
+import { form, reveal, valueOf, valuesIn } from "./forms.js";
+import { fieldName, valueName } from "./terms.js";
+
+const GROUPS = ["params", "label", "recipe", "select"];
+
+/** A request as a Map by path. */
+export const flattened = (request) =>
+  new Map(
+    Object.entries(request).flatMap(([name, value]) =>
+      GROUPS.includes(name) && value instanceof Object
+        ? Object.entries(value).map(([part, each]) => [`${name}.${part}`, each])
+        : [[name, value]],
+    ),
+  );
+
+/** Marks a control on which the form's other fields depend. */
+export function shaping(part) {
+  (part.querySelector("[name]") ?? part).dataset.shapes = "";
+  return part;
+}
+
+export const isSame = (first, second) => JSON.stringify(first) === JSON.stringify(second);
+
+/** `build()` makes the fields from `settings`, a Map by path that keeps all that is entered. */
+export function draftForm(settings, build, buttonText, submit) {
+  const [body, setAside] = [
+    el("div", { class: "stack" }),
+    el("div", { class: "stack", role: "status" }),
+  ];
+  const element = form([body, setAside], buttonText, submit);
+  const named = (name) =>
+    body.querySelector(`[name="${CSS.escape(name)}"]:not([type=radio]:not(:checked))`);
+
+  function rebuild() {
+    const open = [...body.querySelectorAll("[open] > summary")].map((each) => each.textContent);
+    for (const summary of fill(body, build()).querySelectorAll("summary"))
+      if (open.includes(summary.textContent)) reveal(summary);
+  }
+  function showSetAside() {
+    const used = valuesIn(body);
+    const unused = [...settings].filter(
+      ([path, value]) => path[0] !== "_" && isGiven(value) && !isSame(used.get(path), value),
+    );
+    fill(setAside, unused.length > 0 && setAsideNotice(unused));
+  }
+  function onEntry({ type, target }) {
+    const control = target.closest("[name]");
+    if (!control) return;
+    settings.set(control.name, valueOf(control));
+    if (type === "change" && "shapes" in control.dataset) {
+      rebuild();
+      named(control.name)?.focus();
+    }
+    showSetAside();
+  }
+  body.oninput = body.onchange = onEntry;
+  rebuild();
+  for (const [path, value] of settings) if (isGiven(value) && named(path)) reveal(named(path));
+  showSetAside();
+  return element;
+}
+
+const isGiven = (value) => value !== undefined && value !== null && value.length !== 0;
+
+function setAsideNotice(unused) {
+  const items = unused.map(([path, value]) =>
+    el("li", {}, `${fieldName(path)}: ${valueName(value)}`),
+  );
+  const title = el("strong", {}, "Set aside, since they do not fit these choices");
+  return el("div", { class: "notice warning" }, title, el("ul", {}, items));
+}

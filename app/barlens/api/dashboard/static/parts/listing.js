@@ -1,0 +1,58 @@
+// A long table, a page at a time, that sorts by its figures.
+
+import { el, fill } from "./dom.js";
+import { row, table } from "./widgets.js";
+import { count } from "./words.js";
+
+/**
+ * A column is `{title, cell}`, and also sorts if it has a `key` of the items. `order` is the
+ * first `{sort, order}`, and `onSort` hears of each later one. `show(items)` fills it.
+ */
+export function listing(columns, { firstFigure = 1, length = 25, order = {}, onSort, none }) {
+  const [list, position] = [el("div"), el("span", { role: "status", class: "muted" })];
+  const [previous, next] = [
+    ["Previous", -1],
+    ["Next", 1],
+  ].map(([text, step]) =>
+    el("button", { "data-repeats": true, onclick: () => showPage(page + step) }, text),
+  );
+  const element = el("div", { class: "stack listing" }, list, row(previous, next, position));
+  let items, page;
+
+  element.show = (found) => {
+    const sign = order.order === "ascending" ? 1 : -1;
+    // An item without the figure comes last either way.
+    const rank = (item) => sign * (item[order.sort] ?? sign * Number.MAX_VALUE);
+    items = [...found].sort((first, second) => Math.sign(rank(first) - rank(second)));
+    showPage(0);
+    return element;
+  };
+  function showPage(number) {
+    page = number;
+    const [start, stop] = [page * length, Math.min((page + 1) * length, items.length)];
+    const rows = items.slice(start, stop).map((item) => columns.map(({ cell }) => cell(item)));
+    fill(list, table(columns.map(header), rows, firstFigure));
+    const range = `${count(start + 1)}–${count(stop)} of ${count(items.length)}`;
+    fill(position, items.length ? range : none);
+    [previous.disabled, next.disabled] = [page === 0, stop === items.length];
+    previous.hidden = next.hidden = items.length <= length;
+  }
+  function header({ title, key }, column) {
+    if (!key) return title;
+    const onclick = () => {
+      const turns = order.sort === key && order.order === "descending";
+      order = { sort: key, order: turns ? "ascending" : "descending" };
+      onSort?.(order);
+      element.show(items).querySelector("[aria-sort] button").focus();
+    };
+    return el(
+      "th",
+      { class: column >= firstFigure && "figure", "aria-sort": order.sort === key && order.order },
+      el("button", { "data-repeats": true, onclick }, title),
+    );
+  }
+  return element;
+}
+
+/** A column that shows one figure of each item, and sorts by it. */
+export const figure = (title, key, written) => ({ title, key, cell: (item) => written(item[key]) });

@@ -1,0 +1,114 @@
+// The page's names for the service's fields and values, and the service's messages in those names.
+
+import { capitalised, KINDS } from "./words.js";
+
+const FIELDS = new Map(
+  Object.entries({
+    add: "Formulas",
+    base: "Ready-made features",
+    buy: "Buy column",
+    columns: "Feature columns",
+    cost_bps: "Cost in basis points",
+    daily_cost_bps: "Daily cost in basis points",
+    datasets: "More symbols",
+    exclude: "Leave out",
+    label: "Labels",
+    max_iter: "Most iterations",
+    overwrite: "Overwrite history",
+    point: "Price of a point",
+    recipe: "Features",
+    returns: "Returns column",
+    scale: "Scaling",
+    select: "Feature selection",
+    sell: "Sell column",
+    side: "Side column",
+    spread: "Charge the spread",
+    target: "Target column",
+    tol: "Tolerance",
+    trades: "List of trades",
+    trades_shift_hours: "Shift its clock by hours",
+    train: "The settings",
+    type: "Labels",
+    vary: "What to vary",
+  }),
+);
+
+const VALUES = new Map([
+  [true, "Yes"],
+  [false, "No"],
+  [null, "None"],
+  ...Object.entries(KINDS).map(([kind, { name }]) => [kind, name]),
+  ["article", "As published"],
+  ["barrier", "Barrier: the first touched"],
+  ["fractal", "Fractals"],
+  ["if_proven", "If it is proven"],
+  ["if_skill", "If it beats the naive forecast"],
+  ["return", "Return: the close's move"],
+  ["unless_worse", "Unless it is worse"],
+]);
+
+// Advice that names a route, or uses a field as a verb.
+const PHRASES = [
+  [/ ?GET \/\S+ lists [^.]+\./, ""],
+  [/ Upload one with PUT \S+\./, ""],
+  [/Send the bytes of GET .*/, "Choose a file that Export saved."],
+  [/POST \/features shows/, "Preview, in the training form, shows"],
+  [/again with PUT/, "again, and choose “Replace its rows”"],
+  [/replace the dataset with PUT/, "choose “Replace its rows”"],
+  [/DELETE \/datasets\/[\w.-]*\w/, "delete the dataset"],
+  [/DELETE \/watches\/([\w.-]*\w)/, "delete the watch $1"],
+  [/with POST \/models\/\S+\/activate/, "under Versions"],
+  [/with POST \/models/, "under Train"],
+  [/Take format=onnx/, "Download the ONNX file"],
+  [/does not answer \/probability/, "gives no forecast"],
+  [/`(return|barrier|spread(?=` column))`/g, "$1"],
+  [/^False leaves/, "“No” leaves"],
+  [/`exclude` it/, "leave it out"],
+  [/\bpass overwrite=true/, "set “Overwrite history” to Yes"],
+  [/\{"type": "return", "horizon": \d+\}/, "choose a return label"],
+];
+
+const TERMS = new RegExp(
+  [
+    // Quoted text is the user's own, and stays as it is.
+    /(?<![\w'])'[^']*'/,
+    /`(?<path>[\w.[\]]+)`/,
+    /\b(?<verb>[Pp]ass )?(?<option>[a-z_]+)=(?<value>[\w-]+)/,
+    /\b(?<bare>max_(?:rules|length)|min_(?:support|confidence)|bootstrap_size|target_bins)\b/,
+    /(?<=\b(?:[Aa]|This) )(?<kind>\w+)(?= model\b)/,
+  ]
+    .map(({ source }) => source)
+    .join("|"),
+  "g",
+);
+
+/** A name as it is spelt, without a meaning of its own: `date_order` is "Date order". */
+export const spelt = (name) =>
+  capitalised(name.replaceAll("_", " ").replace(/\b(rsi|cci|atr|macd)\b/, (s) => s.toUpperCase()));
+
+/** For a path into a request, such as `params.clusters`. */
+export function fieldName(path) {
+  const [, formula] = path.match(/recipe\.add\.(.+)/) ?? [];
+  const name = path.split(".").at(-1) || path;
+  return formula ? `Formula ${formula}` : (FIELDS.get(name) ?? spelt(name));
+}
+
+export function valueName(value) {
+  if (Array.isArray(value)) return value.join(", ");
+  if (!(value instanceof Object)) return VALUES.get(value) ?? String(value);
+  return Object.entries(value)
+    .map(([name, each]) => `${name} = ${valueName(each)}`)
+    .join("; ");
+}
+
+export function inPageWords(message) {
+  const text = PHRASES.reduce((text, [phrase, words]) => text.replace(phrase, words), message);
+  return text.replace(TERMS, (whole, ...found) => {
+    const { bare, path = bare, verb, option, value, kind } = found.at(-1);
+    if (path) return `“${VALUES.get(path) ?? fieldName(path)}”`;
+    if (kind) return KINDS[kind]?.name ?? whole;
+    if (!option) return whole;
+    const choice = `“${spelt(option)}” to ${{ true: "Yes", false: "No" }[value] ?? value}`;
+    return verb ? `${verb[0] === "P" ? "Set" : "set"} ${choice}` : choice;
+  });
+}

@@ -1,0 +1,99 @@
+// What a report comes to: whether its trades made money, in a card or in a table's row.
+
+import { el } from "../parts/dom.js";
+import { inPageWords } from "../parts/terms.js";
+import { badge, card, facts, muted, table } from "../parts/widgets.js";
+import { bps, count, NO_VALUE, percent, period, signed, significant } from "../parts/words.js";
+
+export const SCORE_HEADERS = ["Verdict", "A trade, after costs", "Gain over naive"];
+
+const BPS = "A basis point (bps) is a hundredth of a percent. Ranges hold 19 times in 20.";
+
+/** A figure, with its 95% interval under it. */
+export function estimate(scores, name, written) {
+  const interval = scores[`${name}_interval`];
+  const range = interval?.map((end) => written(end).replace(" bps", "")).join(" to ");
+  return [written(scores[name]), range && el("small", {}, range)];
+}
+
+export function provenBadge({ proven, in_sample_rows }) {
+  if (in_sample_rows) return badge("In sample", "bad");
+  return proven ? badge("Proven", "good") : badge("Not proven");
+}
+
+function skillBadge({ beats_naive, overall }) {
+  if (overall.gain_over_naive_interval?.[1] < 0) return badge("Worse than naive", "bad");
+  return beats_naive && badge("Beats naive");
+}
+
+/** The cells under SCORE_HEADERS. */
+export function scoreCells(report) {
+  if (!report) return ["Not scored", NO_VALUE, NO_VALUE];
+  return [
+    provenBadge(report),
+    report.trades ? estimate(report.trades, "mean_bps", bps) : NO_VALUE,
+    estimate(report.overall, "gain_over_naive", signed),
+  ];
+}
+
+/** The first sentence is the answer, and the others are its reasons. */
+export function verdictText(verdict) {
+  const [, answer, reasons] = inPageWords(verdict).match(/^(.*?\.)(?: (.*))?$/s) ?? [, verdict];
+  return [el("h2", { class: "verdict" }, answer), reasons && el("p", { class: "prose" }, reasons)];
+}
+
+export function termWords({ threshold, cost_bps, daily_cost_bps }) {
+  const daily = daily_cost_bps ? ` and ${daily_cost_bps} a day` : "";
+  return `cost ${cost_bps} bps${daily}${threshold === null ? "" : `, threshold ${threshold}`}`;
+}
+
+export function verdictCard(report, caution) {
+  const { trades, filter } = report;
+  const scored = [count(report.rows), el("small", {}, period(report.from, report.to))];
+  return card(
+    null,
+    null,
+    el("div", { class: "row" }, provenBadge(report), skillBadge(report)),
+    verdictText(report.verdict),
+    filter
+      ? filterTable(filter)
+      : facts(
+          [...(trades ? tradeFigures : signalFigures)(report), ["Rows scored", scored]],
+          "large",
+        ),
+    (caution || trades) && muted(caution, caution && " ", trades && BPS),
+  );
+}
+
+function tradeFigures({ trades, ...report }) {
+  const won = trades.count > 0 && el("small", {}, `${percent(trades.win_rate, 0)} made money`);
+  return [
+    ["A trade, after costs", estimate(trades, "mean_bps", bps)],
+    ["Trades", [count(trades.count), won]],
+    ["Break-even cost", [bps(trades.break_even_bps), el("small", {}, `at ${termWords(report)}`)]],
+  ];
+}
+
+/** For a table without returns, and a report from before there were trades. */
+function signalFigures({ overall, ...report }) {
+  return [
+    ["Gain in skill over naive", estimate(overall, "gain_over_naive", signed)],
+    ["Return per signal", estimate(overall, "mean_return_bps", bps)],
+    ["Signals", [count(overall.signals), el("small", {}, termWords(report))]],
+  ];
+}
+
+function filterTable({ all, kept, skipped, kept_profit_interval }) {
+  const groups = [
+    ["All", all],
+    ["Kept", { ...kept, mean_profit_interval: kept_profit_interval }],
+    ["Skipped", skipped],
+  ];
+  const rows = groups.map(([name, group]) => [
+    name,
+    count(group.count),
+    percent(group.win_rate),
+    estimate(group, "mean_profit", significant),
+  ]);
+  return table(["Your strategy's trades", "Count", "Won", "Mean profit"], rows);
+}

@@ -1,0 +1,196 @@
+// The parts of the forms that train and score. Each reads its values from `settings`.
+
+import { el } from "../parts/dom.js";
+import { shaping } from "../parts/draft.js";
+import { byName, field, fields, select, ticks } from "../parts/forms.js";
+import { componentFields, schemaFields } from "../parts/schema.js";
+import { fieldName, valueName } from "../parts/terms.js";
+import { muted } from "../parts/widgets.js";
+import { isTradeList, KINDS } from "../parts/words.js";
+import { formulaEditor } from "./formulas.js";
+import { TERMS } from "./settings.js";
+
+export const OUTCOMES = {
+  buy: "0 or 1.",
+  sell: "0 or 1.",
+  side: "−1, 0 or 1, in place of buy and sell.",
+  returns: "The return after each row: 0.001 is 10 basis points.",
+  target: "What FREL ranks by, if not the labels.",
+};
+const WINDOW_SETTINGS = ["window", "relative", "rsi", "cci", "atr", "macd"];
+
+/** Another dataset must never stand in unnoticed for one that is gone. */
+export function datasetField(path, datasets, settings) {
+  const isThere = datasets.some(({ name }) => name === settings.get(path));
+  const choices = [...(isThere ? [] : [[undefined, "Choose one"]]), ...byName(datasets)];
+  const control = Object.assign(select(path, choices, settings.get(path)), { required: true });
+  return field(fieldName(path), shaping(control));
+}
+
+export function moreSymbols(dataset, datasets, settings) {
+  const alike = (other) =>
+    other !== dataset &&
+    !isTradeList(other) &&
+    ["kind", "spacing_seconds"].every((fact) => other[fact] === dataset[fact]);
+  const names = datasets.filter(alike).map(({ name }) => name);
+  const about = muted("Datasets of the same timeframe, to be taken together with this one.");
+  const ticked = settings.get("datasets") ?? [];
+  return names.length > 0 && ticks("datasets", fieldName("datasets"), names, ticked, about);
+}
+
+export function kindChoices(settings) {
+  const choices = Object.entries(KINDS).map(([kind, { name, about }]) => {
+    const [value, checked] = [JSON.stringify(kind), kind === settings.get("kind")];
+    const radio = shaping(el("input", { type: "radio", name: "kind", value, checked }));
+    return el("label", {}, radio, el("strong", {}, name), el("small", {}, about));
+  });
+  return el("fieldset", { class: "kinds" }, el("legend", {}, "Kind"), choices);
+}
+
+/** A choice, followed by the fields that go with it. `branches` has [text, build] by value. */
+function branching(path, label, branches, settings) {
+  const chosen = settings.get(path) in branches ? settings.get(path) : Object.keys(branches)[0];
+  const choices = Object.entries(branches).map(([value, [text]]) => [value, text]);
+  return [fields(field(label, shaping(select(path, choices, chosen)))), branches[chosen][1]?.()];
+}
+
+const constant = (name, value) =>
+  Object.assign(el("input", { type: "hidden", name }), { read: () => value });
+
+export function labelFields(dataset, datasets, settings) {
+  const own = () => fields(outcomeFields(dataset, settings), ownHorizon(settings));
+  if (dataset.kind !== "bars") return own();
+  const labelled = (type, component, about) => [
+    valueName(type),
+    () => [
+      muted(about),
+      constant("label.type", type),
+      component && fields(componentFields(component, "label", settings)),
+    ],
+  ];
+  const branches = {
+    barrier: labelled(
+      "barrier",
+      "BarrierLabel",
+      "Buy or sell by which of two barriers the price touches first. They become each " +
+        "trade's target and stop. An ATR is the usual range of a bar.",
+    ),
+    return: labelled(
+      "return",
+      "ReturnLabel",
+      "Buy or sell where the close has moved far enough after the horizon.",
+    ),
+    fractal: labelled(
+      "fractal",
+      null,
+      "Buy where the bar's low is a local bottom, and sell where its high is a local top. " +
+        "Fractals are easy to call even on a random walk, so skill here is not profit.",
+    ),
+    own: ["My own columns", own],
+    trades: ["Which of my strategy's trades to take", () => tradeListFields(datasets, settings)],
+    unset: ["None", () => muted("A k-means then only groups the bars. Other kinds get fractals.")],
+  };
+  return branching("_labels", "Labels", branches, settings);
+}
+
+const ownHorizon = (settings) => schemaFields("TrainingRequest", ["horizon"], settings);
+
+export function tradeListFields(datasets, settings) {
+  const lists = datasets.filter(
+    (each) => isTradeList(each) || each.name === settings.get("trades"),
+  );
+  return [
+    !lists.length && muted("Upload your tester's report or list of trades first."),
+    fields(
+      datasetField("trades", lists, settings),
+      schemaFields("TrainingRequest", ["trades_shift_hours"], settings),
+      settings.has("_labels") && ownHorizon(settings),
+    ),
+  ];
+}
+
+/** Columns that are named after their roles are offered for them, in a form that starts empty. */
+export function outcomeFields({ columns }, settings, roles = Object.keys(OUTCOMES)) {
+  const named = (role) => columns.find((column) => column.toLowerCase() === role);
+  const guess = (role) =>
+    role === "side" && (named("buy") || named("sell")) ? undefined : named(role);
+  const guesses = settings.get("_guesses") && roles.includes("buy");
+  const choices = [[undefined, "None"], ...columns.map((column) => [column, column])];
+  return roles.map((role) => {
+    const chosen = guesses && !settings.has(role) ? guess(role) : settings.get(role);
+    return field(fieldName(role), select(role, choices, chosen), OUTCOMES[role]);
+  });
+}
+
+export function termFields(dataset, settings, isFilter) {
+  const ofSpread = (term) => term === "spread" || term === "point";
+  const applies = (term) =>
+    !ofSpread(term) || dataset?.columns.includes("spread") || (settings.get(term) ?? null) !== null;
+  const terms = isFilter ? ["threshold"] : TERMS.filter(applies);
+  return fields(schemaFields("TrainingRequest", terms, settings));
+}
+
+export function featureFields(dataset, settings) {
+  const columns = () =>
+    ticks(
+      "columns",
+      fieldName("columns"),
+      dataset.columns,
+      settings.get("columns") ?? dataset.columns,
+      muted("Label, return and target columns are always left out."),
+    );
+  const branches = {
+    built: ["Built from the bars", () => recipeFields(dataset, settings)],
+    columns: ["The dataset's own columns", columns],
+  };
+  return [
+    dataset.kind === "bars" ? branching("_features", "Features", branches, settings) : columns(),
+    settings.has("exclude") && fields(schemaFields("TrainingRequest", ["exclude"], settings)),
+  ];
+}
+
+function recipeFields(dataset, settings) {
+  const base = settings.get("recipe.base");
+  const onMoves = ["barrier", "return", "trades"].includes(settings.get("_labels"));
+  const isWindow = base ? base === "window" : !onMoves;
+  const names = ["base", ...(isWindow ? WINDOW_SETTINGS : base ? ["atr"] : []), "exclude"];
+  const paths = names.map((name) => `recipe.${name}`);
+  const [choice, ...others] = schemaFields("Recipe", paths, settings);
+  return [fields(shaping(choice), others), formulaEditor(dataset, settings.get("recipe.add"))];
+}
+
+export function periodFields({ first_time, last_time }, settings) {
+  const end = (name, hint) => {
+    const value = settings.get(name);
+    // A date picker would drop a time of day.
+    const type = !value || /^\d{4}-\d\d-\d\d$/.test(value) ? "date" : "text";
+    return field(fieldName(name), el("input", { name, type, value }), hint);
+  };
+  return (
+    first_time &&
+    fields(
+      end("from", `The data starts on ${first_time.slice(0, 10)}.`),
+      end("to", `It ends on ${last_time.slice(0, 10)}.`),
+    )
+  );
+}
+
+export function parameterFields(dataset, settings) {
+  const kind = settings.get("kind");
+  const selections = {
+    default: ["Default"],
+    none: ["None: use every feature", () => constant("select", null)],
+    top: ["Keep FREL's best", () => fields(componentFields("Select", "select", settings))],
+  };
+  const isLabelled =
+    dataset.kind === "bars" && !["own", "trades"].includes(settings.get("_labels"));
+  const common = ["scale", "preset", "seed", ...(settings.has("symbol") ? ["symbol"] : [])];
+  return [
+    fields(componentFields(KINDS[kind].schema, "params", settings)),
+    kind !== "frel" && branching("_select", "Feature selection", selections, settings),
+    fields(
+      schemaFields("TrainingRequest", common, settings),
+      isLabelled && outcomeFields(dataset, settings, ["target", "returns"]),
+    ),
+  ];
+}

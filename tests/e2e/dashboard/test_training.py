@@ -1,0 +1,124 @@
+"""The training form: what it sends, keeps and refuses."""
+
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from barlens.market.synthetic import trending_walk
+from barlens.market.table import Table
+from barlens.market.times import iso_times
+from tests.support.browser import (
+    button,
+    choose,
+    drop,
+    expect_title,
+    follow,
+    label,
+    plotted,
+    unfold,
+    visit,
+)
+from tests.support.service import ok
+
+
+def request_of(service, ref):
+    return ok(service.http.get(f"/models/{ref}"))["request"]
+
+
+def test_a_double_click_trains_once(page, service):
+    visit(page, "train?dataset=walk", "Train a model")
+    page.get_by_role("radio", name="k-means").check()
+    label(page, "Name").fill("once")
+    button(page, "Train").dblclick(delay=120)
+    expect_title(page, "once")
+    assert len(ok(service.http.get("/jobs?model=once"))) == 1
+
+
+def test_own_columns_need_a_label_and_one_column_is_not_both_sides(page, service, walk):
+    page.refusals = {422}
+    up = 1.0 * (walk.columns["close"] > walk.columns["open"])
+    service.upload("labelled", Table(walk.columns | {"fptree": up}, walk.time))
+    visit(page, "train?dataset=labelled", "Train a model")
+    choose(page, "Labels", "My own columns")
+    choose(page, "Target column", "volume")
+    button(page, "Train").click()
+    expect(page.get_by_role("alert")).to_contain_text("Choose a buy, sell or side column")
+    choose(page, "Buy column", "fptree")
+    choose(page, "Sell column", "fptree")
+    button(page, "Train").click()
+    refusal = "'fptree' is both “Buy column” and “Sell column”"
+    expect(page.get_by_role("alert")).to_contain_text(refusal)
+    assert ok(service.http.get("/jobs?model=labelled-perceptron")) == []
+
+
+def test_training_again_sends_the_same_request(page, service):
+    settings = {"target": "volume", "to": "2020-02-14", "preset": "article", "seed": 3}
+    settings |= {"recipe": {"window": 2, "add": {"a.b c": "close / open"}}, "exclude": ["rsi_1"]}
+    first = service.train("again", "frel", dataset="walk", activate=False, **settings)
+    visit(page, "train?model=again@1", "Train a model")
+    expect(label(page, "To")).to_be_visible()
+    expect(page.locator(".warning")).to_have_count(0)
+    button(page, "Train").click()
+    expect(page.locator(".heading")).to_contain_text("version 2")
+    assert request_of(service, "again@2") == first["request"]
+
+
+def test_settings_outlast_a_change_of_kind_or_dataset_or_are_shown_as_set_aside(page, service):
+    service.upload("plain", Table({"x": np.arange(50.0), "buy": np.arange(50.0) % 2}))
+    visit(page, "train?dataset=walk", "Train a model")
+    label(page, "Horizon").fill("7")
+    unfold(page, "Parameters")
+    label(page, "Epochs").fill("9")
+    page.get_by_role("radio", name="Rules").check()
+    choose(page, "Dataset", "plain")
+    expect(page.locator(".warning li")).to_have_text(["Horizon: 7", "Epochs: 9"])
+    choose(page, "Dataset", "walk")
+    page.get_by_role("radio", name="Perceptron").check()
+    expect(page.locator(".warning")).to_have_count(0)
+    expect(label(page, "Horizon")).to_have_value("7")
+    expect(label(page, "Epochs")).to_have_value("9")
+
+
+def test_a_formula_is_previewed_and_trained_on_with_several_symbols(page, service, trends):
+    page.refusals = {422}
+    visit(page, "train?dataset=trend-a", "Train a model")
+    page.get_by_role("radio", name="k-means").check()
+    page.get_by_role("checkbox", name="trend-b").check()
+    unfold(page, "Features and period")
+    choose(page, "Ready-made features", "none")
+    button(page, "Add a formula").click()
+    label(page, "Formula's name").fill("span")
+    label(page, "Formula").fill("high - lwo")
+    button(page, "Preview").click()
+    expect(page.get_by_role("alert")).to_contain_text("lwo")
+    label(page, "Formula").fill("high - low")
+    button(page, "Preview").click()
+    _, high, low, _ = trending_walk(1500, 0).prices
+    assert plotted(page, "Preview of span", "y") == pytest.approx((high - low)[-250:])
+    button(page, "List the functions").click()
+    expect(page.locator("form table")).to_contain_text("atr(")
+    button(page, "Train").click()
+    expect(page.locator(".heading")).to_contain_text("trained on trend-a, trend-b")
+    recipe = request_of(service, "trend-a-kmeans")["recipe"]
+    assert recipe == {"base": "none", "add": {"span": "high - low"}}
+
+
+def test_a_list_of_trades_becomes_a_filter(page, service, walk):
+    opens, times = walk.columns["open"], iso_times(walk.time)
+    rows = (f"{times[n]},buy,{opens[n + 2] - opens[n]:.5f}\n" for n in range(400, 1490, 3))
+    visit(page, "upload", "Upload data")
+    drop(page, "strategy.csv", "".join(["entry_time,side,profit\n", *rows]).encode())
+    button(page, "Upload").click()
+    follow(page, "Train a filter")
+    choose(page, "Dataset", "walk")
+    page.get_by_role("radio", name="k-means").check()
+    label(page, "Name").fill("gate")
+    button(page, "Train").click()
+    expect_title(page, "gate")
+    groups = ok(service.http.get("/models/gate"))["report"]["filter"]
+    counts = [str(groups[name]["count"]) for name in ("all", "kept", "skipped")]
+    expect(page.locator("table").first.locator("[data-header=Count]")).to_have_text(counts)
+    follow(page, "Use")
+    expect(page.locator("main")).to_contain_text(re.compile("A long now(Take|Skip) it"))
