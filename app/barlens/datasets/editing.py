@@ -40,9 +40,7 @@ class Editor(Stored):
         changes: dict[str, Any] = {"symbol": agreed_symbol(info, symbol)}
         new, warnings = _fitted_to(info, reading), reading.warnings
         if skip_copies and info.kind == "table":
-            new, notes = quality.without_copies(
-                chunks.decode(edit.chunks(0, self.last_position)), new
-            )
+            new, notes = quality.without_copies(self.table(0, self.last_position), new)
             warnings = warnings + notes
             if not len(new):
                 return info.model_copy(update={"warnings": warnings})
