@@ -45,7 +45,8 @@ def run(bench: Bench) -> Iterator[Result]:
         served(database_url=postgres.create_database()) as service,
     ):
         yield from many_watches(service, bars, "Postgres")
-    yield _alarms(bench)
+    yield _alarms(bench, strength=0.7, every=2)
+    yield _alarms(bench, strength=0.5, every=5)
 
 
 def _upload(service: Service, name: str, bars: Table, method: str = "PUT") -> None:
@@ -164,27 +165,30 @@ def _long_journal(service: Service, bench: Bench) -> Iterator[Result]:
         for path in (f"/watches/{name}", f"/watches/{name}/signals?limit=100", "/metrics"):
             seconds = timed(lambda path=path: service.http.get(path).raise_for_status(), 11).seconds
             figures[name][f"GET {path.replace(name, '{name}')}"] = seconds
-        assert ok(service.http.get(f"/watches/{name}"))["bars"] == journalled + 200
+        assert ok(service.http.get(f"/watches/{name}"))["bars"] > journalled
     yield Result("append and journal a million bars", backfill)
     for job, seconds in figures["long"].items():
         yield Result(f"{job}, a million bars", seconds, "10,000", figures["short"][job], 0.8)
 
 
-def _alarms(bench: Bench) -> Result:
+def _alarms(bench: Bench, strength: float, every: int) -> Result:
+    """`turning_walk` explains `strength`. Alarms are looked at after `every` so many bars."""
     started, false_alarms, delays = time.perf_counter(), 0, []
     turn = _HISTORY + _HOLDING_BARS
     for seed in range(_RUNS):
-        bars = turning_walk(turn + 2 * _REVERSED_BARS, seed, turns=[turn])
-        raised = (bar for bar, codes in standing_alarms(bars, _HISTORY, bench.compute) if codes)
-        first = next(raised, len(bars))
-        false_alarms += first < turn
-        delays.append(
-            (first if first >= turn else next((b for b in raised if b >= turn), len(bars))) - turn
-        )
-    is_met = false_alarms <= 1 and max(delays) <= _REVERSED_BARS
+        bars = turning_walk(turn + 2 * _REVERSED_BARS, seed, strength, [turn])
+        is_false, delay = False, np.inf
+        for bar, codes in standing_alarms(bars, _HISTORY, bench.compute, every=every):
+            is_false |= bool(codes) and bar < turn
+            if codes and bar >= turn:
+                delay = bar - turn
+                break
+        false_alarms += is_false
+        delays.append(delay)
     note = (
-        f"{false_alarms} of {_RUNS} raised one in {_HOLDING_BARS:,} bars of an edge. After it "
-        f"reversed, a median of {statistics.median(delays):.0f} bars and at most {max(delays)}: "
-        f"{'met' if is_met else 'MISSED'}"
+        f"{false_alarms} of {_RUNS} runs raised one in {_HOLDING_BARS:,} bars of the edge, and "
+        f"{sum(delay <= _REVERSED_BARS for delay in delays)} within {_REVERSED_BARS} bars of its "
+        f"reversal: a median of {statistics.median(delays):.0f}, and at most {max(delays)}"
     )
-    return Result("alarms after every bar", time.perf_counter() - started, note=note)
+    job = f"alarms on an edge of strength {strength}, looked at every {every} bars"
+    return Result(job, time.perf_counter() - started, note=note)

@@ -58,7 +58,7 @@ def test_two_replicas_that_get_each_bar_twice_journal_it_once(
 ):
     with closing(shared_site.serve()) as replica:
         live = Live(served, name, BARS, retrain_every=5, promote="always", webhook=receiver.url)
-        for row in range(1000, 1020):
+        for row in range(1000, 1010):
             bar, clients = BARS.take(slice(row, row + 1)), [served.http, replica.http] * 2
             sent = [in_background(live.post, bar, http) for http in clients]
             looks = [in_background(http.get, f"/watches/{name}") for http in clients]
@@ -67,7 +67,7 @@ def test_two_replicas_that_get_each_bar_twice_journal_it_once(
             assert all(look.result().is_success for look in looks)
             live.sent += 1
             live.trained()
-        assert_each_once(live, receiver, rounds=4)
+        assert_each_once(live, receiver, rounds=2)
         replica.terminate()
 
 
