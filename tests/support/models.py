@@ -4,11 +4,12 @@ import numpy as np
 
 from barlens.market.series import Series, Source
 from barlens.market.table import Table
+from barlens.models import kinds
 from barlens.models.checks import checked_plan
 from barlens.models.request import Training
 from barlens.models.training.train import train
 
-KINDS = ["kmeans", "frel", "fptree", "perceptron"]
+KINDS = list(kinds.KINDS)
 FORECASTERS = ["kmeans", "fptree", "perceptron"]
 SOURCE = Source(dataset="data", sha256="0", symbol=None, spacing_seconds=3600)
 
