@@ -124,6 +124,8 @@ class _ApiProcess:
         app = create_app(self.settings, self.choice, self.has_trainer, _stopping)
         # A full collection would otherwise walk every imported module, in mid-request.
         gc.freeze()
+        # The default starts a collection for every 700 lists, which is one request's bars.
+        gc.set_threshold(10_000)
         # A prediction takes the interpreter's lock many times, and waits this long for each.
         sys.setswitchinterval(0.0005)
         return app

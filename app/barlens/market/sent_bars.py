@@ -6,8 +6,9 @@ import struct
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import reduce
 from itertools import chain
-from operator import itemgetter
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -170,14 +171,17 @@ def _bad_value(name: str, position: int, value: Any, cause: str) -> InvalidInput
     )
 
 
-def _fields(bars: Sequence[Any], kinds: set[type]) -> list[tuple[Any, ...]]:
+def _fields(bars: Sequence[Any], kinds: set[type]) -> list[list[Any]]:
     """The five fields, each across all bars."""
-    if kinds == {list} and min(map(len, bars)) >= len(_FIELDS):
-        return list(zip(*bars, strict=False))[: len(_FIELDS)]
     if kinds == {dict}:
         with suppress(KeyError):
-            return list(zip(*map(itemgetter(*_keys(bars[0], 0)), bars), strict=True))
-    return list(zip(*map(_fields_of_one, bars, range(len(bars))), strict=True))
+            return [[bar[key] for bar in bars] for key in _keys(bars[0], 0)]
+    widths = set(map(len, bars)) if kinds == {list} else set()
+    if len(widths) != 1 or (width := widths.pop()) < len(_FIELDS):
+        bars, width = list(map(_fields_of_one, bars, range(len(bars)))), len(_FIELDS)
+    # Twice as quick as zip, which makes an iterator for each bar.
+    values: list[Any] = reduce(iadd, bars, [])
+    return [values[place::width] for place in range(len(_FIELDS))]
 
 
 def _fields_of_one(bar: object, position: int) -> Sequence[Any]:
@@ -200,7 +204,7 @@ def _keys(bar: dict[str, Any], position: int) -> Sequence[str]:
     return [keys[field] for field in _FIELDS]
 
 
-def _prices(sent: list[tuple[Any, ...]]) -> Float64:
+def _prices(sent: list[list[Any]]) -> Float64:
     """(4, bars)."""
     with suppress(struct.error, OverflowError):
         packed = b"".join(struct.pack(f"{len(column)}d", *column) for column in sent)
