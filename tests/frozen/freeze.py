@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from barlens.market.synthetic import random_walk
+from barlens.market.synthetic import random_walk, trending_walk
 from barlens.market.table import Table
 from tests.support.bars import as_json_bars
 from tests.support.databases import Postgres
@@ -60,7 +60,7 @@ def _record_finished(service, folder):
     for name, fields in MODELS.items():
         service.train(name, **fields)
         (folder / f"{name}.barlens").write_bytes(service.http.get(f"/models/{name}/export").content)
-    question = {"bars": as_json_bars(datasets["bars"])[-202:]}
+    question = {"bars": as_json_bars(datasets["bars"])[-700:]}
     answers = {
         model["name"]: {
             route: service.ask(route, model["name"], threshold=0.5, **question)
@@ -92,6 +92,23 @@ def _record_finished(service, folder):
     }
 
 
+def _record_live(service, recorded):
+    """Formulas, a search, and a watch's journal."""
+    walk, train = trending_walk(1530, seed=7), {"dataset": "live", **BARRIER, "cost_bps": 1}
+    service.upload("live", walk.take(slice(1500)))
+    recipe = {"add": {"stretch": "(close - sma(close, 50)) / atr(14)"}}
+    service.train("live", "kmeans", **train, recipe=recipe)
+    ok(service.http.put("/watches/live", json={"model": "live", "dataset": "live"}))
+    for bar in as_json_bars(walk)[1500:]:
+        ok(service.http.post("/datasets/live/rows", json=[bar]))
+    search = {"train": train | {"kind": "kmeans"}, "vary": {"label.horizon": [2, 4]}, "folds": 2}
+    job = ok(service.http.post("/searches?wait=300", json=search), 200)["id"]
+    paths = ["/datasets", "/models", "/watches/live/signals", f"/jobs/{job}"]
+    recorded["stored"] |= {path: ok(service.http.get(path)) for path in paths}
+    for path in ("/models/live/trades", f"/jobs/{job}/trades"):
+        recorded["files"][path] = hashlib.sha256(service.http.get(path).content).hexdigest()
+
+
 def _queue_jobs(service):
     requests = [
         ("/models", {"name": "queued", **MODELS["perceptron"]}),
@@ -105,6 +122,7 @@ def _fill(scratch, folder, command, **settings):
     folder.mkdir()
     with closing(Service(scratch, command=command, **settings)) as service:
         recorded = _record_finished(service, folder)
+        _record_live(service, recorded)
         service.terminate()
     with closing(Service(scratch, "--no-trainer", command=command, **settings)) as service:
         recorded["queued"] = _queue_jobs(service)

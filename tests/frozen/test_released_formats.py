@@ -98,7 +98,8 @@ def test_every_row_is_there_whatever_the_chunk_size_has_become(
     with closing(Store(restore(folder, tmp_path, request))) as store:
         store.migrate()
         datasets = Datasets(store)
-        for was in [SimpleNamespace(**fields) for fields in recorded["stored"]["/datasets"]]:
+        stored = {each["name"]: SimpleNamespace(**each) for each in recorded["stored"]["/datasets"]}
+        for was in map(stored.get, recorded["rows"]):
             info, encoded = datasets.snapshot(was.name)
             whole = datasets.load(was.name).table
             assert (info.sha256, len(encoded)) == (was.sha256, 3)
