@@ -23,6 +23,8 @@ _RUN_BARS, _ODD_TO_RAISE, _ODD_TO_STAND = 40, 32, 20
 # These are in standard errors.
 _DIRECTION_TO_RAISE, _SKILL_TO_RAISE, _DECAY_TO_STAND = 3.0, 4.0, 2.0
 _FALL_TO_RAISE, _FALL_TO_STAND = 4.0, 2.5
+# A watch outlasts a holdout, and so meets longer runs of bad luck.
+_DEEPER = 1.5
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 100, 600
 _HORIZONS_IN_A_STRETCH = 6
 # A model with no view is a hair off the naive forecast, and its luck is no news.
@@ -90,7 +92,7 @@ def drawdown(live_bps: Float64, tested_bps: Float64, is_standing: bool) -> str |
     if len(tested_bps) < FEWEST_TRADES:
         return None
     falls, deepest = _falls(live_bps), _falls(tested_bps).max()
-    if falls[-1] <= deepest:
+    if falls[-1] <= deepest * (1 if is_standing else _DEEPER):
         return None
     since_peak = live_bps[np.flatnonzero(falls == 0)[-1] :]
     counts = np.arange(1, len(since_peak) + 1)
