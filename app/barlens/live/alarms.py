@@ -22,7 +22,8 @@ CONTEXT_BARS = 1000
 _RUN_BARS, _ODD_TO_RAISE, _ODD_TO_STAND = 40, 32, 20
 # These are in standard errors.
 _DIRECTION_TO_RAISE, _SKILL_TO_RAISE, _DECAY_TO_STAND = 3.0, 4.0, 2.0
-_FALL_TO_RAISE, _FALL_TO_STAND = 4.0, 2.5
+# Losses come in runs, and are skewed, so their sums stray further than normal ones.
+_FALL_TO_RAISE, _FALL_TO_STAND = 5.5, 3.0
 # A watch outlasts a holdout, and so meets longer runs of bad luck.
 _DEEPER = 1.5
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 100, 600
