@@ -76,6 +76,15 @@ def test_every_input_gives_the_same_features_and_answer(service, model):
     assert [answer["distance"] for answer in answers] == pytest.approx([expected] * 4, rel=1e-5)
 
 
+@pytest.mark.parametrize("base", ["market", "window", "none"])
+def test_a_recipe_shows_the_features_that_a_training_gives_it(service, base):
+    recipe = {"base": base, "add": {"h4": ADD["h4"], "usual": "same_time(close, 3)"}}
+    service.train("shown", "kmeans", dataset="walk", recipe=recipe, holdout=0)
+    names = ok(service.http.get("/models/shown"))["features"]
+    for sent in ({"dataset": "walk"}, {"bars": as_json_bars(WALK.take(slice(700)))}):
+        assert ok(service.http.post("/features", json=sent | {"recipe": recipe}))["names"] == names
+
+
 def test_a_lists_sixth_value_is_the_volume_and_no_other_is_guessed(service, model):
     recipe = {"base": "none", "add": {"v": "volume"}}
     sent = {"bars": as_json_bars(BARS.take(slice(5))), "recipe": recipe}

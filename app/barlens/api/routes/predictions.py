@@ -202,7 +202,7 @@ def features(
     services.datasets.require_symbol(body.dataset, query.symbol)
     if not _is_newest_row(body):
         rows = services.datasets.describe(body.dataset).rows if body.dataset else 0
-        if (rows + len(body.bars or ())) * len(body.recipe.names) > MOST_LIGHT_NUMBERS:
+        if (rows + len(body.bars or ())) * body.recipe.most_features > MOST_LIGHT_NUMBERS:
             bulk.hand_over()
     max_numbers = services.settings.max_reply_numbers if query.format == "json" else None
     return encoded(show_features(body, services.datasets, max_numbers), query.format)

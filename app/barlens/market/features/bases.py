@@ -50,6 +50,10 @@ def window_formulas(rsi: int, cci: int, atr: int, macd: tuple[int, int, int]) ->
     }
 
 
+def window_size(window: int) -> int:
+    return window * len(window_formulas(1, 1, 1, (1, 2, 1))) + len(_FLAGS)
+
+
 def window_features(
     reader: Reader, formulas: dict[str, str], window: int, relative: bool
 ) -> dict[str, Node]:

@@ -107,6 +107,15 @@ class Recipe(Schema):
         return list(self.program.names)
 
     @property
+    def most_features(self) -> int:
+        """Known before it is settled, which `names` are not."""
+        if self._is_window:
+            base = bases.window_size(self.window)
+        else:
+            base = len(self.base_formulas or bases.market_names()) if self.base == "market" else 0
+        return base + len(self.add)
+
+    @property
     def bars_needed(self) -> int:
         return self.program.bars_needed
 
