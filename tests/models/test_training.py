@@ -38,7 +38,7 @@ def test_nothing_after_to_is_seen(walk, numpy_compute):
         fit(walk, numpy_compute, "kmeans", to=end),
     )
     assert np.datetime64(bounded.info.trained_until) == walk.time[999]
-    assert cluster_table(bounded) == cluster_table(cut)
+    np.testing.assert_equal(dict(cluster_table(bounded)), dict(cluster_table(cut)))
 
 
 def test_a_date_alone_ends_with_its_day():
