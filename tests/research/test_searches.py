@@ -96,12 +96,27 @@ def test_a_doubt_on_the_folds_or_the_locked_rows_stands(search):
     assert free.doubts[0].detail in free.verdict
 
     by_hour = seeing("hour", params={"clusters": 24}, threshold=0.8)
-    dipping = search(dipping_walk(1600, 3, hour=0), by_hour).result
+    dipping = search(dipping_walk(1600, 3, hour=0), by_hour, folds=4).result
     assert (dipping.trials[0].p_value < 0.05, dipping.final.doubts) == (True, [])
     assert ([doubt.code for doubt in dipping.doubts], dipping.proven) == (["few_hours"], False)
 
     short = search(hinted_walk(400, 1, 0.002), seeing("y")).result
     assert "few_days" in [doubt.code for doubt in short.doubts]
+
+
+def test_a_handful_of_winning_trades_proves_nothing(search):
+    # A cue on three of the folds' bars and on one locked bar, each before a small rise.
+    bars = random_walk(2000, 1)
+    rises = np.flatnonzero(bars.columns["close"][1:] > 1.0003 * bars.columns["open"][1:])
+    cued = [*rises[rises < 500][::3], *rises[rises.searchsorted([700, 1000, 1300, 1800])]]
+    cue = np.isin(np.arange(2000), cued).astype(float)
+    train = seeing("1 * cue", params={"clusters": 2}, threshold=0.7)
+
+    result = search(with_columns(bars, cue=cue), train).result
+
+    assert (result.trials[0].trades.count, result.final.trades.count) == (3, 1)
+    assert result.trials[0].p_value < 0.05
+    assert (result.proven, [doubt.code for doubt in result.doubts]) == (False, ["few_trades"])
 
 
 def test_a_trial_is_the_walk_forward_that_an_evaluation_makes(search, numpy_compute):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from barlens.arrays import Float64
 from barlens.compute.backend import Compute
 from barlens.errors import InvalidInputError, LimitError
 from barlens.market.series import Series
@@ -15,7 +16,7 @@ from barlens.models.report import doubts
 from barlens.models.report.build import build_report
 from barlens.models.report.figures import Blocks
 from barlens.models.report.schema import Doubt, Report
-from barlens.models.report.trading import Traded
+from barlens.models.report.trading import FEWEST_TRADES, Traded
 from barlens.models.stages.fitting import StageProgress
 from barlens.models.training.gathering import gather
 from barlens.models.training.train import baseline_of, fit, score
@@ -118,6 +119,8 @@ class Judge:
         if (days := evidence.daily.shape[1]) < _FEWEST_DAYS:
             detail = f"The folds span {days} days, and telling luck apart needs {_FEWEST_DAYS}."
             standing.append(Doubt(code="few_days", detail=detail))
+        else:
+            standing.append(_few_trades(len(traded.trades.net_bps), evidence.daily[best.place]))
         return [doubt for doubt in standing if doubt], trades_file(material, traded.trades)
 
     def _on_locked_rows(self, best: _Ranked) -> _Final:
@@ -134,6 +137,18 @@ class Judge:
         opening = opening_of(material.markets, lock)
         searches = count_earlier(material.markets, opening, self.earlier_marks)
         return _Final(report, trades_file(material, trades), opening, searches)
+
+
+def _few_trades(trades: int, daily: Float64) -> Doubt | None:
+    """The bootstrap can draw no loss that it has not seen, so two wins alone get p below 0.05."""
+    days = np.count_nonzero(daily)
+    if not trades or (trades >= FEWEST_TRADES and days >= _FEWEST_DAYS):
+        return None
+    return Doubt(
+        code="few_trades",
+        detail=f"Telling luck apart needs {FEWEST_TRADES} trades on {_FEWEST_DAYS} different days, "
+        f"and on the folds the best trial has {trades:,} on {days:,}.",
+    )
 
 
 def _with_p_values(ranked: Sequence[_Ranked]) -> tuple[list[TrialResult], LuckyBest | None]:
