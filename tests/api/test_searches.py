@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import pytest
 
@@ -82,3 +83,17 @@ def test_a_bad_grid_starts_no_job(service, job):
     detail = refused(service.http.post("/searches", json=fixed), 422, "invalid_request")
     assert "`cost_bps` cannot vary" in detail
     assert len(ok(service.http.get("/jobs?limit=1000"))) == jobs
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "code", "words"),
+    [
+        ({"train": {"rows": [[1.5, 2.5]] * 120_000}}, 413, "search_too_large", "as a dataset"),
+        ({"vary": {"x": json.loads("[" * 400 + "]" * 400)}}, 422, "invalid_request", "nested"),
+        ({"vary": {f"x{n}": [0] for n in range(301)}}, 422, "invalid_request", "at most 300"),
+    ],
+    ids=["rows", "deep", "wide"],
+)
+def test_an_outsized_request_is_refused(service, fields, status, code, words):
+    request = {"json": {"train": TRAIN} | fields, "headers": {"Idempotency-Key": "outsized"}}
+    assert words in refused(service.http.post("/searches", **request), status, code)

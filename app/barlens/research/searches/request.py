@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from barlens.errors import BarlensError, InvalidInputError, LimitError, invalid_request
 from barlens.models.request import Training
 from barlens.research.request import DEFAULT_FOLDS, MAX_FOLDS
-from barlens.schema import Schema
+from barlens.schema import PackedRows, Schema
 
 MAX_TRIALS = 1000
 
@@ -21,6 +21,8 @@ Choices = dict[str, Any]
 
 # A plan repeats much of its request, and there can be a thousand of them.
 _MOST_BYTES = 1 << 20
+# Room for each of a recipe's formulas. Every trial has its own copy of them all.
+_MOST_FIELDS = 300
 _FORMULAS = "recipe.add."
 _SOURCES = ("dataset", "datasets")
 _FIXED = {
@@ -43,7 +45,9 @@ class SearchRequest(Schema):
     train: Annotated[dict[str, Any], BeforeValidator(_as_sent, json_schema_input_type=Training)]
     """What the trials have in common. It may leave out a field that varies."""
     vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
-        {}, examples=[{"label.horizon": [4, 12, 48], "threshold": [0.5, 0.55]}]
+        {},
+        max_length=_MOST_FIELDS,
+        examples=[{"label.horizon": [4, 12, 48], "threshold": [0.5, 0.55]}],
     )
     """Fields of `train`, with dots between the levels, and the values to try for each."""
     folds: int = Field(DEFAULT_FOLDS, ge=1, le=MAX_FOLDS)
@@ -58,6 +62,21 @@ class SearchRequest(Schema):
             raise ValueError("vary `dataset` or `datasets`, not both")
         return self
 
+    @model_validator(mode="after")
+    def _can_be_stored(self) -> Self:
+        """Its values are checked only as trials, and it is written as JSON before that."""
+        is_packed = isinstance(self.train.get("rows"), PackedRows)
+        try:
+            is_too_large = is_packed or len(orjson.dumps(dict(self))) > _MOST_BYTES
+        except orjson.JSONEncodeError:
+            raise ValueError("its lists or objects are nested too deeply") from None
+        if is_too_large:
+            raise LimitError(
+                "search_too_large",
+                f"A search's request may have {_MOST_BYTES:,} bytes. Upload its data as a dataset.",
+            )
+        return self
+
     def as_sent(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_unset=True)
 
@@ -68,11 +87,6 @@ class SearchRequest(Schema):
                 "too_many_trials",
                 f"`vary` makes {min(count, 10**18):,} trials, and the most is {MAX_TRIALS:,}. "
                 "Try fewer values: each one also raises the bar that the best must pass.",
-            )
-        if len(self.model_dump_json()) > _MOST_BYTES:
-            raise LimitError(
-                "search_too_large",
-                f"A search's request may have {_MOST_BYTES:,} bytes. Upload its data as a dataset.",
             )
         combinations = enumerate(product(*self.vary.values()), start=1)
         return [Trial(n, dict(zip(self.vary, each, strict=True))) for n, each in combinations]
