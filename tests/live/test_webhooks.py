@@ -46,7 +46,7 @@ def test_signals_and_promotions_come_once_in_order_and_signed(service, name, rec
     (promotion,) = receiver.wait_for("promotion", 1)
     wait_until_delivered(live)
     assert (promotion["watch"], promotion["version"], promotion["previous"]) == (name, 2, 1)
-    assert [signal | {"alarms": []} for signal in receiver.wait_for("signal", 4)] == signals
+    assert receiver.wait_for("signal", 4) == signals
     assert len({headers["webhook-id"] for _, headers, *_ in receiver.calls}) == len(receiver.calls)
     for _, headers, body, _ in receiver.calls:
         assert (

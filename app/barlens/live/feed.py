@@ -141,6 +141,9 @@ class Feed:
 
         is_repeat = newest == watch.last_time and watch.answer is not None
         signal = watch.answer if is_repeat else self._answer(watch)
+        # A bar has just come, so `stale` is about to clear.
+        alarms = [alarm["code"] for alarm in watch.alarms if alarm["code"] != "stale"]
+        told = {"watch": watch.name, **signal, "alarms": alarms}
         if len(late) < len(times) and signal["doubt"] in _UNFINISHED:
             progress.forming_time = newest
         elif len(late) < len(times):
@@ -148,13 +151,11 @@ class Feed:
             if newest > watch.last_time:
                 progress.last_time, progress.answer = newest, signal
             if watch.webhook:
-                self._events.append(new_event(watch.name, "signal", signal))
+                self._events.append(new_event(watch.name, "signal", told))
         if parts:
             self._write(watch, progress, np.concatenate(parts) if len(parts) > 1 else parts[0])
         self._changes.append({"watch": watch.name, **vars(progress)})
-        # A bar has just come, so `stale` is about to clear.
-        alarms = [alarm["code"] for alarm in watch.alarms if alarm["code"] != "stale"]
-        return {"watch": watch.name, **signal, "alarms": alarms}
+        return told
 
     def _answer(self, watch: AnyRow) -> Answer:
         key = watch.dataset, watch.model, watch.served
