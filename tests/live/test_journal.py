@@ -2,10 +2,13 @@
 
 import csv
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from barlens.live import scores
+from barlens.live.journal import blank_entries
 from barlens.market.synthetic import trending_walk
 from barlens.market.table import Table
 from tests.support.bars import as_csv
@@ -88,6 +91,15 @@ def test_the_journal_is_settled_as_an_evaluation_is(service, name, label):
     assert [float(row["buy"]) for row in csv.DictReader(text.splitlines())] == [
         entry["buy"] for entry in journal
     ]
+
+
+def test_the_end_of_a_journal_of_one_bar_trades_is_settled_without_the_rest():
+    entries = blank_entries(np.arange(5000))
+    entries["side"] = 1
+    watch = Mock(bars=5000, plans=[{"horizon": 1}], open_page=entries.tobytes())
+    view = Mock(**{"pages.return_value": [], "pages_before.return_value": []})
+
+    assert len(scores._lead(view, watch, entries[-10:])) < 300
 
 
 def test_a_repeat_or_a_correction_changes_no_forecast(live, service, name):

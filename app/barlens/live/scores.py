@@ -92,7 +92,8 @@ def _lead(view: WatchView, watch: AnyRow, shown: Entries) -> Entries:
         lead = read_entries(view, watch, last=int(shown["time"][0]) - 1, most=most + horizon)
         signals = np.flatnonzero(traded_sides(lead))
         idle = np.diff(signals, prepend=-1, append=len(lead)) - 1
-        if len(lead) < most + horizon or (idle >= horizon).any():
+        # A signal on a trade's last bar may open the next.
+        if len(lead) < most + horizon or (idle >= horizon - 1).any():
             return lead
         most *= 8
 
