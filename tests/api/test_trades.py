@@ -94,6 +94,14 @@ def test_a_reply_gives_the_very_trade_that_was_scored(service, bars, model):
     assert silent["proven"] is False
 
 
+def test_trades_scored_by_returns_get_no_levels_that_were_never_scored(service, bars):
+    service.train("held", "kmeans", **TRAIN, returns=[0.001] * len(bars), threshold=0)
+    assert set(listed(service, "/models/held/trades")["reason"]) == {"time"}
+    reply = service.ask("probability", "held", dataset="trends", latest=True)
+    assert (reply["stop"], reply["target"]) == (None, None)
+    assert reply["exit_after"] == TRAIN["label"]["horizon"]
+
+
 def test_a_model_keeps_its_terms_for_predictions_and_evaluations(service, bars):
     model = service.train("strict", "kmeans", **TRAIN, threshold=0.6, cost_bps=3, refit=False)
     own, given = (

@@ -11,7 +11,6 @@ import numpy as np
 from barlens import resource_folder
 from barlens.export.onnx_file import bar_columns, onnx_file, output_widths
 from barlens.market.column_names import plain_name
-from barlens.market.labels import BarrierLabel
 from barlens.market.spacing import HOUR, MONTH, WEEK, describe_spacing
 from barlens.market.table import PRICE_COLUMNS
 from barlens.market.times import MICROSECONDS
@@ -79,7 +78,7 @@ def _constants(model: Model, ref: str) -> dict[str, str]:
     assert recipe is not None
     columns = bar_columns(recipe)
     fields = ["time", *PRICE_COLUMNS, *(_RATES_FIELDS[plain_name(n)] for n in recipe.extra_columns)]
-    barrier = info.label if isinstance(info.label, BarrierLabel) else None
+    barrier = info.barrier
     # A label looked ahead to the newest bar, but nothing of that bar's own outcome was seen.
     first_unseen = int(model.footprint.times[-1]) // MICROSECONDS + (info.label is None)
     values = {

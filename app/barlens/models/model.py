@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from barlens.market.labels import BarrierLabel
 from barlens.market.series import Source
 from barlens.market.spacing import require_spacing
 from barlens.market.table import Table
@@ -47,6 +48,11 @@ class ModelInfo(Plan):
     warnings: list[str]
     request: dict[str, Any] | None = None
     """As it was sent, with [] for inline data. Null in a model from release 0.1."""
+
+    @property
+    def barrier(self) -> BarrierLabel | None:
+        """Trades that were scored by the user's `returns` were held to the horizon."""
+        return super().barrier if (self.request or {}).get("returns") is None else None
 
     @property
     def symbols(self) -> list[str | None]:

@@ -8,7 +8,7 @@ from pydantic import Field
 from barlens.arrays import Float64
 from barlens.errors import InvalidInputError
 from barlens.market.features.recipe import Recipe, warm_up_allowance
-from barlens.market.labels import FractalLabel, Label, barrier_distance
+from barlens.market.labels import BarrierLabel, FractalLabel, Label, barrier_distance
 from barlens.market.period import Period
 from barlens.market.series import Series, naming
 from barlens.market.table import Table
@@ -70,6 +70,11 @@ class Plan(Terms):
         """Of the ATR that labels and their trades go by."""
         return (self.recipe or Recipe()).atr
 
+    @property
+    def barrier(self) -> BarrierLabel | None:
+        """The label that gives its trades a stop and a target, if they have any."""
+        return self.label if isinstance(self.label, BarrierLabel) else None
+
     def signal_rule(self, base_rates: Float64, sides: Sides | None = None) -> SignalRule:
         if self.threshold is not None:
             return SignalRule.at(self.threshold)
@@ -79,7 +84,7 @@ class Plan(Terms):
 
     def reach(self, bars: Table) -> Float64 | None:
         """How far from each bar's close a signal's stop and target lie, if it has any."""
-        return barrier_distance(bars, self.label, self.atr_period) if self.label else None
+        return barrier_distance(bars, self.barrier, self.atr_period) if self.barrier else None
 
     def count_rows(self, data: Sequence[Series], period: Period) -> int:
         """The most examples that the data can give, found without labelling any."""
