@@ -115,6 +115,10 @@ def test_a_filter_is_walked_forward_and_scored_on_another_list(service, upload):
     }
     for body in ({"train": train, "folds": 2}, {"model": "first", **later}):
         assert ok(service.http.post("/evaluations?wait=300", json=body), 200)["result"]["proven"]
+        charged = service.http.post("/evaluations", json=body | {"cost_bps": 5})
+        assert "after costs" in refused(charged, 422, "invalid_request")
+    shifted = service.http.post("/evaluations", json={"train": train, "trades_shift_hours": 3})
+    assert "inside `train`" in refused(shifted, 422, "invalid_request")
     without_list = service.http.post("/evaluations", json={"model": "first", "dataset": "chart"})
     refused(without_list, 422, "no_trades")
     not_a_list = service.http.post("/models", json={"name": "bad", **train, "trades": "chart"})

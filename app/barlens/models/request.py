@@ -120,6 +120,11 @@ class Terms(Schema):
     point: float | None = Field(None, gt=0, le=1e9)
     """The price of one point of that column. Default: the prices' last decimal."""
 
+    def require_no_costs(self) -> None:
+        """For a trade filter, where they would be stated and never charged."""
+        if self.cost_bps or self.daily_cost_bps:
+            raise ValueError("the profits in `trades` are taken as after costs, so give none")
+
     def given_terms(self) -> dict[str, Any]:
         return self.model_dump(include=set(Terms.model_fields), exclude_none=True)
 
@@ -185,8 +190,8 @@ class Training(Terms, Outcomes, Period):
             raise ValueError("`trades` does not go with `label`, `target` or `start_from`")
         if self.trades and self.dataset is None:
             raise ValueError("`trades` needs the one `dataset` whose bars they were made on")
-        if self.trades and (self.cost_bps or self.daily_cost_bps):
-            raise ValueError("the profits in `trades` are taken as after costs, so give none")
+        if self.trades:
+            self.require_no_costs()
         return self
 
     @property

@@ -58,8 +58,11 @@ class EvaluationRequest(Terms, Outcomes, Period):
             or self.has_labels
             or self.returns
             or self.trades
+            or self.trades_shift_hours
         ):
             raise ValueError("put the dataset, its period and its labels inside `train`")
+        if (self.train or self).trades:
+            self.require_no_costs()
         return self
 
     @property
