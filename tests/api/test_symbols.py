@@ -100,6 +100,14 @@ def test_one_call_scans_them_all(service, model, route):
     assert table[:, -1].to_list() == NAMES
 
 
+def test_a_short_dataset_that_costs_the_others_features_is_named(service, markets):
+    service.upload("brief", markets["late"].take(slice(60)))
+    for other in ("brief", "late"):
+        fields = TRAIN | {"datasets": ["early", other], "recipe": None, "refit": False}
+        warnings = service.train("uneven", "kmeans", **fields)["warnings"]
+        assert any(f"{other!r} is so short" in each for each in warnings) == (other == "brief")
+
+
 def test_datasets_that_do_not_go_together_are_refused_by_name(service, markets, model):
     service.upload("four-hourly", markets["early"].take(slice(None, None, 4)))
     service.upload("twin", markets["early"])

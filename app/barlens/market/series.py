@@ -100,10 +100,9 @@ def require_poolable(data: Sequence[Series]) -> None:
     for table, source in data if len(data) > 1 else ():
         if table.time is None:
             fault = f"{source.dataset!r} has no times, so its rows have no place among the others"
-        elif (table.kind, source.spacing_seconds) != (
-            first.table.kind,
-            first.source.spacing_seconds,
-        ):
+        elif table.kind != first.table.kind:
+            fault = f"{source.dataset!r} and {first.source.dataset!r} are not both bars"
+        elif source.spacing_seconds != first.source.spacing_seconds:
             fault = f"{source.dataset!r} and {first.source.dataset!r} are not of one timeframe"
         elif names.setdefault(source.sha256, source.dataset) != source.dataset:
             fault = f"{source.dataset!r} has the same rows as {names[source.sha256]!r}"

@@ -70,7 +70,8 @@ def _continuing(
     """Clusters can keep their numbers only in the same space, so the defaults are `start`'s."""
     earlier, clusters = start.info, start.pipeline.find(Clusters)
     if clusters is None:
-        raise InvalidInputError("bad_start", f"`start_from` is a {earlier.kind}, with no clusters.")
+        kind = "trade filter" if earlier.trades else earlier.kind
+        raise InvalidInputError("bad_start", f"`start_from` is a {kind}, with no clusters.")
     params = {"clusters": clusters.width} | request.params | {"start_from": None}
     inherited: dict[str, Any] = {"params": params, "scale": request.scale or earlier.scale}
     if request.select == "auto":

@@ -174,6 +174,12 @@ def outcome_and_target_columns(request: Training) -> set[str]:
     return target | set(request.column_names().values())
 
 
+def most_warm_up(period: Period, table: Table) -> int:
+    """How many bars the `market` base may need. Those before the period are free."""
+    rows = period.rows_of(table)
+    return max(rows.start + 1, warm_up_allowance(rows.stop))
+
+
 def _recipe(request: Training, data: Sequence[Series], on_moves: bool) -> Recipe | None:
     if request.columns and request.recipe:
         raise InvalidInputError(
@@ -181,9 +187,7 @@ def _recipe(request: Training, data: Sequence[Series], on_moves: bool) -> Recipe
         )
     if request.columns or data[0].table.kind != "bars":
         return None
-    # Bars before the period warm up for free.
-    periods = (request.rows_of(table) for table, _ in data)
-    most_bars = min(max(rows.start + 1, warm_up_allowance(rows.stop)) for rows in periods)
+    most_bars = min(most_warm_up(request, table) for table, _ in data)
     recipe = request.recipe or (Recipe(relative=False) if request.preset == "article" else Recipe())
     recipe = recipe.settled(
         data[0].source.spacing_seconds,

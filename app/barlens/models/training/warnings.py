@@ -7,9 +7,10 @@ from scipy.stats import rankdata
 
 from barlens.arrays import ChosenRows, Flags, Rows, blocks, spread_sample
 from barlens.market.column_names import list_names, plain_name
+from barlens.market.features.bases import market_formulas
 from barlens.market.table import PRICE_COLUMNS
 from barlens.models.inputs import emptiest_columns
-from barlens.models.plan import outcome_and_target_columns
+from barlens.models.plan import most_warm_up, outcome_and_target_columns
 from barlens.models.request import Training
 from barlens.models.stages.fitting import Fitting
 from barlens.models.stages.scale import Scale
@@ -44,6 +45,7 @@ def warnings_for(
             + (f" The emptiest columns are {emptiest}." if emptiest else "")
             + (" POST /features shows where formulas have values." if plan.recipe else "")
         )
+    yield from _held_back(request, material)
     given = (request.buy, request.sell, request.side, request.target, request.returns)
     if request.dataset and table.time is not None and list in map(type, given):
         yield (
@@ -72,6 +74,23 @@ def warnings_for(
         yield "No rows were held out, so nothing shows whether its forecasts are worth anything."
     if held is not None and held.labels is not None and np.all(held.labels == held.labels[0]):
         yield "Every holdout row has the same label, so the report says little. Are rows sorted?"
+
+
+def _held_back(request: Training, material: Material) -> Iterator[str]:
+    """All symbols have the same features, so the shortest history decides for the others."""
+    recipe = material.plan.recipe
+    if len(material.data) == 1 or not (recipe and recipe.base_formulas):
+        return
+    allowed = {source.dataset: most_warm_up(request, table) for table, source in material.data}
+    least, most = (
+        len(market_formulas(recipe.spacing_seconds, recipe.atr, bars))
+        for bars in (min(allowed.values()), max(allowed.values()))
+    )
+    if least < most and len(recipe.base_formulas) < most:
+        yield (
+            f"{min(allowed, key=allowed.__getitem__)!r} is so short that every symbol does without "
+            f"{most - least} of the {most} `market` features. Give it more bars, or take it out."
+        )
 
 
 def _is_constant(fitting: Fitting) -> bool:
