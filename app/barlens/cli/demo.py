@@ -35,6 +35,8 @@ _MONEY_QUESTION: dict[str, Any] = {
     "kind": "perceptron",
     "label": {"type": "barrier", "horizon": 4, "atr_multiple": 1.5},
     "cost_bps": 1,
+    # By the default rule, the model without an edge would make no trades to look at.
+    "threshold": 0.4,
     "holdout": 0.4,
 }
 _TRAININGS = [

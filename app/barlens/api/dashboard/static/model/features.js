@@ -47,7 +47,9 @@ export function lagMap(summary, numbers, { window }, look) {
   return chart(summary, [trace], {
     height: 290,
     xaxis: lagAxis(window),
-    yaxis: namesAxis(Object.values(VALUES)),
+    // On a phone, Plotly never settles on margins for both these names and the colour bar.
+    margin: { l: 88, r: 56, t: 8, b: 48 },
+    yaxis: { ...namesAxis(Object.values(VALUES)), automargin: false },
   });
 }
 

@@ -7,11 +7,11 @@ import { fieldName, valueName } from "../parts/terms.js";
 import { card, facts, warnings } from "../parts/widgets.js";
 import { count, labelWords, localTime, period, significant, trainedOn } from "../parts/words.js";
 import { refOf } from "../routes.js";
-import { TERMS } from "../training/settings.js";
+import { FILLED_IN, TERMS } from "../training/settings.js";
 
 const RESOLVED = ["kind", "params", "label", "trades", "recipe", "select", "scale", ...TERMS];
 const ONLY_AS_SENT = ["from", "to", "target", "preset", "trades_shift_hours"];
-const FILLED_IN = ["recipe.base_formulas", "recipe.spacing_seconds", "recipe.add"];
+const NOT_SHOWN = [...FILLED_IN, "recipe.add"];
 
 /** A Map of texts, by the names that the form gives the settings. */
 export function settingsOf(model) {
@@ -27,8 +27,11 @@ export function settingsOf(model) {
   });
   return new Map(
     [...settings]
-      .filter(([path, value]) => (value ?? null) !== null && !FILLED_IN.includes(path))
-      .map(([path, value]) => [fieldName(path), valueName(value)]),
+      .filter(([path, value]) => (value ?? null) !== null && !NOT_SHOWN.includes(path))
+      .map(([path, value]) => [
+        (path.startsWith("select.") ? "Selection: " : "") + fieldName(path),
+        valueName(value),
+      ]),
   );
 }
 

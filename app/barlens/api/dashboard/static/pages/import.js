@@ -34,8 +34,8 @@ export function importPage() {
 }
 
 async function importModel(zone, { name, activate }) {
-  await zone.check();
+  const file = await zone.read();
   if (activate && !(await mayReplaceActive(name))) return;
-  const model = await zone.send("POST", `/models/${name}/import?activate=${activate}`);
+  const model = await zone.send("POST", `/models/${name}/import?activate=${activate}`, file);
   return { address: `#/models/${refOf(model)}` };
 }

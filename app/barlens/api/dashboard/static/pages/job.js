@@ -11,8 +11,8 @@ import {
   linkButton,
   livePanel,
   muted,
+  records,
   row,
-  table,
 } from "../parts/widgets.js";
 import { bps, capitalised, isUnderWay, jobTitle, localTime, percent } from "../parts/words.js";
 import { foldsCard, scoreCards } from "../report/scores.js";
@@ -49,7 +49,7 @@ export async function jobsPage({ signal }) {
       localTime(job.created_at),
     ]);
     return rows.length
-      ? table(["Job", "State", "Sent"], rows, 2)
+      ? records(["Job", "State", "Sent"], rows, 2)
       : muted("No job has been sent yet.");
   }
   return [

@@ -91,7 +91,8 @@ async function trainingForm(
     return [others, lastPart(settings, others)];
   }
   async function submit(entered) {
-    const isOwn = model && isSame(withoutScoring(entered), withoutScoring(untouched));
+    const isWhole = model && !form.querySelector(".set-aside");
+    const isOwn = isWhole && isSame(withoutScoring(entered), withoutScoring(untouched));
     const job = await start(checked(entered, form), isOwn ? refOf(model) : undefined);
     return job && { address: `#/jobs/${job.id}` };
   }

@@ -88,15 +88,15 @@ function targetFields(name, datasets, isAdding) {
 }
 
 async function upload(zone, { name, adds, ...options }) {
-  await zone.check();
+  const file = await zone.read();
   const stored = (await get("/datasets")).find((dataset) => dataset.name === name);
   const [path, query] = [`/datasets/${name}`, new URLSearchParams(options)];
   if (!adds) {
     if (stored && !(await mayReplace(stored))) return;
-    await zone.send("PUT", `${path}?${query}`);
+    await zone.send("PUT", `${path}?${query}`, file);
     return { address: `#${path}` };
   }
-  const now = await zone.send("POST", `${path}/rows?skip_copies=true&${query}`);
+  const now = await zone.send("POST", `${path}/rows?skip_copies=true&${query}`, file);
   const added = `Added ${counted(now.rows - (stored?.rows ?? 0), "new row")} to ${name}.`;
   const news = [el("p", { class: "notice good", role: "status" }, added), warnings(now.warnings)];
   return { address: `#${path}`, news };

@@ -41,9 +41,11 @@ export function draftForm(settings, build, buttonText, submit) {
   }
   function showSetAside() {
     const used = valuesIn(body);
-    const unused = [...settings].filter(
-      ([path, value]) => path[0] !== "_" && isGiven(value) && !isSame(used.get(path), value),
-    );
+    // Until such a choice is made, nothing tells what will fit it.
+    const open = body.querySelector("[data-shapes]:invalid");
+    const unused = [...settings]
+      .filter(([path]) => (open ? path === open.name : path[0] !== "_"))
+      .filter(([path, value]) => isGiven(value) && !isSame(used.get(path), value));
     fill(setAside, unused.length > 0 && setAsideNotice(unused));
   }
   function onEntry({ type, target }) {
@@ -70,5 +72,5 @@ function setAsideNotice(unused) {
     el("li", {}, `${fieldName(path)}: ${valueName(value)}`),
   );
   const title = el("strong", {}, "Set aside, since they do not fit these choices");
-  return el("div", { class: "notice warning" }, title, el("ul", {}, items));
+  return el("div", { class: "notice warning set-aside" }, title, el("ul", {}, items));
 }

@@ -28,7 +28,7 @@ export function acceptDrops() {
   });
 }
 
-/** Its `send` uploads the chosen file, and shows how far it has come in its `progress`. */
+/** Its `read` gives the chosen file, and `send` uploads that and shows how far in `progress`. */
 export function dropZone(hint, onFile) {
   const input = el("input", {
     type: "file",
@@ -47,20 +47,23 @@ export function dropZone(hint, onFile) {
     fill(detail, `${count(Math.ceil(file.size / 1000))} kB. Drop or choose another to change it.`);
     onFile(file);
   };
-  zone.check = () => requireReadable(chosen);
-  zone.send = (method, path) => sendWithProgress(method, path, chosen, zone.progress);
+  zone.read = () => contentOf(chosen);
+  zone.send = (method, path, file) => sendWithProgress(method, path, file, zone.progress);
   if (waitingFile) zone.take(waitingFile);
   waitingFile = null;
   return zone;
 }
 
-/** A browser will not read a file that has been saved again since it was chosen. */
-async function requireReadable(file) {
+/**
+ * The file as it is now. If it has been saved again since it was chosen, Chromium will not read it,
+ * and Firefox would send it under its old length.
+ */
+async function contentOf(file) {
   if (!file) throw new Error("Choose a file first.");
-  const lastByte = file.slice(Math.max(0, file.size - 1));
-  await lastByte.arrayBuffer().catch(() => {
+  const content = await new Response(file.stream()).blob().catch(() => {
     throw new Error(`${file.name} has changed or moved since you chose it. Choose it again.`);
   });
+  return new File([content], file.name);
 }
 
 async function sendWithProgress(method, path, file, place) {

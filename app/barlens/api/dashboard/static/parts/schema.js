@@ -41,23 +41,30 @@ export function componentFields(component, group, settings) {
 }
 
 export function schemaField(path, property, value, required, label = fieldName(path)) {
-  return field(label, control(path, property, value ?? undefined, required), property.description);
+  // A choice, such as the decimal `point`, can be spelt like a field.
+  const hint = property.description?.replace(/`(\w+)`/g, (whole, word) =>
+    choicesOf(property).includes(word) ? `“${valueName(word)}”` : whole,
+  );
+  return field(label, control(path, property, value ?? undefined, required), hint);
 }
 
-function control(name, property, value, required) {
-  const forms = property.anyOf ?? [property];
-  const usual = valueName(property.default ?? "");
-  const unset = usual ? `Default: ${usual}` : "Default";
-  const choices = forms.flatMap((form) =>
+const formsOf = (property) => property.anyOf ?? [property];
+const choicesOf = (property) =>
+  formsOf(property).flatMap((form) =>
     form.type === "boolean" ? [true, false] : (form.enum ?? form.const ?? []),
   );
+
+function control(name, property, value, required) {
+  const [[form], choices] = [formsOf(property), choicesOf(property)];
+  const usual = valueName(property.default ?? "");
+  const unset = usual ? `Default: ${usual}` : "Default";
   if (choices.length) {
     const named = choices.map((choice) => [choice, valueName(choice)]);
     return select(name, [[undefined, unset], ...named], value);
   }
-  const { type, minimum: min, maximum: max } = forms[0];
+  const { type, minimum: min, maximum: max } = form;
   const common = { name, required, placeholder: required ? null : unset };
-  if (type === "array") return listInput(common, forms[0], value);
+  if (type === "array") return listInput(common, form, value);
   if (type === "string") return el("input", { ...common, value, spellcheck: "false" });
   const step = type === "integer" ? 1 : "any";
   return el("input", { ...common, value, type: "number", min, max, step });

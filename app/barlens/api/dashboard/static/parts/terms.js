@@ -60,8 +60,14 @@ const PHRASES = [
   [/with POST \/models\/\S+\/activate/, "under Versions"],
   [/with POST \/models/, "under Train"],
   [/Take format=onnx/, "Download the ONNX file"],
+  [/answers \/probability( or \/softmax)?/, "forecasts"],
+  [
+    /"(activate|trades_shift_hours)": "?([\w.-]*\w)"?/,
+    (whole, name, value) => `\`${name}\` set to ${valueName(value)}`,
+  ],
   [/does not answer \/probability/, "gives no forecast"],
   [/`(return|barrier|spread(?=` column))`/g, "$1"],
+  [/`(none|cp\d+)`/g, "“$1”"],
   [/^False leaves/, "“No” leaves"],
   [/`exclude` it/, "leave it out"],
   [/\bpass overwrite=true/, "set “Overwrite history” to Yes"],
@@ -73,8 +79,8 @@ const TERMS = new RegExp(
     // Quoted text is the user's own, and stays as it is.
     /(?<![\w'])'[^']*'/,
     /`(?<path>[\w.[\]]+)`/,
-    /\b(?<verb>[Pp]ass )?(?<option>[a-z_]+)=(?<value>[\w-]+)/,
-    /\b(?<bare>max_(?:rules|length)|min_(?:support|confidence)|bootstrap_size|target_bins)\b/,
+    /\b(?<verb>[Pp]ass )?(?<option>[a-z_]+)=(?<value>[\w-]*)/,
+    /\b(?<bare>max_(?:rules|length)|min_(?:support|confidence)|bootstrap_size|target_bins|daily_cost_bps)\b/,
     /(?<=\b(?:[Aa]|This) )(?<kind>\w+)(?= model\b)/,
   ]
     .map(({ source }) => source)
@@ -108,7 +114,8 @@ export function inPageWords(message) {
     if (path) return `“${VALUES.get(path) ?? fieldName(path)}”`;
     if (kind) return KINDS[kind]?.name ?? whole;
     if (!option) return whole;
-    const choice = `“${spelt(option)}” to ${{ true: "Yes", false: "No" }[value] ?? value}`;
+    const given = { true: "Yes", false: "No", NAME: "" }[value] ?? value;
+    const choice = `“${spelt(option)}”${given && ` to ${given}`}`;
     return verb ? `${verb[0] === "P" ? "Set" : "set"} ${choice}` : choice;
   });
 }

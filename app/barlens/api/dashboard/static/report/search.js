@@ -80,7 +80,7 @@ function trialsCard(trials) {
     figure("Trades", "count", count),
     figure("A trade", "mean_bps", bps),
     figure("Skill", "brier_skill", signed),
-    figure("By luck", "p_value", fixed),
+    figure("By luck", "p_value", (p) => (p > 0 && p < 0.001 ? "< 0.001" : fixed(p))),
   ];
   const order = { sort: "rank", order: "ascending" };
   return card(

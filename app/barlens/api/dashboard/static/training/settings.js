@@ -4,6 +4,7 @@ import { get } from "../api.js";
 import { flattened } from "../parts/draft.js";
 
 export const TERMS = ["cost_bps", "daily_cost_bps", "threshold", "spread", "point"];
+export const FILLED_IN = ["recipe.base_formulas", "recipe.spacing_seconds", "recipe.settled_bars"];
 
 /** Takes `?model=`, `?job=` (with `best` for a search's best trial), `?dataset=` or `?trades=`. */
 export async function startingPoint(query) {
@@ -43,8 +44,8 @@ export function settingsFrom({ datasets, ...request }) {
   settings.set("_labels", trades ? "trades" : isOwn ? "own" : (label?.type ?? "unset"));
   settings.set("_features", columns ? "columns" : undefined);
   settings.set("_select", select === null ? "none" : select?.top ? "top" : undefined);
-  for (const path of ["label.type", "select", label?.type === "fractal" && "label.horizon"])
-    settings.delete(path);
+  for (const path of ["label.type", "select", ...FILLED_IN]) settings.delete(path);
+  if (label?.type === "fractal") settings.delete("label.horizon");
   for (const end of ["from", "to"].filter((end) => typeof request[end] === "string")) {
     const wholeDay = end === "from" ? /T00:00:00$/ : /T23:59:59\.999999$/;
     settings.set(end, request[end].replace(wholeDay, ""));
