@@ -1,6 +1,7 @@
 """The training form: what it sends, keeps and refuses."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,3 +123,19 @@ def test_a_list_of_trades_becomes_a_filter(page, service, walk):
     expect(page.locator("table").first.locator("[data-header=Count]")).to_have_text(counts)
     follow(page, "Use")
     expect(page.locator("main")).to_contain_text(re.compile("A long now(Take|Skip) it"))
+
+
+def test_a_version_from_the_first_release_is_shown_and_trained_again(page, service):
+    file = Path(__file__).parents[2] / "frozen/schema-0001-format-1/kmeans.barlens"
+    ok(service.http.post("/models/elder/import", content=file.read_bytes()))
+    visit(page, "models/elder", "elder")
+    expect(page.locator(".facts").first).to_contain_text("Return per signal")
+    follow(page, "Train again")
+    expect(page.locator(".set-aside li")).to_have_text(["Dataset: bars"])
+    choose(page, "Dataset", "walk")
+    expect(page.locator(".set-aside")).to_have_count(0)
+    button(page, "Train").click()
+    answer_dialog(page, "Replace")
+    expect(page.locator(".heading")).to_contain_text("version 2")
+    request = request_of(service, "elder")
+    assert (request["recipe"]["window"], request["params"].get("clusters")) == (2, None)

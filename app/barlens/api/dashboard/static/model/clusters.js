@@ -125,7 +125,9 @@ function ratesCard(clusters, chosen, choose) {
   const axis = (title) => ({ title, tickformat: ".0%" });
   const layout = {
     xaxis: axis("Buy rate"),
-    yaxis: axis("Sell rate"),
+    // On a phone, Plotly never settles on both a margin and a range that holds the pointer.
+    yaxis: { ...axis("Sell rate"), automargin: false },
+    margin: { l: 64, r: 8, t: 8, b: 48 },
     annotations: [pointer(chosen, x[chosen], y[chosen])],
   };
   return card(

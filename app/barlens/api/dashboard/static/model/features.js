@@ -47,9 +47,7 @@ export function lagMap(summary, numbers, { window }, look) {
   return chart(summary, [trace], {
     height: 290,
     xaxis: lagAxis(window),
-    // On a phone, Plotly never settles on margins for both these names and the colour bar.
-    margin: { l: 88, r: 56, t: 8, b: 48 },
-    yaxis: { ...namesAxis(Object.values(VALUES)), automargin: false },
+    yaxis: namesAxis(Object.values(VALUES)),
   });
 }
 
