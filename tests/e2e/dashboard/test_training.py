@@ -11,6 +11,7 @@ from barlens.market.synthetic import trending_walk
 from barlens.market.table import Table
 from barlens.market.times import iso_times
 from tests.support.browser import (
+    answer_dialog,
     button,
     choose,
     drop,

@@ -125,9 +125,7 @@ function ratesCard(clusters, chosen, choose) {
   const axis = (title) => ({ title, tickformat: ".0%" });
   const layout = {
     xaxis: axis("Buy rate"),
-    // On a phone, Plotly never settles on both a margin and a range that holds the pointer.
-    yaxis: { ...axis("Sell rate"), automargin: false },
-    margin: { l: 64, r: 8, t: 8, b: 48 },
+    yaxis: axis("Sell rate"),
     annotations: [pointer(chosen, x[chosen], y[chosen])],
   };
   return card(
@@ -210,7 +208,7 @@ function windowChart(prices, title) {
     (lag, bar) =>
       `${counted(lag, "bar")} ago<br>close − open ${significant(prices.close[bar] - prices.open[bar])}`,
   );
-  const layout = { height: 290, xaxis: lagAxis(x.length), yaxis: { title } };
+  const layout = { height: 290, xaxis: lagAxis(x.length), yaxis: { title, nticks: 7 } };
   return chart("The cluster's average window", [candles({ x, ...prices }, text)], layout);
 }
 

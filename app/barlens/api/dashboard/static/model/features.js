@@ -55,6 +55,7 @@ export const lagAxis = (window) => ({
   title: "Bars ago",
   range: [window - 0.5, -0.5],
   dtick: Math.ceil(window / 5),
+  tickangle: 0,
   showgrid: false,
   rangeslider: { visible: false },
 });
