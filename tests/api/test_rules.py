@@ -28,6 +28,7 @@ ENDS = [("low", -np.inf), ("high", np.inf)]
         ),
         ("range_mine", 1.0001, 1.0002, MARKET, "range_mine is between 1.0001 and 1.0002"),
         ("body_0", 5, None, None, "body_0 is at least 5"),
+        ("volume", 5084.2, None, None, "volume is at least 5084"),
     ],
 )
 def test_a_range_is_worded_in_its_units(name, low, high, recipe, text):

@@ -82,7 +82,9 @@ class Task(Generic[Request]):
         data = [Pinned(source, stored.get(data_role(n), ())) for n, source in enumerate(sources)]
         model_file = stored["model"][0].verified() if stored.get("model") else None
         plan = Plan.model_validate_json(orjson.dumps(order["plan"])) if order.get("plan") else None
-        return cls(request, data, model_file, plan, stored)
+        own = {"order", "model", *map(data_role, range(len(data)))}
+        parts = {role: chunks for role, chunks in stored.items() if role not in own}
+        return cls(request, data, model_file, plan, parts)
 
 
 class Accepted(NamedTuple):

@@ -85,8 +85,9 @@ def _meaning(name: str, recipe: Recipe) -> _Meaning:
 
 
 def _written(values: list[float]) -> list[str]:
-    """To three digits, or to as many more as tell them apart, and never with an exponent."""
-    for digits in range(3, 18):
+    """To three digits, or as many more as whole units or telling them apart need. No exponent."""
+    whole_digits = max(len(f"{abs(value):.0f}") for value in values)
+    for digits in range(min(max(3, whole_digits), 17), 18):
         texts = [np.format_float_positional(v, digits, fractional=False, trim="-") for v in values]
         if len(set(texts)) == len(texts):
             break
