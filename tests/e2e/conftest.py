@@ -6,8 +6,10 @@ from barlens.market.table import PRICE_COLUMNS, Table
 
 
 @pytest.fixture(scope="session")
-def waves(service):
+def waves(shared_service):
     """Bars that ride a plain wave, and the proven model `waves`, trained on the first 1,400."""
+    service = shared_service
+    service.lasting.add("waves")
     walk = random_walk(1500, seed=2)
     wave = 0.01 * np.sin(np.arange(len(walk) + 1) / 5)
     opened, closed = wave[:-1], wave[1:]

@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from barlens.market.synthetic import random_walk
+from barlens.models.kinds import KINDS
 from tests.support.bars import as_csv
 from tests.support.processes import Process, wait_for
 
@@ -75,20 +76,31 @@ def walk():
 
 
 @pytest.fixture(scope="session")
-def service(tmp_path_factory, walk):
-    """Shared, with dataset `walk` and a model named after each kind. Tests add their own names."""
+def shared_service(tmp_path_factory, walk):
+    """With dataset `walk` and a model named after each kind. Its `lasting` names outlive a file."""
     with closing(Service(tmp_path_factory.mktemp("service"))) as service:
         service.upload("walk", walk, symbol="WALK")
-        for kind in ("kmeans", "frel", "fptree", "perceptron"):
+        for kind in KINDS:
             service.train(kind, kind, dataset="walk", refit=False)
+        service.lasting = {"walk", *KINDS}
         yield service
 
 
+@pytest.fixture(scope="module")
+def service(shared_service):
+    """What a file adds is deleted after it, since any other file may come next."""
+    yield shared_service
+    http = shared_service.http
+    for listing in ("/watches", "/models", "/datasets"):
+        for name in {each["name"] for each in ok(http.get(listing))} - shared_service.lasting:
+            assert http.delete(f"{listing}/{name}").is_success
+
+
 @pytest.fixture(scope="session")
-def keyed_service(tmp_path_factory, service):
+def keyed_service(tmp_path_factory, shared_service):
     """Shared, with both keys set and a copy of `service`'s model `perceptron`."""
     folder = tmp_path_factory.mktemp("keyed")
     with closing(Service(folder, api_key=KEY, read_key=READ_KEY)) as keyed:
-        exported = service.http.get("/models/perceptron/export").content
+        exported = shared_service.http.get("/models/perceptron/export").content
         ok(keyed.http.post("/models/perceptron/import", content=exported))
         yield keyed

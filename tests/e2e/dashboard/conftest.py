@@ -18,8 +18,10 @@ def page(browser, service):
 
 
 @pytest.fixture(scope="session")
-def trends(service):
+def trends(shared_service):
     """A proven model `trends`, of the datasets `trend-a` and `trend-b`."""
+    service = shared_service
+    service.lasting |= {"trends", "trend-a", "trend-b"}
     for seed, (name, symbol) in enumerate({"trend-a": 'A, "<b>"', "trend-b": "B"}.items()):
         service.upload(name, trending_walk(1500, seed), symbol=symbol)
     return service.train("trends", datasets=["trend-a", "trend-b"], holdout=0.4, **CHEAP_MODEL)

@@ -32,10 +32,10 @@ def request_of(service, ref):
 def test_a_double_click_trains_once(page, service):
     visit(page, "train?dataset=walk", "Train a model")
     page.get_by_role("radio", name="k-means").check()
-    label(page, "Name").fill("once")
+    label(page, "Name").fill("clicked")
     button(page, "Train").dblclick(delay=120)
-    expect_title(page, "once")
-    assert len(ok(service.http.get("/jobs?model=once"))) == 1
+    expect_title(page, "clicked")
+    assert len(ok(service.http.get("/jobs?model=clicked"))) == 1
 
 
 def test_own_columns_need_a_label_and_one_column_is_not_both_sides(page, service, walk):
