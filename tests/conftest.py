@@ -30,7 +30,8 @@ THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POCL_MAX_PTHREAD_CO
 def pytest_xdist_auto_num_workers(config):
     """Only the whole suite runs in parallel: a few tests would not repay the workers' start."""
     is_whole = not (config.option.file_or_dir or config.option.keyword or config.option.lf)
-    return min(usable_cores(), MOST_WORKERS) if is_whole and usable_cores() > 1 else 0
+    # One more than the cores, since the tests of faults spend much of their time waiting.
+    return min(usable_cores() + 1, MOST_WORKERS) if is_whole and usable_cores() > 1 else 0
 
 
 def pytest_xdist_setupnodes(specs):

@@ -71,7 +71,7 @@ def test_activation_follows_the_request(store, jobs):
     for fields, active in [
         (FORECAST, 1),
         (FORECAST | {"activate": False}, 1),
-        (FORECAST | {"activate": "if_skill", "buy": "coin", "sell": "coin"}, 1),
+        (FORECAST | {"activate": "if_skill", "buy": "coin", "sell": None}, 1),
         (FORECAST | {"activate": "if_skill"}, 4),
     ]:
         finish(jobs, jobs.train(training("chosen", **fields)))

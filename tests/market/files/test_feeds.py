@@ -229,7 +229,7 @@ def okx_forming():
 
 def binance_forming():
     rows = lists(BARS, "mOHLCVeQnVQY")
-    rows[-1][6] = 1000 * int(time.time() + 600) + 999
+    rows[-1][6] = 1000 * int(time.time() + 86_400) + 999
     return rows
 
 

@@ -189,7 +189,7 @@ def test_rows_without_any_label_prove_nothing():
 
 def test_joined_folds_score_as_the_whole():
     whole = forecasts()
-    present = [field.name for field in fields(whole)]
+    present = [field.name for field in fields(whole) if getattr(whole, field.name) is not None]
     folds = [
         replace(whole, **{name: getattr(whole, name)[rows] for name in present})
         for rows in (slice(1000), slice(1000, None))
