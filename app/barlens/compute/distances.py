@@ -164,7 +164,7 @@ class DotProducts:
 
     def __init__(self, centers: Floats) -> None:
         self._centers = centers
-        self._weights = np.ascontiguousarray(-2 * centers.T)
+        self._weights = np.multiply(centers.T, -2, order="C")
         self._norms = squared_norms(centers)
         self.rounding = rounding_share(centers.shape[1], centers.dtype.type)
 

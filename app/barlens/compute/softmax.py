@@ -41,11 +41,11 @@ class Centers:
 
     def __init__(self, centers: Float32) -> None:
         """`centers` is (k, d)."""
-        self._centers = centers.astype(np.float64)
-        self._origin = self._centers.mean(axis=0)
-        offsets = self._centers - self._origin
-        self._scale = math.ldexp(1, -math.frexp(np.abs(offsets).max())[1])
-        self._scaled = (offsets * self._scale).astype(np.float32)
+        self._centers = centers
+        self._origin = centers.mean(axis=0, dtype=np.float64)
+        reach = np.maximum(centers.max(axis=0) - self._origin, self._origin - centers.min(axis=0))
+        self._scale = math.ldexp(1, -math.frexp(reach.max())[1])
+        self._scaled, _ = self._scaled_rows(centers, 0)
         self._products = DotProducts(self._scaled)
         self._ones = np.ones(len(centers), np.float32)
         self._uploads: dict[DevicePool, Panels] = {}
@@ -124,7 +124,7 @@ class Centers:
             distance[numbers] = self._distances(rows[numbers], cluster[numbers])
         return cluster, distance
 
-    def _scaled_rows(self, rows: Float64, first_number: int) -> tuple[Float32, Floats]:
+    def _scaled_rows(self, rows: Floats, first_number: int) -> tuple[Float32, Floats]:
         scaled = np.empty(rows.shape, np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
             for block in blocks(*rows.shape):
@@ -148,8 +148,7 @@ class Centers:
     def _distances(self, rows: Float64, cluster: Indices) -> Float64:
         distances = np.empty(len(rows))
         for block in blocks(*rows.shape):
-            differences = self._centers.take(cluster[block], axis=0)
-            differences -= rows[block]
+            differences = rows[block] - self._centers.take(cluster[block], axis=0)
             distances[block] = squared_norms(differences)
         return distances
 
@@ -158,7 +157,7 @@ class Centers:
 
     @cached_property
     def _in_doubles(self) -> DotProducts:
-        return DotProducts(self._centers)
+        return DotProducts(self._centers.astype(np.float64))
 
     def _panels(self, pool: DevicePool) -> Panels:
         if pool not in self._uploads:
