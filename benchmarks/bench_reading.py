@@ -116,7 +116,9 @@ def _polars_metatrader(body: bytes) -> pl.DataFrame:
 
 
 def _ten_times_as_many(frame: pl.DataFrame, plain: bytes) -> Result:
-    shifted = (frame.with_columns(pl.col("time") + pl.duration(weeks=105 * n)) for n in range(10))
+    shifted = (
+        frame.with_columns(pl.col("time") + pl.duration(weeks=105 * n)) for n in range(-9, 1)
+    )
     body = pl.concat(shifted).write_csv(datetime_format="%Y-%m-%dT%H:%M:%S").encode()
     once, tenfold = timed(lambda: _read(plain)), timed(lambda: _read(body), repeats=3, budget=5)
     note = f"{tenfold.seconds / once.seconds:.1f}× the time of a tenth as many"

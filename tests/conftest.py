@@ -22,6 +22,9 @@ pytest_plugins = [
     "tests.support.service",
 ]
 
+# The tests start hundreds of processes, and each would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 # Each worker has its own services and Postgres, which take about 2 GB together.
 MOST_WORKERS = 8
 THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POCL_MAX_PTHREAD_COUNT")
