@@ -140,14 +140,10 @@ def _newest_row(bars: Table) -> Result:
 
 
 def _every_row(bars: Table) -> Result:
-    prepared = timed(lambda: bar_features(bars, Recipe()))
-    rows = prepared.value
+    def build() -> int:
+        rows = bar_features(bars, Recipe())
+        return sum(rows[block].nbytes for block in blocks(*rows.shape))
 
-    def gather() -> None:
-        for block in blocks(*rows.shape):
-            rows[block]
-
-    seconds = timed(gather).seconds
-    note = f"of which indicators {prepared.seconds * 1e3:.0f} ms; "
-    note += f"rows at {8 * np.prod(rows.shape) / seconds / 1e9:.1f} GB/s"
-    return Result(f"Build {rows.shape[0]:,} feature rows", prepared.seconds + seconds, note=note)
+    timing = timed(build)
+    note = f"{timing.value / timing.seconds / 1e9:.1f} GB/s"
+    return Result(f"Build the feature rows of {len(bars):,} bars", timing.seconds, note=note)
