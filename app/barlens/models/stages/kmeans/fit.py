@@ -96,11 +96,8 @@ def fit_kmeans(
     clusters = params.cluster_count(len(rows))
     if len(rows) < clusters:
         raise too_few_rows(len(rows), clusters)
-    points = Points(rows, clusters, compute)
-    reach = points.norms.max()
-    if not reach <= LARGEST_NORM:
-        raise _overflow(rows)
-    if reach < _SMALLEST_NORM and rows.any():
+    points = _checked_points(rows, clusters, compute)
+    if points.norms.max() < _SMALLEST_NORM and rows.any():
         return _fit_magnified(rows, params, rng, compute, progress)
 
     seeds = spread_seeds(points, clusters, rng, lambda done: progress(done * _SEEDING_SHARE))
@@ -123,9 +120,7 @@ def _continued(
         start.produce(("cluster",), features[b], fitting.compute) for b in start.batches(features)
     )
     assignment = np.concatenate([flow.cluster for flow in flows])
-    points = Points(rows, clusters, fitting.compute)
-    if not points.norms.max() <= LARGEST_NORM:
-        raise _overflow(rows)
+    points = _checked_points(rows, clusters, fitting.compute)
     descent = Descent(
         points, np.zeros((clusters, rows.shape[1]), np.float32), assignment, params.tol
     )
@@ -151,9 +146,12 @@ def _fit_magnified(
     )
 
 
-def _overflow(rows: Float32) -> InvalidInputError:
+def _checked_points(rows: Float32, clusters: int, compute: Compute) -> Points:
+    points = Points(rows, clusters, compute)
+    if points.norms.max() <= LARGEST_NORM:
+        return points
     row, column = np.unravel_index(np.abs(rows).argmax(), rows.shape)
-    return InvalidInputError(
+    raise InvalidInputError(
         "overflow",
         f"Row {row} has the value {rows[row, column]:.3g} in column {column}, after centring: "
         'squared distances would overflow. Remove the row, or train with scale "standard".',
