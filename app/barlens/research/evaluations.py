@@ -15,7 +15,7 @@ from barlens.models.report.schema import Report
 from barlens.models.report.signals import exits, signal_names
 from barlens.models.report.trading import TradeList
 from barlens.models.stages.fitting import StageProgress, part_of_job
-from barlens.models.training.examples import Examples, Material
+from barlens.models.training.examples import Material
 from barlens.models.training.gathering import gather
 from barlens.models.training.train import baseline_of, fit, score
 from barlens.research.request import EvaluationRequest
@@ -48,11 +48,10 @@ def walk_forward(
     assert request.train is not None
     material = gather(plan, data, request.train, request.train, request.train.target)
     folds = walk_folds(material, request.fold_edges(len(material.examples)), compute, progress)
-    setting = material.setting
-    report, trades = build_report(Scored.join(folds), setting)
+    scored, setting = Scored.join(folds), material.setting
+    report, trades = build_report(scored, setting)
     report = report.model_copy(update={"folds": [build_report(f, setting)[0] for f in folds]})
-    scored_rows = material.examples.take(slice(-report.rows, None))
-    signals = _signals_file(material, scored_rows, folds, report.proven)
+    signals = _signals_file(material, scored, list(map(len, folds)), report.proven)
     return report, {"signals": signals, **trades_file(material, trades)}
 
 
@@ -75,9 +74,9 @@ def trades_file(material: Material, trades: TradeList | None) -> Outputs:
 
 
 def _signals_file(
-    material: Material, examples: Examples, folds: Sequence[Scored], proven: bool
+    material: Material, scored: Scored, fold_sizes: Sequence[int], proven: bool
 ) -> bytes:
-    scored = Scored.join(folds)
+    examples = material.examples.take(slice(-len(scored), None))
     columns = {
         "time": None if scored.time is None else iso_times(scored.time),
         **dict.fromkeys(("usable_from", "close")),
@@ -85,7 +84,7 @@ def _signals_file(
         "sell": scored.probabilities[:, 1],
         "signal": signal_names(scored.sides),
         "unfamiliar": scored.unfamiliar,
-        "fold": np.repeat(np.arange(1, len(folds) + 1), list(map(len, folds))),
+        "fold": np.repeat(np.arange(1, len(fold_sizes) + 1), fold_sizes),
         "row": material.as_given(examples).numbers,
         "proven": proven,
         **dict.fromkeys(("stop", "target", "exit_after")),
