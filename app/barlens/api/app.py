@@ -15,7 +15,8 @@ from fastapi_offline import FastAPIOffline
 from starlette.routing import BaseRoute
 
 from barlens import processes
-from barlens.api.bulk import Pipe, answer_orders
+from barlens.api.bulk import answer_orders
+from barlens.api.bulk_pipe import Pipe
 from barlens.api.bulk_pool import BulkProcesses
 from barlens.api.dashboard import attach_dashboard
 from barlens.api.gate import Gate

@@ -1,7 +1,6 @@
 """Request bodies as clients really send them: received up to a limit, and then parsed."""
 
 import asyncio
-import io
 import re
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, Iterator
@@ -20,11 +19,12 @@ from barlens.api import bulk
 from barlens.api.problems import invalid_json
 from barlens.api.spool import Spool
 from barlens.errors import InvalidInputError, LimitError, OverloadedError, invalid_request
-from barlens.market.files import Reading, ReadOptions, json_text, read_table
+from barlens.market.files import Content, Reading, ReadOptions, json_text, read_table
 from barlens.schema import PackedRows, ValueRows
 from barlens.settings import Settings
 
 Body = TypeVar("Body", bound=BaseModel)
+Sent = TypeVar("Sent", bound=Content)
 Limit = Literal["max_body_bytes", "max_upload_bytes"]
 
 # The worst body of this size takes a few milliseconds to parse. 3,000 bars fit.
@@ -84,7 +84,7 @@ async def receive_body(request: Request, settings: Settings, limit: Limit) -> Re
             await asyncio.sleep(0)
         raise ClientDisconnect
 
-    return await (_in_memory(blocks()) if bulk.is_bulk_process() else _spooled(blocks(), settings))
+    return await _spooled(blocks(), settings)
 
 
 def require_declared_size(request: Request, settings: Settings, limit: Limit) -> None:
@@ -98,13 +98,6 @@ def _require_size(size: int, most: int, limit: Limit) -> None:
         raise LimitError(
             "body_too_large", f"The body is larger than BARLENS_{limit.upper()} ({most:,} bytes)."
         )
-
-
-async def _in_memory(blocks: AsyncGenerator[bytes]) -> Received:
-    body = io.BytesIO()
-    async for block in blocks:
-        body.write(block)
-    return Received(body.getvalue())
 
 
 async def _spooled(blocks: AsyncGenerator[bytes], settings: Settings) -> Received:
@@ -130,16 +123,20 @@ async def _spooled(blocks: AsyncGenerator[bytes], settings: Settings) -> Receive
 
 
 async def read_file(request: Request) -> bytes:
+    return bytes(await open_file(request))
+
+
+async def open_file(request: Request) -> Content:
     """The raw body, or a multipart form's `file`. The request lets go of it."""
     for name, value in request.scope["headers"]:
         if name == b"content-type" and value.lower().startswith(b"multipart/form"):
             return await _file_in_form(request.headers, request.scope.pop("body"))
-    body: bytes = request.scope.pop("body")
+    body: Content = request.scope.pop("body")
     return body
 
 
 def parse_table(
-    file: list[bytes], options: ReadOptions, settings: Settings, limit: Limit
+    file: list[Content], options: ReadOptions, settings: Settings, limit: Limit
 ) -> Reading:
     """Takes the file out of its list, so that the reader can free it before it builds the table."""
     with parsing_file(len(file[0]), settings, limit):
@@ -153,15 +150,15 @@ def parsing_file(size: int, settings: Settings, limit: Limit) -> AbstractContext
     return bulk.parsing(most, "upload_too_large")
 
 
-def is_json(body: bytes) -> bool:
+def is_json(body: Content) -> bool:
     """By its start, since MetaTrader and curl label everything as a form."""
     return json_text.is_json(body[:256].removeprefix(BOM_UTF8))
 
 
-def without_terminator(body: bytes) -> bytes:
+def without_terminator(body: Sent) -> Sent | bytes:
     """MetaTrader ends JSON with a NUL, and what its buffer held before may follow."""
     # In UTF-16, every other byte is NUL.
-    return body[:end] if (end := body.find(b"\0")) > 1 and is_json(body) else body
+    return body[:end] if is_json(body) and (end := body.find(b"\0")) > 1 else body
 
 
 def parse_json(body: bytes, schema: type[Body], settings: Settings) -> Body:
@@ -238,8 +235,8 @@ def _packed(blocks: Iterator[bytes], most_values: int) -> PackedRows:
     return PackedRows(values[: count * width].reshape(count, width))
 
 
-async def _file_in_form(headers: Headers, body: bytes) -> bytes:
-    async def stream(body: bytes) -> AsyncGenerator[bytes]:
+async def _file_in_form(headers: Headers, body: Content) -> bytes:
+    async def stream(body: Content) -> AsyncGenerator[bytes]:
         for start in range(0, len(body), _MOST_BYTES_AT_ONCE):
             yield body[start : start + _MOST_BYTES_AT_ONCE]
 

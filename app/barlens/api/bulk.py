@@ -9,62 +9,21 @@ import gc
 import logging
 import multiprocessing
 import sys
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
 
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Scope
 
+from barlens.api.bulk_pipe import PART_BYTES, Order, Parsing, Part, Pipe, Sequel
 from barlens.errors import LimitError
 from barlens.logs import request_id
 from barlens.serving.cache import ModelCache
 
-Sequel = Callable[[Request], Awaitable[Response]]
-
 PROCESS_NAME = "barlens-bulk"
-_PART_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
-
-
-class Pipe(Protocol):
-    """multiprocessing's class has another name on Windows."""
-
-    def send(self, message: Any, /) -> None: ...
-    def recv(self) -> Any: ...
-    def poll(self, timeout: float, /) -> bool: ...
-    def close(self) -> None: ...
-
-
-class Order(NamedTuple):
-    """The body follows it in blocks, of which the last is empty."""
-
-    scope: Scope
-    request_id: str | None
-    revision: int
-    """Of the models' catalogue. Each process catches up with the other before it answers."""
-
-
-class Parsing(NamedTuple):
-    """A tighter cap on memory, or with None, its end."""
-
-    most_bytes: int | None
-    code: str = ""
-
-
-@dataclass
-class Part:
-    """Of a reply. After any but the last, the process waits to hear whether to go on."""
-
-    status: int = 0
-    headers: list[tuple[bytes, bytes]] = field(default_factory=list)
-    body: bytes = b""
-    is_last: bool = False
-    revision: int = -1
-    sequel: Sequel | None = None
 
 
 class HandOver(Exception):  # noqa: N818
@@ -121,10 +80,12 @@ async def answer_orders(pipe: Pipe, app: ASGIApp, state: Scope, models: ModelCac
         while True:
             _release_memory()
             pipe.send(None)
-            order: Order = pipe.recv()
+            order: Order = pipe.receive()
             request_id.set(order.request_id)
             scope = {**order.scope, "state": state, "revision": order.revision, "reply": Part()}
+            scope["body"] = pipe.receive_file() if order.body is None else order.body
             await _answer(pipe, app, scope, models)
+            scope.clear()
 
 
 def _release_memory() -> None:
@@ -137,35 +98,29 @@ def _release_memory() -> None:
 
 async def _answer(pipe: Pipe, app: ASGIApp, scope: Scope, models: ModelCache) -> None:
     reply: Part = scope["reply"]
-    blocks = iter(pipe.recv, b"")
+    # From this version of ASGI on, a streamed reply does not listen for the client to leave.
+    scope["asgi"] = {"spec_version": "2.4"}
 
     async def receive() -> Message:
-        block = next(blocks, b"")
-        return {"type": "http.request", "body": block, "more_body": bool(block)}
+        return {"type": "http.request"}
 
     async def send(message: Message) -> None:
         if message["type"] == "http.response.start":
             reply.status, reply.headers = message["status"], message["headers"]
-            for _ in blocks:
-                pass
             return
-        for body, is_last in _cut(message.get("body", b""), not message.get("more_body")):
-            reply.body, reply.is_last, reply.revision = body, is_last, models.revision
-            pipe.send(reply)
-            if not (is_last or pipe.recv()):
+        body = memoryview(message.get("body", b""))
+        for start in range(0, max(1, len(body)), PART_BYTES):
+            reply.is_last = not message.get("more_body") and start + PART_BYTES >= len(body)
+            reply.revision = models.revision
+            pipe.send_part(reply, body[start : start + PART_BYTES])
+            if not (reply.is_last or pipe.receive()):
                 raise ClientDisconnect
 
     try:
-        # From this version of ASGI on, a streamed reply does not listen for the client to leave.
-        await app({**scope, "asgi": {"spec_version": "2.4"}}, receive, send)
+        await app(scope, receive, send)
     except Exception as error:
         if isinstance(error.__cause__ or error, ClientDisconnect):
             return
         log.exception("Request failed")
         if not reply.is_last:
             raise SystemExit(1) from None
-
-
-def _cut(body: bytes, is_last: bool) -> Iterator[tuple[bytes, bool]]:
-    for start in range(0, max(1, len(body)), _PART_BYTES):
-        yield body[start : start + _PART_BYTES], is_last and start + _PART_BYTES >= len(body)

@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import aclosing, closing, suppress
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
@@ -14,7 +14,8 @@ import psutil
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 
-from barlens.api.bulk import PROCESS_NAME, Order, Parsing, Part, Pipe, Sequel, too_much_memory
+from barlens.api.bulk import PROCESS_NAME, too_much_memory
+from barlens.api.bulk_pipe import Order, Parsing, Part, Pipe, Sequel
 from barlens.api.spool import Spool, SpooledResponse
 from barlens.errors import BarlensError, InvalidInputError, LimitError, UnavailableError
 from barlens.logs import request_id
@@ -24,6 +25,7 @@ from barlens.serving.cache import ModelCache
 from barlens.settings import Settings
 
 Value = TypeVar("Value")
+_Parts = AsyncGenerator[tuple[Part, bytes]]
 
 _SCOPE_KEYS = ("type", "http_version", "method", "scheme", "path", "query_string", "headers")
 _WATCH_SECONDS = 0.01
@@ -54,16 +56,16 @@ class BulkProcesses:
 
     async def answer(self, request: Request, body: bytes | Spool) -> Response | Sequel:
         parts = self._exchange(request, body)
-        first = await anext(parts)
+        first, content = await anext(parts)
         if not first.is_last:
-            most_bytes = self._settings.spool_bytes // 2
-            return SpooledResponse(first.status, first.headers, _bodies(first, parts), most_bytes)
+            blocks, most_bytes = _contents(content, parts), self._settings.spool_bytes // 2
+            return SpooledResponse(first.status, first.headers, blocks, most_bytes)
         await parts.aclose()
         if first.revision > self._models.revision:
             # The change is made, so an outage that began just now must not be its answer.
             with suppress(UnavailableError):
                 await asyncio.to_thread(self._models.refresh)
-        response = Response(first.body, first.status)
+        response = Response(content, first.status)
         response.raw_headers = first.headers
         return first.sequel or response
 
@@ -71,27 +73,26 @@ class BulkProcesses:
         for process in self._all:
             process.close()
 
-    async def _exchange(self, request: Request, body: bytes | Spool) -> AsyncGenerator[Part]:
+    async def _exchange(self, request: Request, body: bytes | Spool) -> _Parts:
         async with self._turns:
             if await request.is_disconnected():
                 raise ClientDisconnect
             scope = {key: request.scope[key] for key in _SCOPE_KEYS}
-            order = Order(scope, request_id.get(), self._models.revision)
+            small, spool = (None, body) if isinstance(body, Spool) else (body, None)
+            order = Order(scope, small, request_id.get(), self._models.revision)
             process, part = self._take(), None
             try:
-                await process.run(process.begin, order)
-                async for block in _blocks_of(body):
-                    await process.run(process.send, block)
-                while True:
-                    part = await process.run(process.next_part)
-                    yield part
+                part, content = await process.run(process.begin, order, spool)
+                yield part, content
+                while not part.is_last:
                     part = None
-                    await process.run(process.send, True)
+                    part, content = await process.run(process.next_part)
+                    yield part, content
             finally:
                 if part is None:
                     process.kill()
                 elif not part.is_last:
-                    process.soon(process.send, False)
+                    process.soon(process.abandon)
                 self._put_back(process)
 
     def _take(self) -> "_Process":
@@ -111,24 +112,15 @@ class BulkProcesses:
             self._retirements[process] = loop.call_later(_IDLE_SECONDS, process.soon, process.stop)
 
 
-async def _blocks_of(body: bytes | Spool) -> AsyncGenerator[bytes]:
-    if isinstance(body, Spool):
-        while block := await body.read():
-            yield block
-        body.close()
-    elif body:
-        yield body
-    yield b""
-
-
-async def _bodies(part: Part, rest: AsyncGenerator[Part]) -> AsyncGenerator[bytes]:
-    try:
-        while not part.is_last:
-            yield part.body
-            part = await anext(rest)
-    finally:
-        await rest.aclose()
-    yield part.body
+async def _contents(content: bytes, rest: _Parts) -> AsyncGenerator[bytes]:
+    async with aclosing(rest):
+        yield content
+        async for part, content in rest:
+            if part.is_last:
+                break
+            yield content
+    # Only now, so that the process is free while a slow client reads it.
+    yield content
 
 
 class _Process:
@@ -154,13 +146,13 @@ class _Process:
         if self._is_closed or (self._child and self._child.is_alive()):
             return
         self.stop()
-        self._pipe, child_end = SPAWNING.Pipe()
+        self._pipe, child_end = Pipe.pair()
         child = SPAWNING.Process(target=self._main, args=(child_end,), name=PROCESS_NAME)
         try:
-            with child_end:
+            with closing(child_end):
                 start_deaf_to_ctrl_c(child)
             self._child, self._watched = child, psutil.Process(child.pid)
-            failure: BarlensError | None = receive(self._pipe, child)
+            failure: BarlensError | None = receive(self._pipe.connection, child)
         except (OSError, EOFError, psutil.Error) as error:
             failure = _ended(f"could not start ({error!r})")
         if failure:
@@ -168,25 +160,40 @@ class _Process:
             raise failure
         self._fresh_bytes = self._resident_bytes()
 
-    def begin(self, order: Order) -> None:
+    def begin(self, order: Order, body: Spool | None) -> tuple[Part, bytes]:
         self.start()
         self._bytes_before = self._resident_bytes()
-        self.send(order)
-
-    def send(self, message: object) -> None:
-        # If the process is dead, `next_part` says why.
+        # If the process is dead, `_wait_for_part` says why.
         with suppress(OSError):
-            self._pipe.send(message)
+            self._pipe.send(order)
+            if body:
+                self._pipe.send_file(body.file)
+        return self.next_part()
 
-    def next_part(self) -> Part:
+    def next_part(self, goes_on: bool = True) -> tuple[Part, bytes]:
+        """The process makes the part after it while this one is passed on."""
+        part = self._wait_for_part()
+        content = self._pipe.content_of(part)
+        if not part.is_last:
+            with suppress(OSError):
+                self._pipe.send(goes_on)
+        return part, content
+
+    def abandon(self) -> None:
+        try:
+            self.next_part(goes_on=False)
+        except BarlensError:
+            self.stop()
+
+    def _wait_for_part(self) -> Part:
         """Watches resident memory. Only Linux enforces a limit, and on reserved memory too."""
         cap, deadline = self._usual_cap, time.monotonic() + _MOST_SILENT_SECONDS
         try:
             while time.monotonic() < deadline:
                 if self._resident_bytes() - self._bytes_before > (cap.most_bytes or 0):
                     raise too_much_memory(cap)
-                if self._pipe.poll(_WATCH_SECONDS):
-                    if isinstance(message := self._pipe.recv(), Part):
+                if self._pipe.has_message(_WATCH_SECONDS):
+                    if isinstance(message := self._pipe.receive(), Part):
                         return message
                     cap = message if message.most_bytes else self._usual_cap
         except (OSError, EOFError):
@@ -198,7 +205,8 @@ class _Process:
     def settle(self) -> None:
         """Waits until the process has let go of its request."""
         with suppress(OSError, EOFError):
-            is_free = self._child and self._pipe.poll(_SETTLING_SECONDS) and not self._pipe.recv()
+            has_spoken = self._child and self._pipe.has_message(_SETTLING_SECONDS)
+            is_free = has_spoken and self._pipe.receive() is None
             if is_free and self._resident_bytes() - self._fresh_bytes <= _MOST_KEPT_BYTES:
                 return
         self.stop()

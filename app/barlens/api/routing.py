@@ -14,6 +14,7 @@ from starlette.datastructures import QueryParams
 
 from barlens.api import bulk
 from barlens.api.bodies import Limit, Received, parse_json, receive_body, require_declared_size
+from barlens.api.bulk_pipe import Sequel
 from barlens.api.bulk_pool import BulkProcesses
 from barlens.api.services import services_of
 from barlens.api.spool import BLOCK_BYTES, SpooledResponse
@@ -62,7 +63,6 @@ class Route(APIRoute):
 
         async def in_bulk_process(request: Request) -> Response:
             services = services_of(request)
-            request.scope["body"] = (await receive_body(request, services.settings, limit)).start
             if request.scope["revision"] > services.models.revision:
                 await run_in_threadpool(services.models.refresh)
             return await handle(request)
@@ -92,13 +92,13 @@ class Route(APIRoute):
                 )
             if "body" in parameters:
                 settings = services_of(request).settings
-                body = parse_json(request.scope.pop("body"), parameters["body"], settings)
+                body = parse_json(bytes(request.scope.pop("body")), parameters["body"], settings)
                 request = _ParsedRequest(request, body)
             return await handle(request)
 
         return handle_as_sent
 
-    async def in_place(self, request: Request, handle: bulk.Sequel) -> Response:
+    async def in_place(self, request: Request, handle: Sequel) -> Response:
         with Place(request, self.unique_id):
             return await handle(request)
 

@@ -5,9 +5,9 @@ import errno
 import threading
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from tempfile import SpooledTemporaryFile
-from typing import ClassVar, TypeVar
+from typing import IO, ClassVar, TypeVar
 
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
@@ -18,6 +18,8 @@ Value = TypeVar("Value")
 
 BLOCK_BYTES = 256 << 10
 _MOST_BYTES_IN_MEMORY = 64 << 10
+# A client that takes a block within this time gets it without the detour through a file.
+_PATIENCE_SECONDS = 0.003
 # Not FastAPI's threads, which can all be waiting for a database that is away.
 _DISK_THREADS = ThreadPoolExecutor(4, "spool")
 
@@ -32,14 +34,22 @@ class Spool:
         self.size = 0
         self._position = 0
         self._is_on_disk = False
-        self._file = SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)  # noqa: SIM115
+        self.file: IO[bytes] = SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)  # noqa: SIM115
         self._lock = threading.Lock()
 
+    @property
+    def unread(self) -> int:
+        return self.size - self._position
+
     async def write(self, block: bytes) -> None:
+        def write_through() -> None:
+            self.file.write(block)
+            self.file.flush()
+
         start = self.size
         self._is_on_disk |= start + len(block) > _MOST_BYTES_IN_MEMORY
         try:
-            await self._at(start, lambda: self._file.write(block))
+            await self._at(start, write_through)
         except OSError as error:
             is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             code = "disk_full" if is_full else "no_temporary_file"
@@ -50,29 +60,29 @@ class Spool:
 
     async def read(self) -> bytes:
         """The next block, or nothing if all that was written has been read."""
-        count = min(BLOCK_BYTES, self.size - self._position)
-        block = await self._at(self._position, lambda: self._file.read(count)) if count else b""
+        count = min(BLOCK_BYTES, self.unread)
+        block = await self._at(self._position, lambda: self.file.read(count)) if count else b""
         self._position += count
         return block
 
     async def empty(self) -> None:
         Spool.total_bytes -= self.size
         self.size = self._position = 0
-        await self._at(0, lambda: self._file.truncate(0))
+        await self._at(0, lambda: self.file.truncate(0))
 
     def close(self) -> None:
         Spool.total_bytes -= self.size
         self.size = self._position = 0
         if self._is_on_disk:
             # Freeing a large file takes a while.
-            _DISK_THREADS.submit(self._file.close)
+            _DISK_THREADS.submit(self.file.close)
         else:
-            self._file.close()
+            self.file.close()
 
     async def _at(self, position: int, act: Callable[[], Value]) -> Value:
         def seek_and_act() -> Value:
             with self._lock:
-                self._file.seek(position)
+                self.file.seek(position)
                 return act()
 
         if not self._is_on_disk:
@@ -99,6 +109,7 @@ class SpooledResponse(Response):
         self._most_bytes = most_bytes
         self._spool = Spool()
         self._has_news, self._is_read = asyncio.Event(), asyncio.Event()
+        self._handed = b""
         self._is_abandoned = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -112,7 +123,8 @@ class SpooledResponse(Response):
             while not leaving.done():
                 self._has_news.clear()
                 is_filled = filling.done()
-                if block := await self._spool.read():
+                handed, self._handed = self._handed, b""
+                if block := handed or await self._spool.read():
                     await send({"type": "http.response.body", "body": block, "more_body": True})
                 elif is_filled:
                     # A failure must break the connection, or the reply would look whole.
@@ -132,14 +144,30 @@ class SpooledResponse(Response):
     async def _fill(self) -> None:
         async with aclosing(self._blocks):
             async for block in self._blocks:
-                await self._spool.write(block)
-                self._is_read.clear()
-                self._has_news.set()
+                await self._pass_on(block)
                 if Spool.total_bytes > self._most_bytes and not self._is_abandoned:
                     await self._is_read.wait()
                     await self._spool.empty()
                 if self._is_abandoned:
                     return
+
+    async def _pass_on(self, block: bytes) -> None:
+        start = 0
+        while start < len(block) and not self._is_abandoned:
+            if await self._client_keeps_up():
+                self._handed, start = block[start : start + BLOCK_BYTES], start + BLOCK_BYTES
+            else:
+                await self._spool.write(block[start:])
+                start = len(block)
+            self._is_read.clear()
+            self._has_news.set()
+
+    async def _client_keeps_up(self) -> bool:
+        if not self._spool.unread:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    await self._is_read.wait()
+        return self._is_read.is_set()
 
 
 async def _disconnection(receive: Receive) -> None:

@@ -9,7 +9,7 @@ from fastapi import Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from barlens.api import bulk
-from barlens.api.bodies import parse_table, read_file
+from barlens.api.bodies import open_file, parse_table
 from barlens.api.routing import CSV_REPLY, FILE_BODY, MOST_LIGHT_NUMBERS, Page, new_router
 from barlens.api.services import Injected, Services, services_of
 from barlens.datasets import DatasetInfo, Datasets
@@ -120,7 +120,7 @@ def delete_dataset(services: Injected, name: Name) -> None:
 
 
 async def _read_upload(request: Request, options: ReadOptions) -> Reading:
-    file, settings = [await read_file(request)], services_of(request).settings
+    file, settings = [await open_file(request)], services_of(request).settings
     if len(file[0]) <= _MOST_BYTES_ON_THE_LOOP:
         return parse_table(file, options, settings, "max_upload_bytes")
     return await run_in_threadpool(parse_table, file, options, settings, "max_upload_bytes")

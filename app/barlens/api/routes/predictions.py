@@ -13,6 +13,7 @@ from starlette.datastructures import QueryParams
 
 from barlens.api import bulk, routing
 from barlens.api.bodies import is_json, parse_json, parse_table, read_file
+from barlens.api.bulk_pipe import Sequel
 from barlens.api.routes.datasets import hand_over_if_large
 from barlens.api.routes.prediction_replies import REPLIES, FeatureRows
 from barlens.api.routing import (
@@ -74,7 +75,7 @@ class PredictionRoute(routing.Route):
 
         return handle
 
-    async def in_place(self, request: Request, handle: bulk.Sequel) -> Response:
+    async def in_place(self, request: Request, handle: Sequel) -> Response:
         """One that is answered on the loop needs no place, so nothing can crowd it out."""
         return await handle(request)
 

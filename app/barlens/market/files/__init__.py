@@ -1,6 +1,6 @@
 """Any file that a trader is likely to have, as a Table."""
 
 from barlens.market.files.reader import Reading, read_table
-from barlens.market.files.sheet import ReadOptions
+from barlens.market.files.sheet import Content, ReadOptions
 
-__all__ = ["ReadOptions", "Reading", "read_table"]
+__all__ = ["Content", "ReadOptions", "Reading", "read_table"]

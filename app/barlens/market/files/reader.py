@@ -18,6 +18,7 @@ from barlens.market.files.prices import find_prices, require_prices, require_who
 from barlens.market.files.sheet import (
     EMPTY_WORDS,
     Column,
+    Content,
     ReadOptions,
     Sheet,
     counted,
@@ -50,10 +51,10 @@ class Reading:
     """The one that the file names, or else the option's."""
 
 
-def read_table(body: bytes, options: ReadOptions, max_bytes: int) -> Reading:
+def read_table(body: Content, options: ReadOptions, max_bytes: int) -> Reading:
     """Raises LimitError past `max_bytes` unpacked, and InvalidInputError rather than guess."""
     warnings: list[str] = []
-    body = unpack(body, max_bytes)
+    body = unpack(bytes(body), max_bytes)
     if is_arrow(body):
         return _read_sheet(arrow_sheet(body, max_bytes), options, warnings)
     text = _text(body, options, warnings)

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from mmap import mmap
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -18,6 +19,8 @@ from barlens.market.column_names import list_names
 from barlens.market.times import DateOrder, is_clock, is_date
 from barlens.schema import Schema, Symbol
 
+Content = bytes | mmap
+"""A file's bytes. A large one is read where it lies, without a copy."""
 ColumnName = Annotated[str, Field(min_length=1, max_length=200)]
 CellKind = Literal["empty", "number", "time", "text"]
 
