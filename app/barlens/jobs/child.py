@@ -20,7 +20,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from barlens import processes
-from barlens.compute.devices import DeviceChoice
+from barlens.compute.devices import DeviceChoice, usable_cores
 from barlens.errors import BarlensError, LimitError
 from barlens.jobs.job import JobError, JobKind
 from barlens.settings import Settings
@@ -171,7 +171,7 @@ def _warm_up(settings: Settings, choice: DeviceChoice) -> Callable[[], "Compute"
 
     for module in ("barlens.jobs.kinds", "barlens.research.searches.conclusion"):
         importlib.import_module(module)
-    compute = cache(partial(open_compute, choice, settings.backend, slots=1))
+    compute = cache(partial(open_compute, choice, settings.backend, slots=usable_cores()))
     try:
         warm_up(compute())
     except BarlensError as error:

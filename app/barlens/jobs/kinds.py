@@ -18,6 +18,7 @@ from barlens.market.series import Series, Source
 from barlens.market.spacing import table_spacing
 from barlens.models.checks import checked_plan
 from barlens.models.file import dump_model, load_model, load_stored_model
+from barlens.models.memo import Memo
 from barlens.models.model import Model
 from barlens.models.plan import Plan
 from barlens.models.request import Training, TrainingRequest
@@ -34,6 +35,9 @@ from barlens.store.jobs import JobChunks, Success
 from barlens.store.models import ModelRecord, NewModel
 
 Request = TypeVar("Request", bound=Schema)
+
+_MEMO = Memo(128 << 20)
+"""What the walk-forwards and searches in one training process share."""
 
 
 class Pinned(NamedTuple):
@@ -196,7 +200,7 @@ def _walk(task: Task[EvaluationRequest], compute: Compute, progress: StageProgre
 
     request, data = task.request, _series(task.data)
     plan = task.plan or plan_walk_forward(request, data, sys.maxsize)
-    return _reported(*walk_forward(request, plan, data, compute, progress))
+    return _reported(*walk_forward(request, plan, data, compute, progress, _MEMO))
 
 
 def _accept_search(request: SearchRequest, intake: Intake) -> Accepted:
@@ -214,7 +218,7 @@ def _accept_search(request: SearchRequest, intake: Intake) -> Accepted:
 def _search(task: Task[SearchRequest], compute: Compute, progress: StageProgress) -> Success:
     """One `fit` with the data that it reads, or else the verdict on all of them."""
     from barlens.research.searches.conclusion import Judge, Tried
-    from barlens.research.searches.trials import MEMO, Evidence, run_fit
+    from barlens.research.searches.trials import Evidence, run_fit
 
     def read(role: str) -> list[bytes]:
         return [chunk.verified() for chunk in task.parts.get(role, ())]
@@ -224,7 +228,7 @@ def _search(task: Task[SearchRequest], compute: Compute, progress: StageProgress
 
     if "fit" in task.parts:
         fit = Fit.model_validate_json(read("fit")[0])
-        results, evidence = run_fit(task.request, fit, data_of(fit), compute, progress, MEMO)
+        results, evidence = run_fit(task.request, fit, data_of(fit), compute, progress, _MEMO)
         parts = {"results": TRIAL_RESULTS.dump_json(results), "evidence": evidence.to_bytes()}
         return Success(outputs=_as_chunks(parts))
     tried = [
@@ -235,7 +239,7 @@ def _search(task: Task[SearchRequest], compute: Compute, progress: StageProgress
         )
         for fit, results, evidence in zip(*map(read, ("fits", "results", "evidence")), strict=True)
     ]
-    judge = Judge(task.request, data_of, read("openings"), compute, progress, MEMO)
+    judge = Judge(task.request, data_of, read("openings"), compute, progress, _MEMO)
     result, files, opening = judge.conclude(tried)
     return replace(_reported(result, files), opening=opening)
 

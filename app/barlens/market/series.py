@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
 from pydantic import Field
 
-from barlens.arrays import Times
+from barlens.arrays import Indices, Times
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import list_names
 from barlens.market.feeds import same_symbol
@@ -78,6 +79,13 @@ class Series(NamedTuple):
 
     table: Table
     source: Source
+
+
+def by_series(series: Indices, count: int) -> list[Indices]:
+    """From the number of each row's series: the rows of each of `count` series, in their order."""
+    # NumPy sorts numbers of up to 16 bits in linear time.
+    order = series.astype(np.min_scalar_type(count)).argsort(kind="stable")
+    return np.split(order, np.bincount(series, minlength=count).cumsum()[:-1])
 
 
 def in_dataset(dataset: str | None, among: Sized, detail: str) -> str:

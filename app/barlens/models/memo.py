@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -26,6 +27,7 @@ class Memo:
 
     def __init__(self, most_bytes: int) -> None:
         self._kept: LRUCache[Hashable, tuple[Any, int]] = LRUCache(most_bytes, lambda each: each[1])
+        self._lock = threading.Lock()
 
     def get(
         self,
@@ -36,12 +38,16 @@ class Memo:
         """The key is worked out only if the memo has any room."""
         if not self._kept.maxsize:
             return make()
-        if found := self._kept.get(name := key()):
+        name = key()
+        with self._lock:
+            found = self._kept.get(name)
+        if found:
             value: Value = found[0]
             return value
         value = make()
         if (weight := size(value)) <= self._kept.maxsize:
-            self._kept[name] = value, weight
+            with self._lock:
+                self._kept[name] = value, weight
         return value
 
 

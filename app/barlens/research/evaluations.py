@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from barlens.compute.backend import Compute
 from barlens.market.series import Series
 from barlens.market.times import iso_times
+from barlens.models.memo import NO_MEMO, Memo
 from barlens.models.model import Model
 from barlens.models.plan import Plan
 from barlens.models.report.build import Scored, build_report
 from barlens.models.report.schema import Report
 from barlens.models.report.signals import exits, signal_names
 from barlens.models.report.trading import TradeList
-from barlens.models.stages.fitting import StageProgress, part_of_job
+from barlens.models.stages.fitting import StageProgress
 from barlens.models.training.examples import Material
 from barlens.models.training.gathering import gather
+from barlens.models.training.side_by_side import side_by_side
 from barlens.models.training.train import baseline_of, fit, score
 from barlens.research.request import EvaluationRequest
 from barlens.writers import write_csv
@@ -43,10 +46,11 @@ def walk_forward(
     data: Sequence[Series],
     compute: Compute,
     progress: StageProgress,
+    memo: Memo = NO_MEMO,
 ) -> tuple[Report, Outputs]:
     """The report over all the folds, with their out-of-sample signals and trades."""
     assert request.train is not None
-    material = gather(plan, data, request.train, request.train, request.train.target)
+    material = gather(plan, data, request.train, request.train, request.train.target, memo)
     folds = walk_folds(material, request.fold_edges(len(material.examples)), compute, progress)
     scored, setting = Scored.join(folds), material.setting
     report, trades = build_report(scored, setting)
@@ -59,13 +63,15 @@ def walk_folds(
     material: Material, edges: Sequence[tuple[int, int]], compute: Compute, progress: StageProgress
 ) -> list[Scored]:
     """Scores the examples from each start to its stop, with a fit to those before them."""
-    folds = []
-    for number, (start, stop) in enumerate(edges):
-        part = part_of_job(progress, f"fold {number + 1} of {len(edges)}: ", number, len(edges))
-        earlier, later = material.examples.split(start, stop)
-        fitting = fit(material, earlier, f"rows before fold {number + 1}", compute, part)
-        folds.append(score(material, later, fitting.pipeline, baseline_of(earlier), compute))
-    return folds
+
+    def fold(number: int, material: Material, progress: StageProgress) -> Scored:
+        earlier, later = material.examples.split(*edges[number - 1])
+        fitting = fit(material, earlier, f"rows before fold {number}", compute, progress)
+        return score(material, later, fitting.pipeline, baseline_of(earlier), compute)
+
+    numbers = range(1, len(edges) + 1)
+    folds = {f"fold {number} of {len(edges)}: ": partial(fold, number) for number in numbers}
+    return side_by_side(material, folds, progress)
 
 
 def trades_file(material: Material, trades: TradeList | None) -> Outputs:

@@ -1,6 +1,6 @@
 """The one function from bars to feature rows, for training and for serving."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -59,6 +59,7 @@ class BarRows:
     def __init__(self, bars: Table, program: Program) -> None:
         self._bars, self._program = bars, program
         self.shape = (len(bars) - program.bars_needed + 1, len(program.names))
+        self._computed: Float64 | None = None
 
     def __getitem__(self, rows: slice | Indices, /) -> Float64:
         """An undefined value is NaN, or too large: see `defined`."""
@@ -98,9 +99,12 @@ class BarRows:
             "too small a number. Fill the cell, or say what then holds with fill(x, 0).",
         )
 
-    @cached_property
+    @property
     def _series(self) -> Float64:
-        return self._program.evaluation.series(self._leaves(), self.shape[0])
+        # In Python 3.11, `cached_property` would let only one instance at a time compute its own.
+        if self._computed is None:
+            self._computed = self._program.evaluation.series(self._leaves(), self.shape[0])
+        return self._computed
 
     def _leaves(self) -> dict[Node, Float64]:
         bars = self._bars

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from barlens.arrays import Flags, Float64, Indices, Times
+from barlens.market.series import by_series
 from barlens.market.times import iso_times
 from barlens.market.trades import Int8
 from barlens.models.report import doubts, figures
@@ -143,7 +144,7 @@ def _doubts(
 
 def _by_threshold(scored: Scored, markets: Sequence[Market]) -> dict[float, Float64]:
     """Each trade's net result, for each threshold that gives a signal."""
-    own_rows = [np.flatnonzero(scored.series == number) for number in range(len(markets))]
+    own_rows = by_series(scored.series, len(markets))
     results = {}
     for threshold in _THRESHOLDS:
         if (sides := SignalRule.at(threshold).sides(scored.probabilities)).any():

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from barlens.arrays import Flags, Float64, Indices, Times, require_array
+from barlens.market.series import by_series
 from barlens.market.spacing import hours_of
 from barlens.market.table import Table
 from barlens.market.times import iso_times
@@ -131,10 +132,10 @@ class Traded:
     ) -> Self | None:
         """From each scored row's series, row number and signal. None without prices or returns."""
         parts, moves = [], []
-        for number, market in enumerate(markets):
+        for number, rows in enumerate(by_series(series, len(markets))):
+            market = markets[number]
             if market.moves is None:
                 return None
-            rows = np.flatnonzero(series == number)
             known = market.moves[numbers[rows]]
             moves.append(known[~np.isnan(known)] * BPS)
             drift = moves[-1].mean() if len(moves[-1]) else 0.0

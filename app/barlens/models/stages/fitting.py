@@ -149,8 +149,3 @@ class Fitting:
 def part_of_step(progress: Progress, part: int, parts: int) -> Progress:
     """Reports one of several equal parts of a step."""
     return lambda share: progress((part + share) / parts)
-
-
-def part_of_job(progress: StageProgress, prefix: str, part: int, parts: int) -> StageProgress:
-    """Reports one of several equal parts of a job."""
-    return lambda stage, share: progress(f"{prefix}{stage}", (part + share) / parts)

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from barlens.arrays import Flags, Float64, Indices, Rows, Times
+from barlens.arrays import ChosenRows, Flags, Float64, Indices, Rows, Times
 from barlens.market.labels import forward_returns
 from barlens.market.quality import Fault
-from barlens.market.series import Series
+from barlens.market.series import Series, by_series
 from barlens.market.times import in_microseconds
 from barlens.market.trades import Int8
 from barlens.models.inputs import FeatureRows
@@ -23,6 +23,11 @@ from barlens.models.report.trading import BPS, Market
 from barlens.models.stages.fitting import NextBars
 
 NEVER = np.iinfo(np.int64).max
+
+# Up to this size, a job's feature rows are built once for all its fits. That is 128 MB.
+_MOST_BUILT_VALUES = 1 << 24
+# Asking a series for rows costs about as much as building so many of them.
+_READ_AHEAD_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,13 @@ class Material:
     memo: Memo = NO_MEMO
     features_key: Hashable = None
     """What the features go by in the memo."""
+    built_rows: Float64 | None = None
+    """The feature row of each example, where they are held whole."""
+
+    @property
+    def values(self) -> int:
+        """The size of its feature matrix."""
+        return len(self.examples) * len(self.plan.features)
 
     @property
     def setting(self) -> Setting:
@@ -134,17 +146,14 @@ class Material:
         return max(1, round(float(later.mean())))
 
     def next_bars(self, examples: Examples) -> NextBars:
-        returns, ranges, successors = [], [], []
-        for number, (table, _) in enumerate(self.data):
+        returns, ranges = [], []
+        for table, _ in self.data:
             high, low, close = (table.columns[name] for name in ("high", "low", "close"))
             returns.append(forward_returns(table, 1) * BPS)
             ranges.append(
                 np.append((high - low)[1:], np.nan) * BPS / np.where(close, np.abs(close), np.nan)
             )
-            own = np.flatnonzero(examples.series == number)
-            places = np.full(len(table) + 1, -1)
-            places[examples.numbers[own]] = own
-            successors.append(places[1:])
+        successors = [places[1:] for places in self._places_among(examples)]
         return NextBars(*map(examples.pick, (returns, ranges, successors)))
 
     def as_given(self, examples: Examples) -> Examples:
@@ -167,7 +176,17 @@ class Material:
         )
         return seen
 
+    def with_rows_built(self) -> Self:
+        """Each fit reads its rows several times, and would otherwise build them again each time."""
+        if not self.plan.recipe or self.values > _MOST_BUILT_VALUES:
+            return self
+        rows = self.rows_of(self.examples)[:]
+        rows.flags.writeable = False
+        return replace(self, built_rows=rows)
+
     def rows_of(self, examples: Examples) -> Rows:
+        if self.built_rows is not None:
+            return ChosenRows(self.built_rows, examples.pick(self._places_among(self.examples)))
         if len(self.data) == 1:
             return self.features[0].at(examples.numbers)
         return _PooledRows(self.features, examples)
@@ -176,20 +195,38 @@ class Material:
         values: Float64 = examples.pick([table.columns[name] for table, _ in self.data])
         return values
 
+    def _places_among(self, examples: Examples) -> list[Indices]:
+        """For each series: which of these examples each row is, or -1. One more -1 follows."""
+        places = [np.full(len(table) + 1, -1) for table, _ in self.data]
+        for own, of_rows in zip(by_series(examples.series, len(places)), places, strict=True):
+            of_rows[examples.numbers[own]] = own
+        return places
 
-@dataclass(frozen=True)
+
 class _PooledRows:
-    features: list[FeatureRows]
-    examples: Examples
+    """Several series' rows in the examples' order, which takes turns among them."""
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return len(self.examples), self.features[0].rows.shape[1]
+    def __init__(self, features: list[FeatureRows], examples: Examples) -> None:
+        self._features, self._examples = features, examples
+        self.shape = len(examples), features[0].rows.shape[1]
+        self._read_ahead = 0, np.empty((0, self.shape[1]))
 
     def __getitem__(self, rows: slice | Indices, /) -> Float64:
-        series, numbers = self.examples.series[rows], self.examples.numbers[rows]
+        if not isinstance(rows, slice) or rows.step:
+            return self._built(rows)
+        start, stop, _ = rows.indices(self.shape[0])
+        first, matrix = self._read_ahead
+        if start < first or stop > first + len(matrix):
+            end = max(stop, start + _READ_AHEAD_ROWS * len(self._features))
+            first, matrix = self._read_ahead = start, self._built(slice(start, end))
+        return matrix[start - first : stop - first]
+
+    def _built(self, rows: slice | Indices) -> Float64:
+        series, numbers = self._examples.series[rows], self._examples.numbers[rows]
         matrix = np.empty((len(numbers), self.shape[1]))
-        for number in np.unique(series):
-            own = series == number
-            matrix[own] = self.features[number].at(numbers[own])[:]
+        for features, own in zip(
+            self._features, by_series(series, len(self._features)), strict=True
+        ):
+            if len(own):
+                matrix[own] = features.at(numbers[own])[:]
         return matrix

@@ -1,6 +1,7 @@
 """Finds the examples in each of a job's series, on its sound bars only."""
 
 from collections.abc import Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from barlens.arrays import Float64, Indices
+from barlens.compute.devices import usable_cores
 from barlens.errors import InvalidInputError
 from barlens.market.labels import forward_returns, label_bars
 from barlens.market.period import Period
@@ -51,10 +53,16 @@ def gather(
 ) -> Material:
     """Nothing after the period is seen, not even by a label. Bars before it warm indicators up."""
     data, listed = outcomes.apart(data)
-    found = []
-    for number, series in enumerate(data):
-        with naming(series.source.dataset, data):
-            found.append(_find(number, plan, series, period, outcomes, target, memo))
+
+    def find(number: int) -> _Found:
+        with naming(data[number].source.dataset, data):
+            return _find(number, plan, data[number], period, outcomes, target, memo)
+
+    if len(data) == 1:
+        found = [find(0)]
+    else:
+        with ThreadPoolExecutor(usable_cores()) as threads:
+            found = list(threads.map(find, range(len(data))))
     if listed:
         (bars,) = found
         # Entry prices are those of their day, whatever split came later.

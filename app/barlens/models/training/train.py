@@ -1,15 +1,16 @@
 """From a plan and its data to a model with a report."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from barlens.compute.backend import Compute
 from barlens.errors import InvalidInputError
-from barlens.market.series import Series, Source
+from barlens.market.series import Series, Source, by_series
 from barlens.market.times import iso_times
 from barlens.models.checks import require_fit
 from barlens.models.footprint import take_footprint
@@ -19,16 +20,26 @@ from barlens.models.model import HoldoutSample, Model, ModelInfo, TrainingFacts
 from barlens.models.plan import Plan
 from barlens.models.report.baseline import Baseline, fit_baseline
 from barlens.models.report.build import Scored, build_report
+from barlens.models.report.schema import Report
 from barlens.models.report.signals import signal_names
+from barlens.models.report.trading import TradeList
 from barlens.models.request import Training
-from barlens.models.stages.fitting import Fitting, StageProgress, part_of_job
+from barlens.models.stages.fitting import Fitting, StageProgress
 from barlens.models.stages.pipeline import Pipeline, routes_of
 from barlens.models.stages.sides import Sides, win_rates
 from barlens.models.training.examples import Examples, Material
 from barlens.models.training.gathering import gather
+from barlens.models.training.side_by_side import side_by_side
 from barlens.models.training.warnings import warnings_for
 
 _SAMPLE_ROWS = 500
+
+
+class _Fitted(NamedTuple):
+    fitting: Fitting
+    report: Report | None = None
+    trades: TradeList | None = None
+    sample: HoldoutSample | None = None
 
 
 def train(
@@ -44,23 +55,16 @@ def train(
     earlier, held = material.holdout_split() if plan.holdout else (material.examples, None)
     served = material.examples if plan.refit else earlier
 
-    fitting, report, trades, sample = None, None, None, None
+    fits: dict[str, Callable[[Material, StageProgress], _Fitted]] = {}
     if held is not None and plan.forecasts:
-        first_fit = part_of_job(progress, "", 0, 2 if plan.refit else 1)
         # `start` may have seen the holdout, so only a fit that will serve goes on from it.
-        first_start = None if plan.refit else start
-        fitting = fit(
-            material, earlier, "rows before the `holdout`", compute, first_fit, first_start
+        fits[""] = partial(_fit_and_report, earlier, held, None if plan.refit else start, compute)
+    if plan.refit or not fits:
+        fits["refit: " if fits else ""] = lambda material, progress: _Fitted(
+            fit(material, served, "rows", compute, progress, start)
         )
-        first_fit("score", 1)
-        scored = score(material, held, fitting.pipeline, baseline_of(earlier), compute)
-        if first_start:
-            scored = replace(scored, in_sample=material.seen_by(first_start, held))
-        report, trades = build_report(scored, material.setting)
-        sample = _holdout_sample(material, held, scored)
-        progress = part_of_job(progress, "refit: ", 1, 2)
-    if fitting is None or plan.refit:
-        fitting = fit(material, served, "rows", compute, progress, start)
+    fitted = side_by_side(material, fits, progress)
+    (_, report, trades, sample), fitting = fitted[0], fitted[-1].fitting
 
     footprint = take_footprint(
         [table for table, _ in material.data], plan, _rows_seen(material, served)
@@ -87,6 +91,23 @@ def train(
     )
     baseline = baseline_of(served) if plan.forecasts else None
     return Model(info, fitting.pipeline, footprint, baseline, sample, trades)
+
+
+def _fit_and_report(
+    earlier: Examples,
+    held: Examples,
+    start: Model | None,
+    compute: Compute,
+    material: Material,
+    progress: StageProgress,
+) -> _Fitted:
+    fitting = fit(material, earlier, "rows before the `holdout`", compute, progress, start)
+    progress("score", 1)
+    scored = score(material, held, fitting.pipeline, baseline_of(earlier), compute)
+    if start:
+        scored = replace(scored, in_sample=material.seen_by(start, held))
+    report, trades = build_report(scored, material.setting)
+    return _Fitted(fitting, report, trades, _holdout_sample(material, held, scored))
 
 
 def should_activate(request: Training, model: Model) -> bool:
@@ -201,5 +222,5 @@ def _holdout_sample(material: Material, held: Examples, scored: Scored) -> Holdo
 def _rows_seen(material: Material, examples: Examples) -> list[range]:
     """Of each series, the rows that the fit learned from and those that its labels looked at."""
     ahead = material.plan.horizon if material.plan.label else 0
-    each = (examples.numbers[examples.series == number] for number in range(len(material.data)))
+    each = (examples.numbers[own] for own in by_series(examples.series, len(material.data)))
     return [range(own[0], own[-1] + 1 + ahead) if len(own) else range(0) for own in each]

@@ -19,6 +19,7 @@ from barlens.models.report.schema import Doubt, Report
 from barlens.models.report.trading import FEWEST_TRADES, Traded
 from barlens.models.stages.fitting import StageProgress
 from barlens.models.training.gathering import gather
+from barlens.models.training.side_by_side import alike_on_any_cores
 from barlens.models.training.train import baseline_of, fit, score
 from barlens.research.evaluations import Outputs, trades_file
 from barlens.research.searches.luck import allow_for_luck, standard_errors
@@ -26,7 +27,7 @@ from barlens.research.searches.openings import Earlier, Opening, count_earlier, 
 from barlens.research.searches.plan import Fit
 from barlens.research.searches.request import SearchRequest
 from barlens.research.searches.result import LuckyBest, SearchResult, TrialResult
-from barlens.research.searches.trials import Evidence, alike_on_any_cores, unlocked
+from barlens.research.searches.trials import Evidence, unlocked
 from barlens.research.searches.verdict import gains, passes_luck, verdict
 
 # With fewer, the blocks that the bootstrap draws are too few to stand for luck.
@@ -70,7 +71,7 @@ class Judge:
     progress: StageProgress
     memo: Memo
 
-    @alike_on_any_cores
+    @alike_on_any_cores()
     def conclude(self, fits: Sequence[Tried]) -> Conclusion:
         ranked = sorted(
             (_Ranked(each, tried, n) for tried in fits for n, each in enumerate(tried.results)),

@@ -1,14 +1,13 @@
 """Walks one fit forward, and scores each of the trials that share it."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 import safetensors.numpy
-from threadpoolctl import ThreadpoolController
 
 from barlens.arrays import Float64
 from barlens.compute.backend import Compute
@@ -23,19 +22,12 @@ from barlens.models.report.trading import Traded, daily_totals, trade_figures
 from barlens.models.stages.fitting import StageProgress
 from barlens.models.training.examples import Material
 from barlens.models.training.gathering import gather
+from barlens.models.training.side_by_side import alike_on_any_cores
 from barlens.research.evaluations import walk_folds
 from barlens.research.searches.luck import scores
 from barlens.research.searches.plan import Fit, before
 from barlens.research.searches.request import SearchRequest
 from barlens.research.searches.result import TrialResult
-
-Work = TypeVar("Work")
-
-MEMO = Memo(128 << 20)
-"""What the fits in one training process share."""
-
-alike_on_any_cores: Callable[[Work], Work] = ThreadpoolController().wrap(limits=1, user_api="blas")
-"""BLAS sums in an order that depends on its threads, and workers may have different cores."""
 
 
 class Evidence(NamedTuple):
@@ -54,7 +46,7 @@ class Evidence(NamedTuple):
         return cls(**safetensors.numpy.load(zlib.decompress(packed)))
 
 
-@alike_on_any_cores
+@alike_on_any_cores()
 def run_fit(
     request: SearchRequest,
     fit: Fit,

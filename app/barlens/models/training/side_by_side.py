@@ -1,0 +1,81 @@
+"""Runs a job's fits at once, as far as the cores and memory allow. No result depends on that."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from barlens.compute.devices import usable_cores
+from barlens.models.stages.fitting import StageProgress
+from barlens.models.training.examples import Material
+
+Result = TypeVar("Result")
+
+# What the fits that run at once may take together. One that needs more runs alone.
+_MOST_BYTES = 512 << 20
+_BYTES_A_FIT, _BYTES_A_VALUE = 24 << 20, 8
+
+# Finding the loaded libraries takes longer than a small fit, so it is done once.
+_LIBRARIES = ThreadpoolController()
+
+
+@contextmanager
+def alike_on_any_cores() -> Iterator[None]:
+    """Gives BLAS one thread, since the order of its sums depends on how many it has."""
+    with _LIBRARIES.limit(limits=1, user_api="blas"):
+        yield
+
+
+def side_by_side(
+    material: Material,
+    fits: Mapping[str, Callable[[Material, StageProgress], Result]],
+    progress: StageProgress,
+) -> list[Result]:
+    """Each fit's result, in order, or the error of the first that has one.
+
+    A fit's key goes in front of its stages' names in the progress.
+    """
+    fit_bytes = _BYTES_A_FIT + _BYTES_A_VALUE * material.values
+    at_once = max(1, min(usable_cores(), _MOST_BYTES // fit_bytes))
+    material, joint = material.with_rows_built(), _JointProgress(list(fits), progress)
+
+    def run(name: str) -> Result:
+        result = fits[name](material, partial(joint.report, name))
+        joint.finish(name)
+        return result
+
+    with alike_on_any_cores(), ThreadPoolExecutor(at_once) as threads:
+        try:
+            return list(threads.map(run, fits))
+        finally:
+            joint.is_over = True
+
+
+class _JointProgress:
+    """The share of all the fits that is done, under the stage of the first that has not ended."""
+
+    def __init__(self, names: list[str], progress: StageProgress) -> None:
+        self._progress = progress
+        self._shares = dict.fromkeys(names, 0.0)
+        self._stages = dict.fromkeys(names, "")
+        self._lock = threading.Lock()
+        self.is_over = False
+        """Stops the fits that still run, at their next report."""
+
+    def report(self, name: str, stage: str, share: float) -> None:
+        if self.is_over:
+            raise CancelledError
+        with self._lock:
+            self._shares[name], self._stages[name] = share, stage
+            first, stage = next(iter(self._stages.items()))
+            if stage:
+                self._progress(first + stage, sum(self._shares.values()) / len(self._shares))
+
+    def finish(self, name: str) -> None:
+        with self._lock:
+            self._shares[name] = 1
+            del self._stages[name]
