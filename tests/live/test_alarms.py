@@ -108,9 +108,11 @@ def test_silence_is_allowed_only_where_the_market_may_be_closed():
 
     assert 2 < hours_allowed("2024-06-11T12:00") < 4
     assert hours_allowed("2024-06-11T12:00", "m") < 0.1
-    assert 49 < hours_allowed("2024-06-14T23:00") < 80
-    assert 50 < hours_allowed("2024-06-14T22:00") < 80
-    assert 48 < hours_allowed("2024-06-14T23:59", "m") < 80
+    assert 49 < hours_allowed("2024-06-14T23:00") < 54
+    assert 50 < hours_allowed("2024-06-14T22:00") < 55
+    assert 48 < hours_allowed("2024-06-14T23:59", "m") < 50
+    # An exchange stays closed on the Monday after, which is Memorial Day.
+    assert 90 < hours_allowed("2024-05-24T15:00", is_open=is_in_session) < 95
     assert hours_allowed("2024-06-14T23:00", is_open=lambda time: True) < 4
     assert hours_allowed("2024-12-24T18:00") > 60
     assert hours_allowed("2024-03-28T23:00") > 97

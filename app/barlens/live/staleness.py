@@ -62,7 +62,7 @@ def _closure(starts: Float64, pauses: Float64, today: date, spacing: int) -> flo
     has_nights = is_night.sum() >= max(2, 2 * weeks)
     holiday = DAY if has_nights and np.median(pauses[is_night]) >= _WHOLE_NIGHT else 0
     if has_weekends and (weekend := until_reopening(is_weekend, WEEK, _EARLY_CLOSE + holiday)):
-        return weekend + DAY
+        return weekend + holiday
     if not (has_nights and (night := until_reopening(is_night, DAY, _EARLY_CLOSE))):
         return 0
     return night + (DAY if holiday or until_reopening(is_night, DAY, _CLOCK_CHANGE) else 0)
