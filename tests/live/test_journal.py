@@ -2,13 +2,10 @@
 
 import csv
 from dataclasses import replace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
-from barlens.live import scores
-from barlens.live.journal import blank_entries
 from barlens.market.synthetic import trending_walk
 from barlens.market.table import Table
 from tests.support.bars import as_csv
@@ -41,6 +38,13 @@ def flattened(value, path=""):
         return {path: value}
     parts = value.items() if isinstance(value, dict) else enumerate(value)
     return {k: v for key, part in parts for k, v in flattened(part, f"{path}.{key}").items()}
+
+
+def assert_trades_are_the_journals(live, entries):
+    period = {"from": entries[0]["time"], "to": entries[-1]["time"]}
+    made = [entry["net_bps"] for entry in entries if entry["net_bps"] is not None]
+    trades = live.get(**period)["report"]["trades"]
+    assert (trades["count"], trades["total_bps"]) == (len(made), pytest.approx(sum(made)))
 
 
 def with_close(bars, row, change):
@@ -86,20 +90,13 @@ def test_the_journal_is_settled_as_an_evaluation_is(service, name, label):
     period = {"from": live.times[1031], "to": live.times[1090]}
     assert live.journal(**period) == journal[31:91]
     assert live.get(**period)["report"]["rows"] == 60
+    for first in range(30, 36):
+        assert_trades_are_the_journals(live, journal[first:91])
     text = service.http.get(f"/watches/{name}/signals?format=csv").text
     assert text.startswith("time,version,buy,sell,signal,late,buy_label,sell_label,net_bps,")
     assert [float(row["buy"]) for row in csv.DictReader(text.splitlines())] == [
         entry["buy"] for entry in journal
     ]
-
-
-def test_the_end_of_a_journal_of_one_bar_trades_is_settled_without_the_rest():
-    entries = blank_entries(np.arange(5000))
-    entries["side"] = 1
-    watch = Mock(bars=5000, plans=[{"horizon": 1}], open_page=entries.tobytes())
-    view = Mock(**{"pages.return_value": [], "pages_before.return_value": []})
-
-    assert len(scores._lead(view, watch, entries[-10:])) < 300
 
 
 def test_a_repeat_or_a_correction_changes_no_forecast(live, service, name):

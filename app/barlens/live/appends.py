@@ -9,12 +9,14 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from barlens.live.feed import Arrival, Feed, Receipt
-from barlens.live.review import Means, review
+from barlens.live.feed import Arrival, Feed, LateEntries, Postponed, Receipt
+from barlens.live.review import Means
 from barlens.store.transactions import is_outage
 
 # The first of them waits for the last.
 _MOST_TOGETHER = 25
+# Once for challengers' verdicts, and once for the forecasts of a backfill.
+_MOST_POSTPONEMENTS = 2
 
 _Waiting = tuple[Arrival, Future[Receipt]]
 
@@ -37,15 +39,17 @@ class Appends:
 
     def store(self, arrivals: Sequence[Arrival]) -> list[Receipt]:
         """At once, on this thread: all of them or none."""
-        with self._means.store.watches.edit() as edit:
-            feed = Feed(self._means, edit, arrivals)
-            if not (owing := feed.owing_verdicts()):
-                return feed.take()
-        # Live, a worker has long done this. In a replay the next bar comes first.
-        for watch in owing:
-            review(self._means, watch)
-        with self._means.store.watches.edit() as edit:
-            return Feed(self._means, edit, arrivals).take()
+        late_entries: LateEntries = {}
+        postponements = 0
+        while True:
+            try:
+                with self._means.store.watches.edit() as edit:
+                    may_postpone = postponements < _MOST_POSTPONEMENTS
+                    return Feed(self._means, edit, late_entries, may_postpone).take(arrivals)
+            except Postponed as postponed:
+                work, postponements = postponed.work, postponements + 1
+            for each in work:
+                each()
 
     def _serve(self) -> None:
         together: dict[str, _Waiting] = {}

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,8 @@ from barlens.arrays import Indices
 from barlens.datasets import DatasetInfo, Datasets
 from barlens.errors import ConflictError, LimitError
 from barlens.live.forecasts import Answer, Forecaster, as_entry, stored_version
-from barlens.live.journal import Entries, newest_time, read_entries, with_entries
-from barlens.live.review import Means
+from barlens.live.journal import NO_ENTRIES, Entries, newest_time, read_entries, with_entries
+from barlens.live.review import Means, review
 from barlens.live.settlement import settles_alike, settling_plan
 from barlens.live.webhooks import new_event
 from barlens.market.table import Table
@@ -20,8 +21,9 @@ from barlens.market.times import in_microseconds
 from barlens.store.transactions import AnyRow
 from barlens.store.watches import Event, Page, WatchEdit
 
-# Other writers wait while these are made.
 _MOST_FORECASTS = 2_000_000
+# Other writers wait while these are made. More are made between two transactions.
+_MOST_QUICK_FORECASTS = 20_000
 _UNFINISHED = ("forming_bar", "future_bar")
 
 
@@ -61,32 +63,58 @@ Receipt = tuple[DatasetInfo, list[Answer]]
 """The dataset's reply, and each of its watches' answer for the newest bar."""
 
 
-class Feed:
-    """Arrivals for different datasets, in one transaction."""
+LateEntries = dict[tuple[str, str, int, bytes], Entries]
+"""By what they follow from: the dataset's hash, the model, its version and the bars' times."""
 
-    def __init__(self, means: Means, edit: WatchEdit, arrivals: Sequence[Arrival]) -> None:
-        self._means, self._edit, self._arrivals = means, edit, arrivals
+
+class Postponed(Exception):  # noqa: N818
+    """Rolls the transaction back, so that other writers need not wait for this `work`."""
+
+    def __init__(self, work: Sequence[Callable[[], object]]) -> None:
+        self.work = work
+
+
+class Feed:
+    """Arrivals for different datasets, in one transaction.
+
+    With `may_postpone`, `take` raises `Postponed` where slow work must come first. That work fills
+    `late_entries` for the next try.
+    """
+
+    def __init__(
+        self, means: Means, edit: WatchEdit, late_entries: LateEntries, may_postpone: bool
+    ) -> None:
+        self._means, self._edit = means, edit
+        self._late_entries, self._may_postpone = late_entries, may_postpone
         self._datasets = means.datasets.within(edit)
-        self._watches = edit.of_datasets([arrival.dataset for arrival in arrivals])
         self._answers: dict[tuple[str, str, int], Answer] = {}
         self._changes: list[dict[str, Any]] = []
         self._pages: list[Page] = []
         self._events: list[Event] = []
 
-    def owing_verdicts(self) -> list[str]:
-        """The watches whose challenger may have to forecast the next bar."""
-        due = (watch.name for watch in self._watches if watch.due_time is not None)
-        return [name for name in due if not self._edit.is_training(name)]
-
-    def take(self) -> list[Receipt]:
-        receipts = list(map(self._take, self._arrivals))
+    def take(self, arrivals: Sequence[Arrival]) -> list[Receipt]:
+        watches = self._edit.of_datasets([arrival.dataset for arrival in arrivals])
+        if self._may_postpone:
+            self._require_verdicts(watches)
+        receipts = [
+            self._take(arrival, [watch for watch in watches if watch.dataset == arrival.dataset])
+            for arrival in arrivals
+        ]
         self._edit.update(self._changes)
         self._edit.add_pages(self._pages)
         self._edit.add_events(self._events)
         return receipts
 
-    def _take(self, arrival: Arrival) -> Receipt:
-        watches = [watch for watch in self._watches if watch.dataset == arrival.dataset]
+    def _require_verdicts(self, watches: Sequence[AnyRow]) -> None:
+        """A challenger that is due may have to forecast the next bar.
+
+        Live, a worker has long judged it. In a replay the next bar comes first.
+        """
+        due = (watch.name for watch in watches if watch.due_time is not None)
+        if owing := [name for name in due if not self._edit.is_training(name)]:
+            raise Postponed([partial(review, self._means, name) for name in owing])
+
+    def _take(self, arrival: Arrival, watches: Sequence[AnyRow]) -> Receipt:
         if not watches:
             return arrival.store(self._datasets), []
         before = self._datasets.describe(arrival.dataset)
@@ -106,7 +134,30 @@ class Feed:
                 f"The dataset's watches would forecast {forecasts:,} bars at once, and the limit "
                 f"is {_MOST_FORECASTS:,}. Append fewer bars at a time.",
             )
-        return reply, [self._advance(*each, newest) for each in zip(watches, pending, strict=True)]
+        late = self._forecast_late(watches, [times[times < newest] for times in pending], info)
+        return reply, [
+            self._advance(watch, entries, newest, is_new=len(entries) < len(times))
+            for watch, entries, times in zip(watches, late, pending, strict=True)
+        ]
+
+    def _forecast_late(
+        self, watches: Sequence[AnyRow], late: Sequence[Indices], info: DatasetInfo
+    ) -> list[Entries]:
+        """Each watch's entries for its late bars. Watches of one version share them."""
+        made, keys, work, bars = self._late_entries, [], {}, 0
+        for watch, times in zip(watches, late, strict=True):
+            keys.append(key := (info.sha256, watch.model, watch.served, times.tobytes()))
+            if len(times) and key not in made and key not in work:
+                work[key] = self._forecaster(watch).earlier(watch.model, watch.served, times)
+                bars += len(times)
+
+        def forecast_all() -> None:
+            made.update((key, forecast()) for key, forecast in work.items())
+
+        if self._may_postpone and bars > _MOST_QUICK_FORECASTS:
+            raise Postponed([forecast_all])
+        forecast_all()
+        return [made.get(key, NO_ENTRIES) for key in keys]
 
     def _require_same_market(self, watches: Sequence[AnyRow], info: DatasetInfo) -> None:
         for watch in watches:
@@ -120,40 +171,42 @@ class Feed:
                 )
 
     def _unjournalled(self, watch: AnyRow, times: Indices, newest: int) -> Indices:
-        if watch.forming_time or len(times) != 1 or times[0] != newest:
-            times = np.union1d(times, [newest, watch.forming_time or newest])
+        """Of the sent bars, the newest one, and one that was forming."""
+        for bar in (watch.forming_time, newest):
+            if bar is not None and bar not in times:
+                times = np.insert(times, times.searchsorted(bar), bar)
         times = times[(times > watch.start_time) & (times != watch.last_time) & (times <= newest)]
         if len(behind := times[times < watch.last_time]):
             known = read_entries(self._edit, watch, int(behind[0]), int(behind[-1]))
             times = np.setdiff1d(times, known["time"], assume_unique=True)
         return times
 
-    def _advance(self, watch: AnyRow, times: Indices, newest: int) -> Answer:
+    def _advance(self, watch: AnyRow, late: Entries, newest: int, is_new: bool) -> Answer:
+        """`is_new` says that the dataset's newest bar is not in the journal yet."""
         progress = Progress(**{each.name: getattr(watch, each.name) for each in fields(Progress)})
         progress.appends += 1
         progress.unreviewed_at = watch.unreviewed_at or time.time()
         progress.forming_time = None
-        parts = []
-        if len(late := times[times < newest]):
-            parts.append(self._forecaster(watch).earlier(watch.model, watch.served, late))
-            if late[-1] > watch.last_time:
-                progress.last_time, progress.answer = int(late[-1]), None
+        entries = late
+        if len(late) and late["time"][-1] > watch.last_time:
+            progress.last_time, progress.answer = int(late["time"][-1]), None
 
         is_repeat = newest == watch.last_time and watch.answer is not None
         signal = watch.answer if is_repeat else self._answer(watch)
         # A bar has just come, so `stale` is about to clear.
         alarms = [alarm["code"] for alarm in watch.alarms if alarm["code"] != "stale"]
         told = {"watch": watch.name, **signal, "alarms": alarms}
-        if len(late) < len(times) and signal["doubt"] in _UNFINISHED:
+        if is_new and signal["doubt"] in _UNFINISHED:
             progress.forming_time = newest
-        elif len(late) < len(times):
-            parts.append(as_entry(signal, newest))
+        elif is_new:
+            entry = as_entry(signal, newest)
+            entries = np.concatenate([late, entry]) if len(late) else entry
             if newest > watch.last_time:
                 progress.last_time, progress.answer = newest, signal
             if watch.webhook:
                 self._events.append(new_event(watch.name, "signal", told))
-        if parts:
-            self._write(watch, progress, np.concatenate(parts) if len(parts) > 1 else parts[0])
+        if len(entries):
+            self._write(watch, progress, entries)
         self._changes.append({"watch": watch.name, **vars(progress)})
         return told
 

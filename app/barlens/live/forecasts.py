@@ -1,6 +1,7 @@
 """What /probability says of a dataset's bars, as journal entries."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from barlens.market.spacing import closing_times
 from barlens.market.times import iso_times
 from barlens.serving.answers import CSV_FIELDS, answer, require_route
 from barlens.serving.cache import ModelCache, ServedModel
-from barlens.serving.inputs import read_input
+from barlens.serving.history import load_part
+from barlens.serving.inputs import loaded_rows
 from barlens.serving.reply import Reply
 from barlens.serving.request import PredictionRequest
 from barlens.writers import write_csv
@@ -31,17 +33,25 @@ class Forecaster:
     def __init__(self, models: ModelCache, compute: Compute, datasets: Datasets, name: str) -> None:
         self._models, self._compute, self._datasets, self._name = models, compute, datasets, name
 
-    def ask(self, model: str, version: int, **part: Any) -> Reply:
-        """Raises what /probability would."""
+    def ask(self, model: str, version: int, **part: Any) -> Callable[[], Reply]:
+        """Reads the bars now, and forecasts when called. Both raise what /probability would."""
         served = self._models.get(f"{model}@{version}")
         require_route(served, "probability")
-        request = PredictionRequest(dataset=self._name, format="csv", **part)
-        given = read_input(request, served.model, self._datasets, None)
-        return answer("probability", served, given, request, self._compute, 0)
+        request, plan = (
+            PredictionRequest(dataset=self._name, format="csv", **part),
+            served.model.info,
+        )
+        loaded = load_part(request, plan.recipe, self._datasets, plan.data.pauses_seconds)
+
+        def forecast() -> Reply:
+            given = loaded_rows(request, served.model, *loaded)
+            return answer("probability", served, given, request, self._compute, 0)
+
+        return forecast
 
     def newest(self, model: str, version: int) -> Answer:
         try:
-            answered: Answer = orjson.loads(self.ask(model, version, latest=True).as_json())
+            answered: Answer = orjson.loads(self.ask(model, version, latest=True)().as_json())
             return answered
         except BarlensError as error:
             doubt = _as_doubt(error)
@@ -58,21 +68,34 @@ class Forecaster:
                 "doubt": doubt,
             }
 
-    def earlier(self, model: str, version: int, times: Indices) -> Entries:
-        """For rising times."""
-        entries = blank_entries(times)
-        entries["version"], entries["late"], entries["doubt"] = version, True, "no_features"
+    def earlier(self, model: str, version: int, times: Indices) -> Callable[[], Entries]:
+        """For rising times. Like `ask`, it reads the bars now and forecasts when called."""
         start, end = times[[0, -1]].view("datetime64[us]").tolist()
         try:
-            for batch in self.ask(model, version, start=start, end=end).batches:
-                found = np.array(batch["time"], "datetime64[us]").view(np.int64)
-                places = times.searchsorted(found).clip(max=len(times) - 1)
-                wanted = times[places] == found
-                for name, values in _entry_columns(batch).items():
-                    entries[name][places[wanted]] = np.asarray(values)[wanted]
+            forecast = self.ask(model, version, start=start, end=end)
         except BarlensError as error:
-            entries["doubt"] = _as_doubt(error)
-        return entries
+            return partial(_late_blanks, times, version, _as_doubt(error))
+        return partial(_late_entries, times, version, forecast)
+
+
+def _late_entries(times: Indices, version: int, forecast: Callable[[], Reply]) -> Entries:
+    entries = _late_blanks(times, version, "no_features")
+    try:
+        for batch in forecast().batches:
+            found = np.array(batch["time"], "datetime64[us]").view(np.int64)
+            places = times.searchsorted(found).clip(max=len(times) - 1)
+            wanted = times[places] == found
+            for name, values in _entry_columns(batch).items():
+                entries[name][places[wanted]] = np.asarray(values)[wanted]
+    except BarlensError as error:
+        entries["doubt"] = _as_doubt(error)
+    return entries
+
+
+def _late_blanks(times: Indices, version: int, doubt: str) -> Entries:
+    entries = blank_entries(times)
+    entries["version"], entries["late"], entries["doubt"] = version, True, doubt
+    return entries
 
 
 def as_entry(answered: Answer, time: int) -> Entries:

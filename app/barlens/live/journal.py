@@ -37,6 +37,8 @@ _FEWEST_IN_A_PAGE, _MOST_IN_A_PAGE = 28, 2048
 Entries = NDArray[Any]
 """Of `ENTRY`, oldest first."""
 
+NO_ENTRIES: Entries = np.empty(0, ENTRY)
+
 
 def blank_entries(times: Indices) -> Entries:
     entries = np.zeros(len(times), ENTRY)

@@ -203,7 +203,8 @@ class _Review:
         plan = watch.plans[min(entries["era"][-1], len(watch.plans) - 1)]
         settled = settle(entries, plan, means.datasets, watch.dataset, is_cut_off=True)
         forecaster = Forecaster(means.models, means.compute, means.datasets, watch.dataset)
-        return Shadow(settled, forecaster.earlier(watch.model, version, entries["time"].copy()))
+        forecast = forecaster.earlier(watch.model, version, entries["time"].copy())
+        return Shadow(settled, forecast())
 
     def _turn_down(self, reason: str) -> None:
         assert self._challenger is not None

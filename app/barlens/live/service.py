@@ -14,15 +14,14 @@ from barlens.live.appends import Appends
 from barlens.live.challengers import challenger_request
 from barlens.live.feed import Arrival, Progress, Receipt
 from barlens.live.forecasts import Forecaster
-from barlens.live.journal import newest_time, read_entries
+from barlens.live.journal import newest_time
 from barlens.live.review import Lineage, Means, discard, review
-from barlens.live.scores import JournalQuery, journal_report, settled_journal
+from barlens.live.scores import REPORTED_BARS, JournalQuery, Stretch, Weigh
 from barlens.live.settlement import settling_plan
 from barlens.live.watch import Watch, WatchRequest, WatchSummary, watch_named
 from barlens.live.webhooks import new_secret
 from barlens.schema import split_ref
 from barlens.serving.cache import ServedModel
-from barlens.serving.reply import Columns
 from barlens.store.transactions import AnyRow
 from barlens.store.watches import WatchEdit
 
@@ -65,28 +64,21 @@ class Watches:
                 _change(edit, old, request, settings)
         return old is None
 
-    def get(self, name: str, period: JournalQuery) -> Watch:
+    def get(self, name: str, query: JournalQuery, weigh: Weigh = lambda _: None) -> Watch:
         review(self._means, name)
-        with self._repository.view() as view:
-            watch = watch_named(view, name)
+        if not (query.start or query.limit):
+            query = query.model_copy(update={"limit": REPORTED_BARS})
+        stretch = self.journal(name, query, weigh)
+        watch = stretch.watch
         return Watch(
             **_summary(watch),
             job=watch.job,
-            report=journal_report(self._means, name, period),
+            report=stretch.report(),
             history=watch.lineage["history"],
         )
 
-    def signals(self, name: str, period: JournalQuery) -> Columns:
-        return settled_journal(self._means, name, period)
-
-    def holds_more_than(self, entries: int, name: str, period: JournalQuery) -> bool:
-        if period.limit and period.limit <= entries:
-            return False
-        with self._repository.view() as view:
-            first, last = period.times
-            return (
-                len(read_entries(view, watch_named(view, name), first, last, entries + 1)) > entries
-            )
+    def journal(self, name: str, query: JournalQuery, weigh: Weigh) -> Stretch:
+        return Stretch.read(self._means, name, query, weigh)
 
     def list(self) -> builtins.list[WatchSummary]:
         """As of each one's last review."""
@@ -129,7 +121,7 @@ class Watches:
             )
         try:
             forecaster = Forecaster(means.models, means.compute, means.datasets, info.name)
-            forecaster.ask(served.name, served.version, latest=True).as_json()
+            forecaster.ask(served.name, served.version, latest=True)().as_json()
         except InvalidInputError as error:
             if error.code not in _FOR_NOW:
                 raise

@@ -3,25 +3,26 @@
 Outcomes are not stored. They are worked out from the dataset's bars, so they follow a correction.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from barlens.arrays import Flags, Float64, Indices
 from barlens.datasets import Datasets
 from barlens.errors import InvalidInputError
-from barlens.live.journal import Entries
+from barlens.live.journal import LATEST, Entries
 from barlens.market.period import Period
 from barlens.market.series import Series
 from barlens.market.times import in_microseconds
-from barlens.market.trades import Int8
+from barlens.market.trades import Int8, Trades
 from barlens.models.inputs import history_rows
 from barlens.models.plan import Plan
 from barlens.models.report.baseline import Baseline
 from barlens.models.report.build import Scored, build_report
 from barlens.models.report.schema import Report
+from barlens.models.report.trading import Market
 from barlens.models.request import Terms
 from barlens.models.training.examples import Material
 from barlens.models.training.gathering import gather
@@ -73,12 +74,45 @@ class Settled:
 
     def net_bps(self) -> Float64:
         """NaN for an entry that opened no trade, or whose trade is still open."""
-        net, market = np.full(len(self.entries), np.nan), self.material.markets[0]
-        if market.moves is not None:
+        net = np.full(len(self.entries), np.nan)
+        if self._market.moves is not None:
             found = np.flatnonzero(self.rows >= 0)
-            trades = market.trade(self.rows[found], traded_sides(self.entries)[found])
+            trades = self._trades(found)
             net[found[self.rows[found].searchsorted(trades.row)]] = trades.net_bps
         return net
+
+    def open_from(self, is_first: bool) -> int | None:
+        """The entry whose trade is open after the last entry, or their count if none is.
+
+        None if that depends on a position that was open before them. `is_first` says none was.
+        """
+        if self._market.moves is None:
+            return len(self.entries)
+        signals = np.flatnonzero((self.rows >= 0) & (traded_sides(self.entries) != 0))
+        rows, first_row = self.rows[signals], self.rows[self.rows >= 0].min(initial=LATEST)
+
+        def with_ignored(count: int) -> int:
+            exits = self._trades(signals[count:]).exit_row
+            free_from = exits[exits <= self.rows.max()].max(initial=0)
+            later = signals[count:][rows[count:] >= free_from]
+            return int(later[0]) if len(later) else len(self.entries)
+
+        # An earlier position would have had up to this many of the first signals ignored.
+        most_ignored = 0 if is_first else rows.searchsorted(first_row + self._market.horizon - 1)
+        start = with_ignored(0)
+        return start if all(with_ignored(n + 1) == start for n in range(most_ignored)) else None
+
+    def without_first(self, count: int) -> Self:
+        """The later entries, which open no trade while one of the first ones' is open."""
+        market = self._market
+        if count and market.moves is not None:
+            held_until = self._trades(np.flatnonzero(self.rows[:count] >= 0)).exit_row.max(
+                initial=0
+            )
+            is_held = np.arange(len(market.table)) < held_until
+            market = market._replace(is_doubted=is_held | market.is_doubted)
+        material = replace(self.material, markets=[market])
+        return type(self)(self.entries[count:], material, self.rows[count:], self.examples[count:])
 
     def scored(self, baseline: Baseline) -> Scored:
         entries, chosen = self.entries[self.is_scored], self.examples[self.is_scored]
@@ -104,15 +138,18 @@ class Settled:
             return None
         return build_report(self.scored(baseline), self.material.setting)[0]
 
+    @property
+    def _market(self) -> Market:
+        return self.material.markets[0]
+
+    def _trades(self, chosen: Indices) -> Trades:
+        """Those that the signals of these entries make. Each must have its bar."""
+        return self._market.trade(self.rows[chosen], traded_sides(self.entries)[chosen])
+
 
 def traded_sides(entries: Entries) -> Int8:
     sides: Int8 = np.where(entries["late"], np.int8(0), entries["side"])
     return sides
-
-
-def eras(entries: Entries) -> Iterator[tuple[int, Indices]]:
-    for era in np.unique(entries["era"]).tolist():
-        yield era, np.flatnonzero(entries["era"] == era)
 
 
 def settle(
@@ -140,8 +177,9 @@ def settle(
             max(history_rows(plan.recipe), _WARM_UP_BARS + plan.atr_period) + context,
             0 if is_cut_off else plan.horizon,
         )
-        first = max(0, int(table.times.searchsorted(start)) - context)
-        period = Period(start=table.times[first].item())
+        # `gather` needs a labelled bar, and a trade can end before its own bar has a label.
+        first = min(int(table.times.searchsorted(start)) - context, len(table) - plan.horizon - 1)
+        period = Period(start=table.times[max(0, first)].item())
         outcomes = EvaluationRequest.model_construct().outcomes_for(plan, table)
         material = gather(plan, [Series(table, info.source)], period, outcomes)
     except InvalidInputError:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from barlens.arrays import Float64, Indices, Rows
-from barlens.datasets import Datasets
+from barlens.datasets import Datasets, Part
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import list_names
 from barlens.market.features.rows import bar_features
@@ -133,9 +133,16 @@ def _newest_bar(bars: Table, model: Model) -> Input:
 def _dataset_rows(request: PredictionRequest, model: Model, datasets: Datasets) -> Input:
     plan = model.info
     loaded, wanted, judged = load_part(request, plan.recipe, datasets, plan.data.pauses_seconds)
-    info, table, first_row = loaded
     if request.max_age is not None:
-        datasets.require_fresh(info.name, request.max_age)
+        datasets.require_fresh(loaded.info.name, request.max_age)
+    return loaded_rows(request, model, loaded, wanted, judged)
+
+
+def loaded_rows(
+    request: PredictionRequest, model: Model, loaded: Part, wanted: range, judged: Judgement
+) -> Input:
+    """From what `load_part` gave, with no further use of the database."""
+    plan, (info, table, first_row) = model.info, loaded
     plan.data.require_symbol(info.symbol)
     info.source.require_symbol(request.symbol)
     model.require_spacing(table)

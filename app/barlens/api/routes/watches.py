@@ -1,5 +1,6 @@
 """/watches"""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
@@ -7,7 +8,7 @@ from fastapi import Query, Request, Response
 from barlens.api import bulk
 from barlens.api.gate import has_full_key
 from barlens.api.routing import CSV_REPLY, Page, new_router
-from barlens.api.services import Injected, Services
+from barlens.api.services import Injected
 from barlens.live.scores import REPORTED_BARS, JournalQuery
 from barlens.live.watch import JournalEntry, Watch, WatchRequest, WatchSummary
 from barlens.schema import Name
@@ -48,9 +49,7 @@ def get_watch(
     request: Request, services: Injected, name: Name, query: Annotated[JournalQuery, Query()]
 ) -> Watch:
     """The report is of the newest 10,000 entries, unless `from` or `limit` says otherwise."""
-    if query.start or query.limit:
-        _hand_over_if_long(services, name, query, REPORTED_BARS)
-    watch = services.watches.get(name, query)
+    watch = services.watches.get(name, query, partial(_hand_over_if_past, REPORTED_BARS))
     return watch if has_full_key(request.scope, services.settings) else watch.without_secrets()
 
 
@@ -59,11 +58,14 @@ def get_journal(
     services: Injected, name: Name, query: Annotated[SignalsQuery, Query()]
 ) -> Response:
     """Oldest first."""
-    _hand_over_if_long(services, name, query, _MOST_LIGHT_ENTRIES)
-    columns = services.watches.signals(name, query)
+    stretch = services.watches.journal(
+        name, query, partial(_hand_over_if_past, _MOST_LIGHT_ENTRIES)
+    )
     if query.format == "csv":
-        return Response(write_csv(columns), media_type="text/csv")
-    require_reply_size(len(columns) * len(columns["time"]), services.settings.max_reply_numbers)
+        return Response(write_csv(stretch.columns()), media_type="text/csv")
+    numbers = len(stretch.entries) * len(JournalEntry.model_fields)
+    require_reply_size(numbers, services.settings.max_reply_numbers)
+    columns = stretch.columns()
     lists = (each if isinstance(each, list) else each.tolist() for each in columns.values())
     entries = [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
     return Response(write_json(entries), media_type="application/json")
@@ -75,6 +77,6 @@ def delete_watch(services: Injected, name: Name) -> None:
     services.watches.delete(name)
 
 
-def _hand_over_if_long(services: Services, name: str, query: JournalQuery, most: int) -> None:
-    if services.watches.holds_more_than(most, name, query):
+def _hand_over_if_past(most: int, entries: int) -> None:
+    if entries > most:
         bulk.hand_over()
