@@ -9,7 +9,7 @@ from barlens.datasets import Datasets
 from barlens.live import feed, forecasts
 from barlens.live.feed import Arrival
 from barlens.live.journal import blank_entries, with_entries
-from barlens.live.review import Means
+from barlens.live.review import Resources
 from barlens.live.scores import JournalQuery
 from barlens.live.service import Watches
 from barlens.live.watch import WatchRequest
@@ -35,7 +35,7 @@ def watched(store, rows, **terms):
     compute, datasets = open_compute(choose_device("numpy", None), "numpy", 1), Datasets(store)
     model = fit(BARS.take(slice(HISTORY)), compute, **CHEAP_MODEL | terms)
     store.models.add("m", dump_model(model), model.info.model_dump(mode="json"), True)
-    watches = Watches(Means(store, datasets, ModelCache(store.models, 1 << 26), compute, None))
+    watches = Watches(Resources(store, datasets, ModelCache(store.models, 1 << 26), compute, None))
     datasets.put("d", Reading(BARS.take(slice(HISTORY)), []))
     watches.put("w", WatchRequest(model="m", dataset="d"))
     datasets.put("d", Reading(BARS.take(slice(rows)), []))
@@ -82,8 +82,8 @@ def test_a_backfill_is_forecast_while_others_can_write(store, monkeypatch, is_ch
     watches.append(Arrival("d", sent.table, lambda each: each.append("d", sent))).result()
 
     journal = watches.journal("w", EVERYTHING, lambda _: None)
-    means = journal.means
-    now = forecasts.Forecaster(means.models, means.compute, others, "d")
+    resources = journal.resources
+    now = forecasts.Forecaster(resources.models, resources.compute, others, "d")
     late = now.earlier("m", 1, in_microseconds(sent.table.time[:-1]))()
     assert (len(written), len(journal.entries)) == (1, 1000)
     assert journal.entries[:-1].tobytes() == late.tobytes()

@@ -14,7 +14,7 @@ from barlens.compute.backend import Compute, open_compute
 from barlens.compute.devices import DeviceChoice
 from barlens.datasets import Datasets
 from barlens.jobs.submit import Jobs
-from barlens.live.review import Means
+from barlens.live.review import Resources
 from barlens.live.service import Watches
 from barlens.serving.cache import ModelCache
 from barlens.settings import Settings
@@ -39,7 +39,7 @@ class Services:
 
     @cached_property
     def watches(self) -> Watches:
-        return Watches(Means(self.store, self.datasets, self.models, self.compute, self.jobs))
+        return Watches(Resources(self.store, self.datasets, self.models, self.compute, self.jobs))
 
 
 @contextmanager

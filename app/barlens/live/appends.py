@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from barlens.live.feed import Arrival, Feed, LateEntries, Postponed, Receipt
-from barlens.live.review import Means
+from barlens.live.review import Resources
 from barlens.store.transactions import is_outage
 
 # The first of them waits for the last.
@@ -24,8 +24,8 @@ _Waiting = tuple[Arrival, Future[Receipt]]
 class Appends:
     """Thread-safe."""
 
-    def __init__(self, means: Means) -> None:
-        self._means = means
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
         self._waiting: deque[_Waiting] = deque()
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1, "appends")
@@ -43,9 +43,9 @@ class Appends:
         postponements = 0
         while True:
             try:
-                with self._means.store.watches.edit() as edit:
+                with self._resources.store.watches.edit() as edit:
                     may_postpone = postponements < _MOST_POSTPONEMENTS
-                    return Feed(self._means, edit, late_entries, may_postpone).take(arrivals)
+                    return Feed(self._resources, edit, late_entries, may_postpone).take(arrivals)
             except Postponed as postponed:
                 work, postponements = postponed.work, postponements + 1
             for each in work:

@@ -101,11 +101,11 @@ class Shadow:
         if self._missed > self._bars:
             return f"It could not forecast {self._missed:,} bars that the active version did."
         if not self._errors:
-            return f"Its {self._bars:,} settled bars in shadow show no difference."
+            return f"The {self._bars:,} bars since its training show no difference in accuracy."
         how = "worse" if self._excess > 0 else "better"
         clearly = "clearly" if abs(self._errors) > _CLEARLY else "not clearly"
         return (
-            f"On {self._bars:,} settled bars in shadow it was {clearly} {how} than the active "
+            f"On {self._bars:,} bars since its training it was {clearly} {how} than the active "
             f"version: its squared error differed by {self._excess:+.4f} a bar."
         )
 

@@ -15,7 +15,7 @@ from barlens.datasets import Datasets
 from barlens.errors import UnavailableError
 from barlens.jobs.queue import Body, Consumer, Workflow
 from barlens.jobs.submit import Jobs
-from barlens.live.review import Means, review
+from barlens.live.review import Resources, review
 from barlens.live.webhooks import COURIER, Couriers
 from barlens.serving.cache import ModelCache
 from barlens.settings import Settings
@@ -47,8 +47,8 @@ class WatchDuties:
             closing(Jobs(store, settings)) as jobs,
         ):
             models = ModelCache(store.models, _CACHE_BYTES)
-            means = Means(store, Datasets(store), models, compute, jobs)
-            duties = (lambda: self._review_some(means), lambda: self._send_couriers(queue))
+            resources = Resources(store, Datasets(store), models, compute, jobs)
+            duties = (lambda: self._review_some(resources), lambda: self._send_couriers(queue))
             threads = [threading.Thread(target=self._repeat, args=[d], daemon=True) for d in duties]
             for thread in threads:
                 thread.start()
@@ -71,7 +71,7 @@ class WatchDuties:
                 log.exception("A duty toward the watches failed")
                 self._stopped.wait(5)
 
-    def _review_some(self, means: Means) -> None:
+    def _review_some(self, resources: Resources) -> None:
         now = time.time()
         waiting = self._store.watches.awaiting_review(now)
         is_lull = all((watch.unreviewed_at or 0) < now - _LULL_SECONDS for watch in waiting)
@@ -79,12 +79,12 @@ class WatchDuties:
             is_overdue = (watch.unreviewed_at or 0) < now - _LONGEST_WAIT_SECONDS
             is_resting = self._resting_until.get(watch.name, 0) > now
             if (is_lull or is_overdue) and not is_resting and not self._stopped.is_set():
-                self._review(means, watch.name)
+                self._review(resources, watch.name)
 
-    def _review(self, means: Means, name: str) -> None:
+    def _review(self, resources: Resources, name: str) -> None:
         """One watch that cannot be reviewed must not keep the others waiting."""
         try:
-            review(means, name)
+            review(resources, name)
         except Exception as error:
             if is_outage(error):
                 raise

@@ -13,7 +13,7 @@ from barlens.datasets import DatasetInfo, Datasets
 from barlens.errors import ConflictError, LimitError
 from barlens.live.forecasts import Answer, Forecaster, as_entry, stored_version
 from barlens.live.journal import NO_ENTRIES, Entries, newest_time, read_entries, with_entries
-from barlens.live.review import Means, review
+from barlens.live.review import Resources, review
 from barlens.live.settlement import settles_alike, settling_plan
 from barlens.live.webhooks import new_event
 from barlens.market.table import Table
@@ -82,11 +82,11 @@ class Feed:
     """
 
     def __init__(
-        self, means: Means, edit: WatchEdit, late_entries: LateEntries, may_postpone: bool
+        self, resources: Resources, edit: WatchEdit, late_entries: LateEntries, may_postpone: bool
     ) -> None:
-        self._means, self._edit = means, edit
+        self._resources, self._edit = resources, edit
         self._late_entries, self._may_postpone = late_entries, may_postpone
-        self._datasets = means.datasets.within(edit)
+        self._datasets = resources.datasets.within(edit)
         self._answers: dict[tuple[str, str, int], Answer] = {}
         self._changes: list[dict[str, Any]] = []
         self._pages: list[Page] = []
@@ -112,7 +112,7 @@ class Feed:
         """
         due = (watch.name for watch in watches if watch.due_time is not None)
         if owing := [name for name in due if not self._edit.is_training(name)]:
-            raise Postponed([partial(review, self._means, name) for name in owing])
+            raise Postponed([partial(review, self._resources, name) for name in owing])
 
     def _take(self, arrival: Arrival, watches: Sequence[AnyRow]) -> Receipt:
         if not watches:
@@ -161,7 +161,7 @@ class Feed:
 
     def _require_same_market(self, watches: Sequence[AnyRow], info: DatasetInfo) -> None:
         for watch in watches:
-            data = self._means.models.get(f"{watch.model}@{watch.served}").model.info.data
+            data = self._resources.models.get(f"{watch.model}@{watch.served}").model.info.data
             spacings = {data.spacing_seconds, info.spacing_seconds} - {None}
             if info.kind != "bars" or len(spacings) > 1:
                 raise ConflictError(
@@ -217,7 +217,9 @@ class Feed:
         return self._answers[key]
 
     def _forecaster(self, watch: AnyRow) -> Forecaster:
-        return Forecaster(self._means.models, self._means.compute, self._datasets, watch.dataset)
+        return Forecaster(
+            self._resources.models, self._resources.compute, self._datasets, watch.dataset
+        )
 
     def _write(self, watch: AnyRow, progress: Progress, entries: Entries) -> None:
         if watch.served != watch.version:
@@ -233,7 +235,7 @@ class Feed:
     def _era_of(self, watch: AnyRow) -> int:
         whole = self._edit.get(watch.name)
         assert whole is not None
-        served = stored_version(self._means.models, watch.model, watch.served)
+        served = stored_version(self._resources.models, watch.model, watch.served)
         plan = settling_plan(served.model.info) if served else None
         if plan is None or settles_alike(plan, whole.plans[-1]):
             return len(whole.plans) - 1

@@ -50,7 +50,7 @@ _MUST_HOLD = ("id", "revision", "served")
 
 
 @dataclass(frozen=True)
-class Means:
+class Resources:
     """What watches draw on, in the API and in a worker alike."""
 
     store: Store
@@ -77,27 +77,27 @@ class Lineage(BaseModel):
     history: list[Step] = []
 
 
-def review(means: Means, name: str) -> None:
+def review(resources: Resources, name: str) -> None:
     """Brings a watch up to date, if it still exists."""
     while True:
-        with means.store.watches.view() as view:
+        with resources.store.watches.view() as view:
             if (watch := view.get(name)) is None:
                 return
             recent = read_entries(view, watch, most=alarms.RECENT_BARS)
-        if _Review(means, watch, recent).run():
+        if _Review(resources, watch, recent).run():
             return
 
 
 class _Review:
-    def __init__(self, means: Means, watch: AnyRow, recent: Entries) -> None:
-        self._means, self._watch, self._recent = means, watch, recent
+    def __init__(self, resources: Resources, watch: AnyRow, recent: Entries) -> None:
+        self._resources, self._watch, self._recent = resources, watch, recent
         self._lineage = Lineage.model_validate(watch.lineage)
         self._job: str | None = watch.job
         self._challenger: int | None = watch.challenger
         self._alarms: list[dict[str, Any]] = watch.alarms
         self._review_at: float | None = None
         self._has_started = False
-        self._spent: list[int] = []
+        self._to_delete: list[int] = []
         self._events: list[Event] = []
 
     def run(self) -> bool:
@@ -127,7 +127,7 @@ class _Review:
             self._challenger = None
 
     def _follow_retraining(self, request: dict[str, Any]) -> None:
-        jobs, lineage = self._means.jobs, self._lineage
+        jobs, lineage = self._resources.jobs, self._lineage
         try:
             if self._job is None:
                 key = f"watch {self._watch.id} {lineage.rounds}"
@@ -160,7 +160,7 @@ class _Review:
         lineage.rounds += 1
         lineage.rival, lineage.trained_until = lineage.active, watch.due_time
         try:
-            active = self._means.models.get(f"{watch.model}@{lineage.active}")
+            active = self._resources.models.get(f"{watch.model}@{lineage.active}")
             lineage.request = challenger_request(active, watch.dataset, watch.due_time)
         except BarlensError as error:
             self._fail(error)
@@ -174,7 +174,7 @@ class _Review:
             self._turn_down(f"Version {lineage.active} was activated after its training began.")
             return
         active, challenger = (
-            stored_version(self._means.models, watch.model, each)
+            stored_version(self._resources.models, watch.model, each)
             for each in (lineage.active, version)
         )
         if active is None or challenger is None:
@@ -189,27 +189,29 @@ class _Review:
         self._tell("promotion", {"version": version, "previous": lineage.active, "reason": reason})
         lineage.active, self._challenger = version, None
         promoted = [*lineage.promoted, version]
-        self._spent += promoted[: -_RETIRED_KEPT - 1]
+        self._to_delete += promoted[: -_RETIRED_KEPT - 1]
         lineage.promoted = promoted[-_RETIRED_KEPT - 1 :]
 
     def _shadow(self, version: int) -> Shadow:
         """Made now and not bar by bar, so it does not depend on how long the training took."""
-        means, watch = self._means, self._watch
-        with means.store.watches.view() as view:
+        resources, watch = self._resources, self._watch
+        with resources.store.watches.view() as view:
             first, now = self._lineage.trained_until + 1, view.get(watch.name) or watch
             entries = read_entries(view, now, first, watch.due_time, _MOST_SHADOW_BARS)
         if not len(entries):
             return Shadow(None, entries)
         plan = watch.plans[min(entries["era"][-1], len(watch.plans) - 1)]
-        settled = settle(entries, plan, means.datasets, watch.dataset, is_cut_off=True)
-        forecaster = Forecaster(means.models, means.compute, means.datasets, watch.dataset)
+        settled = settle(entries, plan, resources.datasets, watch.dataset, is_cut_off=True)
+        forecaster = Forecaster(
+            resources.models, resources.compute, resources.datasets, watch.dataset
+        )
         forecast = forecaster.earlier(watch.model, version, entries["time"].copy())
         return Shadow(settled, forecast())
 
     def _turn_down(self, reason: str) -> None:
         assert self._challenger is not None
         self._note("turned_down", self._challenger, reason, self._watch.due_time)
-        self._spent.append(self._challenger)
+        self._to_delete.append(self._challenger)
         self._challenger = None
 
     def _check_alarms(self) -> None:
@@ -233,7 +235,7 @@ class _Review:
                 self._tell("alarm_cleared", standing[code])
 
     def _staleness(self) -> str | None:
-        watch, datasets = self._watch, self._means.datasets
+        watch, datasets = self._watch, self._resources.datasets
         spacing = datasets.describe(watch.dataset).spacing_seconds
         info, bars, _ = datasets.tail(watch.dataset, staleness.history_bars(spacing))
         silent_since = max(watch.arrived_at or 0, watch.created_at)
@@ -250,11 +252,11 @@ class _Review:
         watch = self._watch
         nothing: dict[AlarmCode, str | None] = {"decay": None, "drawdown": None}
         entries = entries[entries["era"] == watch.era]
-        plan, datasets = watch.plans[watch.era], self._means.datasets
+        plan, datasets = watch.plans[watch.era], self._resources.datasets
         settled = settle(entries, plan, datasets, watch.dataset, alarms.CONTEXT_BARS)
         if settled is None:
             return nothing
-        active = stored_version(self._means.models, watch.model, self._lineage.active)
+        active = stored_version(self._resources.models, watch.model, self._lineage.active)
         if active is None or (model := active.model).baseline is None:
             return nothing
         net = settled.net_bps()
@@ -277,7 +279,7 @@ class _Review:
         changes = {name: new for name, new in values.items() if new != getattr(watch, name)}
         if not changes and watch.unreviewed_at is None:
             return True
-        with self._means.store.watches.edit() as edit:
+        with self._resources.store.watches.edit() as edit:
             now = edit.get(watch.name)
             if not now or any(getattr(now, c) != getattr(watch, c) for c in _MUST_HOLD):
                 return False
@@ -292,14 +294,14 @@ class _Review:
             self._change_versions(edit)
         for event in self._events:
             log.info("Watch %s: %s", watch.name, event.body.decode())
-        if self._spent or self._lineage.active != watch.served:
-            self._means.models.refresh()
+        if self._to_delete or self._lineage.active != watch.served:
+            self._resources.models.refresh()
         return True
 
     def _change_versions(self, edit: WatchEdit) -> None:
         if self._lineage.active != self._watch.served:
             edit.activate(self._watch.model, self._lineage.active)
-        for version in self._spent:
+        for version in self._to_delete:
             discard(edit, self._watch.model, version)
 
     def _note(

@@ -10,7 +10,7 @@ from pydantic import Field
 from barlens.arrays import Float64
 from barlens.live.forecasts import stored_version
 from barlens.live.journal import NO_ENTRIES, Entries, read_entries
-from barlens.live.review import Means
+from barlens.live.review import Resources
 from barlens.live.settlement import Settled, settle, traded_sides
 from barlens.live.watch import watch_named
 from barlens.market.period import Period, bounds
@@ -44,15 +44,15 @@ class JournalQuery(Period):
 class Stretch:
     """The entries that a query asks for."""
 
-    means: Means
+    resources: Resources
     watch: AnyRow
     entries: Entries
     held: Entries
     """The entries before them, from the one whose trade is still open at their start."""
 
     @classmethod
-    def read(cls, means: Means, name: str, query: JournalQuery, weigh: Weigh) -> Self:
-        with means.store.watches.view() as view:
+    def read(cls, resources: Resources, name: str, query: JournalQuery, weigh: Weigh) -> Self:
+        with resources.store.watches.view() as view:
             watch, (first, last) = watch_named(view, name), query.times
             # Enough to tell that it is a long one, before all of it is read.
             most = min(query.limit or watch.bars, REPORTED_BARS + 1)
@@ -61,8 +61,10 @@ class Stretch:
             if len(entries) > REPORTED_BARS:
                 entries = read_entries(view, watch, first, last, query.limit)
         is_whole = len(entries) in (0, watch.bars)
-        held = NO_ENTRIES if is_whole else _held_at(means, watch, int(entries["time"][0]), weigh)
-        return cls(means, watch, entries, held)
+        held = (
+            NO_ENTRIES if is_whole else _held_at(resources, watch, int(entries["time"][0]), weigh)
+        )
+        return cls(resources, watch, entries, held)
 
     def report(self) -> Report | None:
         """Of the entries that have the newest one's labels and costs."""
@@ -70,7 +72,7 @@ class Stretch:
             return None
         era = self.entries["era"][-1]
         held, entries = (each[each["era"] == era] for each in (self.held, self.entries))
-        settled = _settle(self.means, self.watch, np.concatenate([held, entries]))
+        settled = _settle(self.resources, self.watch, np.concatenate([held, entries]))
         baseline = settled and self._oldest_baseline(entries)
         return settled.without_first(len(held)).report(baseline) if settled and baseline else None
 
@@ -80,7 +82,7 @@ class Stretch:
         labels, net = np.full((len(entries), 2), np.nan), np.full(len(entries), np.nan)
         for era in np.unique(entries["era"]):
             places = np.flatnonzero(entries["era"] == era)
-            if settled := _settle(self.means, self.watch, entries[places]):
+            if settled := _settle(self.resources, self.watch, entries[places]):
                 labels[places], net[places] = settled.labels(), settled.net_bps()
         first = len(self.held)
         return {
@@ -99,12 +101,12 @@ class Stretch:
         """A later version's naive forecast has seen the earlier entries' outcomes."""
         versions, places = np.unique(entries["version"], return_index=True)
         for version in [*versions[places.argsort()].tolist(), self.watch.served]:
-            if served := stored_version(self.means.models, self.watch.model, version):
+            if served := stored_version(self.resources.models, self.watch.model, version):
                 return served.model.baseline
         return None
 
 
-def _held_at(means: Means, watch: AnyRow, time: int, weigh: Weigh) -> Entries:
+def _held_at(resources: Resources, watch: AnyRow, time: int, weigh: Weigh) -> Entries:
     """Looks back until it no longer matters what position was open before.
 
     That is soon, unless the model signals on every bar and has no stop or target.
@@ -112,14 +114,14 @@ def _held_at(means: Means, watch: AnyRow, time: int, weigh: Weigh) -> Entries:
     horizon = max(plan["horizon"] for plan in watch.plans)
     most = _FIRST_LOOK_BACK + 2 * horizon
     while True:
-        with means.store.watches.view() as view:
+        with resources.store.watches.view() as view:
             before = read_entries(view, watch_named(view, watch.name), last=time - 1, most=most)
         weigh(len(before))
         newest = before[-horizon:]
         if not len(signals := newest[traded_sides(newest) != 0]):
             return NO_ENTRIES
         entries = before[before["era"] == signals["era"][-1]]
-        settled = _settle(means, watch, entries)
+        settled = _settle(resources, watch, entries)
         start = settled.open_from(is_first=len(before) < most) if settled else 0
         if start is not None:
             held: Entries = entries[start:]
@@ -127,9 +129,9 @@ def _held_at(means: Means, watch: AnyRow, time: int, weigh: Weigh) -> Entries:
         most *= 8
 
 
-def _settle(means: Means, watch: AnyRow, entries: Entries) -> Settled | None:
+def _settle(resources: Resources, watch: AnyRow, entries: Entries) -> Settled | None:
     """For entries of one era."""
-    return settle(entries, watch.plans[entries["era"][0]], means.datasets, watch.dataset)
+    return settle(entries, watch.plans[entries["era"][0]], resources.datasets, watch.dataset)
 
 
 def _whole_numbers(labels: Float64) -> list[int | None]:

@@ -15,7 +15,7 @@ from barlens.live.challengers import challenger_request
 from barlens.live.feed import Arrival, Progress, Receipt
 from barlens.live.forecasts import Forecaster
 from barlens.live.journal import newest_time
-from barlens.live.review import Lineage, Means, discard, review
+from barlens.live.review import Lineage, Resources, discard, review
 from barlens.live.scores import REPORTED_BARS, JournalQuery, Stretch, Weigh
 from barlens.live.settlement import settling_plan
 from barlens.live.watch import Watch, WatchRequest, WatchSummary, watch_named
@@ -25,23 +25,23 @@ from barlens.serving.cache import ServedModel
 from barlens.store.transactions import AnyRow
 from barlens.store.watches import WatchEdit
 
-# These pass as more bars arrive.
-_FOR_NOW = ("too_few_bars", "empty_cell", "undefined_feature")
+# No reason to refuse a watch, since they end as more bars arrive.
+_PASSING_ERRORS = ("too_few_bars", "empty_cell", "undefined_feature")
 
 
 class Watches:
     """Thread-safe."""
 
-    def __init__(self, means: Means) -> None:
-        self._means = means
-        self._repository = means.store.watches
-        self._appends = Appends(means)
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._repository = resources.store.watches
+        self._appends = Appends(resources)
 
     def put(self, name: str, request: WatchRequest) -> bool:
         """True if the watch is new. One that exists gets new settings, and keeps its journal."""
-        means, (model, pinned) = self._means, split_ref(request.model)
-        means.models.refresh()
-        served = means.models.get(request.model)
+        resources, (model, pinned) = self._resources, split_ref(request.model)
+        resources.models.refresh()
+        served = resources.models.get(request.model)
         self._require_fit(served, request)
         settings = request.model_dump(include={"retrain_every", "promote", "webhook"})
         with self._repository.edit() as edit:
@@ -53,19 +53,14 @@ class Watches:
             settings |= {"pinned": pinned, "secret": secret if request.webhook else None}
             settings["unreviewed_at"] = time.time()
             if old is None:
-                _add(
-                    edit,
-                    name,
-                    served,
-                    means.datasets.within(edit).describe(request.dataset),
-                    settings,
-                )
+                info = resources.datasets.within(edit).describe(request.dataset)
+                _add(edit, name, served, info, settings)
             else:
                 _change(edit, old, request, settings)
         return old is None
 
     def get(self, name: str, query: JournalQuery, weigh: Weigh = lambda _: None) -> Watch:
-        review(self._means, name)
+        review(self._resources, name)
         if not (query.start or query.limit):
             query = query.model_copy(update={"limit": REPORTED_BARS})
         stretch = self.journal(name, query, weigh)
@@ -78,7 +73,7 @@ class Watches:
         )
 
     def journal(self, name: str, query: JournalQuery, weigh: Weigh) -> Stretch:
-        return Stretch.read(self._means, name, query, weigh)
+        return Stretch.read(self._resources, name, query, weigh)
 
     def list(self) -> builtins.list[WatchSummary]:
         """As of each one's last review."""
@@ -93,11 +88,11 @@ class Watches:
                 discard(edit, watch.model, watch.challenger)
         if watch.job:
             with suppress(BarlensError):
-                self._means.jobs.cancel(watch.job)
+                self._resources.jobs.cancel(watch.job)
             with suppress(BarlensError), self._repository.edit() as edit:
-                if version := self._means.jobs.get(watch.job).version:
+                if version := self._resources.jobs.get(watch.job).version:
                     discard(edit, watch.model, version)
-        self._means.models.refresh()
+        self._resources.models.refresh()
 
     def append(self, arrival: Arrival) -> Future[Receipt]:
         return self._appends.submit(arrival)
@@ -107,12 +102,12 @@ class Watches:
             is_watched = bool(view.of_datasets([arrival.dataset]))
         # By itself, an upload does most of its work before it keeps other writers waiting.
         if not is_watched:
-            return arrival.store(self._means.datasets)
+            return arrival.store(self._resources.datasets)
         return self._appends.store([arrival])[0][0]
 
     def _require_fit(self, served: ServedModel, request: WatchRequest) -> None:
-        means = self._means
-        info = means.datasets.describe(request.dataset)
+        resources = self._resources
+        info = resources.datasets.describe(request.dataset)
         if info.kind != "bars":
             raise InvalidInputError(
                 "not_bars",
@@ -120,10 +115,12 @@ class Watches:
                 "a plain table. Your own feature and label columns can stand beside the prices.",
             )
         try:
-            forecaster = Forecaster(means.models, means.compute, means.datasets, info.name)
+            forecaster = Forecaster(
+                resources.models, resources.compute, resources.datasets, info.name
+            )
             forecaster.ask(served.name, served.version, latest=True)().as_json()
         except InvalidInputError as error:
-            if error.code not in _FOR_NOW:
+            if error.code not in _PASSING_ERRORS:
                 raise
         if request.retrain_every:
             challenger_request(served, info.name, newest_time(info))
@@ -175,19 +172,11 @@ def _require_one_trainer(edit: WatchEdit, name: str, model: str, request: WatchR
 
 
 def _summary(watch: AnyRow) -> dict[str, Any]:
-    same = (
-        "name",
-        "dataset",
-        "retrain_every",
-        "promote",
-        "webhook",
-        "bars",
-        "challenger",
-        "alarms",
-    )
+    same = ("name", "dataset", "retrain_every", "promote", "webhook", "bars", "challenger")
     return {name: getattr(watch, name) for name in same} | {
         "model": f"{watch.model}@{watch.pinned}" if watch.pinned else watch.model,
         "webhook_secret": watch.secret,
         "created_at": datetime.fromtimestamp(watch.created_at, UTC),
         "version": watch.served,
+        "alarms": watch.alarms,
     }

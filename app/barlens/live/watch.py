@@ -87,7 +87,7 @@ class WatchSummary(Schema):
     webhook_secret: str | None
     created_at: datetime
     bars: int
-    """In the journal."""
+    """How many the journal holds."""
     version: int
     """The version that will forecast the next bar."""
     challenger: int | None
@@ -102,7 +102,7 @@ class Watch(WatchSummary):
     job: str | None
     """The retraining that is under way."""
     report: Report | None
-    """Of the settled journal. Null until a forecast's outcome is known."""
+    """Scores the journal's forecasts. Null until the outcome of one is known."""
     history: list[Step]
     """Oldest first."""
 
@@ -115,21 +115,13 @@ class JournalEntry(Schema):
     sell: float | None
     signal: Signal
     late: bool
-    """It arrived with or behind a newer bar, so it is scored as a forecast and never traded."""
+    """A newer bar came with it or before it, so its forecast is scored but never traded."""
     buy_label: int | None
     sell_label: int | None
     net_bps: float | None
     """What the trade made, if this signal opened one and it has ended."""
     unfamiliar: bool
     doubt: str | None
-
-
-def watch_named(view: WatchView, name: str) -> AnyRow:
-    if (row := view.get(name)) is None:
-        raise NotFoundError(
-            "watch_not_found", f"There is no watch '{name}'. GET /watches lists the watches."
-        )
-    return row
 
 
 class WatchSignal(Schema):
@@ -147,3 +139,11 @@ class WatchSignal(Schema):
     proven: bool
     doubt: str | None
     alarms: list[AlarmCode]
+
+
+def watch_named(view: WatchView, name: str) -> AnyRow:
+    if (row := view.get(name)) is None:
+        raise NotFoundError(
+            "watch_not_found", f"There is no watch '{name}'. GET /watches lists the watches."
+        )
+    return row

@@ -21,8 +21,9 @@ from dbos import DBOS, StepOptions
 from barlens.errors import UnavailableError
 from barlens.jobs.queue import Workflow
 from barlens.live.watch import SECRET_PREFIX
+from barlens.store.outbox import Outbox
 from barlens.store.transactions import AnyRow
-from barlens.store.watches import Event, Outbox
+from barlens.store.watches import Event
 
 if TYPE_CHECKING:
     import httpx

@@ -18,10 +18,11 @@ from barlens.errors import InvalidInputError, UnavailableError
 from barlens.store.datasets import DatasetRepository
 from barlens.store.jobs import JobRepository, RunRepository
 from barlens.store.models import ModelRepository
+from barlens.store.outbox import Outbox
 from barlens.store.searches import SearchRepository
 from barlens.store.tables import VERSION_TABLE
 from barlens.store.transactions import LOCK_TIMEOUT_SECONDS, Transactions, explained_failures
-from barlens.store.watches import Outbox, WatchRepository
+from barlens.store.watches import WatchRepository
 from barlens.store.workers import WorkerRepository
 
 log = logging.getLogger(__name__)

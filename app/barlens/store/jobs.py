@@ -243,7 +243,7 @@ def _held(job_id: str, worker: str | None) -> sa.ColumnElement[bool]:
 def _end_jobs(
     connection: sa.Connection, chosen: sa.ColumnElement[bool], **values: object
 ) -> Sequence[str]:
-    """Ends those of the chosen jobs that are open, and frees their inputs and returns their ids."""
+    """Ends those of the chosen jobs that are open, and frees their inputs. Returns their ids."""
     ended = connection.scalars(
         sa.update(jobs)
         .where(chosen, _IS_OPEN)

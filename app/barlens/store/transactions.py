@@ -71,7 +71,7 @@ class Transactions:
             connection.execute(statement)
 
     def probe(self, statement: sa.Executable) -> None:
-        """A `touch` that never waits. Another's write excuses it, for as long as writers wait."""
+        """A `touch` that never waits. A locked database fails it only after the lock's timeout."""
         try:
             with (
                 explained_failures(),
