@@ -2,9 +2,14 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Counter, Gauge, Histogram, values
 from prometheus_client.multiprocess import mark_process_dead
+
+if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+    # No process here forks, so the library need not ask for the process's id at every count.
+    values.ValueClass = values.MultiProcessValue(cache(os.getpid))  # type: ignore[no-untyped-call]
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10, 60)
 

@@ -13,6 +13,7 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from starlette.routing import BaseRoute
+from starlette.types import ASGIApp
 
 from barlens import processes
 from barlens.api.bulk import answer_orders
@@ -23,6 +24,7 @@ from barlens.api.gate import Gate
 from barlens.api.openapi import complete_schema
 from barlens.api.problems import handle_errors, internal_error
 from barlens.api.routes import datasets, jobs, models, operations, predictions, watches
+from barlens.api.routing import Shortcut
 from barlens.api.services import open_services
 from barlens.compute.devices import DeviceChoice
 from barlens.errors import BarlensError
@@ -34,7 +36,7 @@ _NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False}
 
 def create_app(
     settings: Settings, device: DeviceChoice, has_trainer: bool, stopping: threading.Event
-) -> FastAPI:
+) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         # Requests that wait for their turn to write must never leave a reader without a thread.
@@ -62,21 +64,21 @@ def create_app(
     )
     attach_dashboard(app)
     handle_errors(app)
-    app.add_middleware(Gate, settings=settings)
-    if settings.cors_origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=settings.cors_origins,
-            allow_methods=["*"],
-            allow_headers=["*"],
-            expose_headers=["X-Error-Code", "X-Request-Id", "Retry-After", "Location"],
-        )
     complete_schema(app)
-    return app
+    gate = Gate(Shortcut(app, predictions.router), settings)
+    if not settings.cors_origins:
+        return gate
+    return CORSMiddleware(
+        gate,
+        allow_origins=settings.cors_origins,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["X-Error-Code", "X-Request-Id", "Retry-After", "Location"],
+    )
 
 
 def _routes() -> list[BaseRoute]:
-    """One flat list, predictions first: an included router adds a step to every request."""
+    """One flat list: an included router adds a step to every request."""
     routers = [predictions.router, predictions.features_router, datasets.router]
     routers += [models.router, jobs.router, watches.router, operations.router]
     return [route for router in routers for route in router.routes]

@@ -1,4 +1,4 @@
-"""Deadlines for clients, and a bound on their number. uvicorn has neither.
+"""What uvicorn lacks: deadlines for clients, a bound on their number, and one write a reply.
 
 This extends the callbacks of uvicorn's protocol, and `tests/faults/test_stalls.py` holds uvicorn
 to what is assumed of them.
@@ -9,7 +9,7 @@ import socket
 import sys
 from contextlib import suppress
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -27,6 +27,33 @@ _FILES_A_CONNECTION, _OTHER_FILES = 2, 128
 _MOST_ON_WINDOWS = 500
 
 
+class _JoiningTransport:
+    """Holds a reply's head back for its body. Each write is a system call, and wakes the client."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        head, self._head = self._head, b""
+        if not head and data[:13] == b"HTTP/1.1 200 ":
+            self._head = data
+        else:
+            self._transport.write(head + data)
+
+    def flush(self) -> None:
+        if self._head:
+            self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
 class Connection(HttpToolsProtocol):
     """At any moment either the service has work to do, or the client has a deadline."""
 
@@ -42,7 +69,8 @@ class Connection(HttpToolsProtocol):
         self._since = self.loop.time()
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        self._writer = _JoiningTransport(transport)
+        super().connection_made(cast(asyncio.Transport, self._writer))
         # Else the system takes megabytes of a reply at once, and a slow reader looks stalled.
         if sys.platform != "win32":
             with suppress(AttributeError, OSError):
@@ -88,6 +116,7 @@ class Connection(HttpToolsProtocol):
 
     def on_response_complete(self) -> None:
         self._unanswered -= 1
+        self._writer.flush()
         super().on_response_complete()
         self._restart_clock()
 

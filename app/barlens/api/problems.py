@@ -60,25 +60,28 @@ def internal_error() -> Response:
     return problem(500, "internal_error", detail)
 
 
+def problem_of(error: errors.BarlensError | ClientDisconnect) -> Response:
+    if isinstance(error, ClientDisconnect):
+        return problem(400, "incomplete_body", "The connection closed before the body ended.")
+    return error_problem(type(error).__name__, error.code, error.detail)
+
+
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(errors.BarlensError)
-    async def _barlens(request: Request, error: errors.BarlensError) -> Response:
-        return error_problem(type(error).__name__, error.code, error.detail)
+    @app.exception_handler(ClientDisconnect)
+    async def _ours(request: Request, error: errors.BarlensError | ClientDisconnect) -> Response:
+        return problem_of(error)
 
     @app.exception_handler(RequestValidationError)
     async def _parameters(request: Request, error: RequestValidationError) -> Response:
         without_source = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
-        return await _barlens(request, invalid_request(without_source))
+        return problem_of(invalid_request(without_source))
 
     @app.exception_handler(HTTPException)
     async def _routing(request: Request, error: HTTPException) -> Response:
         code = HTTPStatus(error.status_code).name.lower()
         detail = f"{request.method} {request.url.path}: {error.detail}. /docs lists the routes."
         return problem(error.status_code, code, detail, error.headers)
-
-    @app.exception_handler(ClientDisconnect)
-    async def _disconnected(request: Request, error: ClientDisconnect) -> Response:
-        return problem(400, "incomplete_body", "The connection closed before the body ended.")
 
 
 def invalid_json(error: JSONDecodeError, part: str = "") -> InvalidInputError:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from itertools import chain
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, cast, get_type_hints
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -11,14 +11,17 @@ from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
 from starlette.datastructures import QueryParams
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from barlens.api import bulk
 from barlens.api.bodies import Limit, Received, parse_json, receive_body, require_declared_size
 from barlens.api.bulk_pipe import Sequel
 from barlens.api.bulk_pool import BulkProcesses
+from barlens.api.problems import problem_of
 from barlens.api.services import services_of
 from barlens.api.spool import BLOCK_BYTES, SpooledResponse
-from barlens.errors import InvalidInputError, OverloadedError
+from barlens.errors import BarlensError, InvalidInputError, OverloadedError
 from barlens.schema import Schema
 from barlens.serving.reply import Reply
 from barlens.serving.request import Format
@@ -115,6 +118,33 @@ class Route(APIRoute):
             if body.spool:
                 body.spool.close()
         return answer if isinstance(answer, Response) else await self.in_place(request, answer)
+
+
+class Shortcut:
+    """Calls a router's handlers directly, since FastAPI's layers cost half as much as a prediction.
+
+    Its routes must have fixed paths, and use nothing that FastAPI injects.
+    """
+
+    def __init__(self, app: ASGIApp, router: APIRouter) -> None:
+        self._app = app
+        self._routes = {
+            (method, route.path): (route, route.get_route_handler())
+            for route in cast(list[Route], router.routes)
+            for method in route.methods or ()
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        found = scope["type"] == "http" and self._routes.get((scope["method"], scope["path"]))
+        if not found:
+            await self._app(scope, receive, send)
+            return
+        scope["route"], handle = found
+        try:
+            response = await handle(Request(scope, receive))
+        except (BarlensError, ClientDisconnect) as error:
+            response = problem_of(error)
+        await response(scope, receive, send)
 
 
 class Place:

@@ -33,7 +33,7 @@ from barlens.processes import (
 from barlens.settings import Settings, is_loopback
 
 if TYPE_CHECKING:
-    from fastapi import FastAPI
+    from starlette.types import ASGIApp
 
 _SHUTDOWN_SECONDS = 10
 _CHECK_SECONDS = 1
@@ -109,7 +109,7 @@ class _ApiProcess:
     choice: DeviceChoice
     has_trainer: bool
 
-    def __call__(self) -> "FastAPI":
+    def __call__(self) -> "ASGIApp":
         from barlens.api.app import create_app
 
         stop_uvicorn = signal.getsignal(signal.SIGTERM)

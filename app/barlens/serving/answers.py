@@ -1,6 +1,6 @@
 """What /softmax, /weights and /probability say about a model's input."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from barlens.compute.backend import Compute
@@ -30,7 +30,7 @@ _FLOW_FIELDS = {
     "weights": ("weighted",),
 }
 _RANKING_CSV_FIELDS = ("model", "version", "name", "index", "weight", "spread", "p_value")
-_NUMBERS_IN_AN_EXPLANATION = 30
+_NUMBERS_IN_A_PROBABILITY, _NUMBERS_IN_AN_EXPLANATION = 4, 30
 
 
 def require_route(served: ServedModel, route: Route) -> None:
@@ -61,24 +61,28 @@ def answer(
         if route != "weights":
             raise InvalidInputError("no_input", "Send `features`, `bars`, `rows` or `dataset`.")
         return _ranking_alone(fixed, _ranking(model), options)
-    list_length = 0
-    csv_names: Iterable[str] = ()
     if route == "weights":
         fixed |= _ranking(model)
-        list_length, csv_names = len(model.info.features), model.info.features
     elif route == "probability":
         fixed["proven"] = model.is_proven(options.threshold)
-    else:
-        list_length = model.pipeline.get(Clusters).width
-        csv_names = map("softmax_{}".format, range(list_length))
-    if options.format == "json":
-        per_row = (list_length or 4) + options.explain * _NUMBERS_IN_AN_EXPLANATION
-        require_reply_size(given.rows.shape[0] * per_row, max_numbers)
     batches = _batches(route, model, given, options, compute)
-    last = ("keep_buy", "keep_sell") * bool(model.info.trades) + ("dataset",) * bool(
-        options.datasets
-    )
-    return Reply(fixed, batches, given.is_single, CSV_FIELDS[route], csv_names, last)
+    if options.format == "csv":
+        last: tuple[str, ...] = ("keep_buy", "keep_sell") if model.info.trades else ()
+        last += ("dataset",) if options.datasets else ()
+        names = _listed_names(route, model)
+        return Reply(fixed, batches, given.is_single, CSV_FIELDS[route], names, last)
+    if not given.is_single:
+        per_row = len(_listed_names(route, model)) or _NUMBERS_IN_A_PROBABILITY
+        per_row += options.explain * _NUMBERS_IN_AN_EXPLANATION
+        require_reply_size(given.rows.shape[0] * per_row, max_numbers)
+    return Reply(fixed, batches, given.is_single)
+
+
+def _listed_names(route: Route, model: Model) -> list[str]:
+    """Of the values in the list that ends each row of the route's answer."""
+    if route == "softmax":
+        return [f"softmax_{cluster}" for cluster in range(model.pipeline.get(Clusters).width)]
+    return model.info.features if route == "weights" else []
 
 
 def _batches(

@@ -1,6 +1,6 @@
 """A reply as named columns, its two encodings, and the limit on its size."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -21,9 +21,9 @@ class Reply(NamedTuple):
     batches: Iterable[Columns]
     """The other fields, computed a batch of rows at a time."""
     is_single: bool
-    csv_fields: tuple[str, ...]
+    csv_fields: tuple[str, ...] = ()
     """In order. One that the reply lacks stays, empty, so that no column ever moves."""
-    csv_names: Iterable[str] = ()
+    csv_names: Sequence[str] = ()
     """The header over the values of the last field, if that is a list."""
     csv_last: tuple[str, ...] = ()
     """Fields that follow even that."""
@@ -39,8 +39,7 @@ class Reply(NamedTuple):
 
     def as_csv(self) -> Iterator[bytes]:
         """The header comes with the first batch, so that its errors precede any output."""
-        names = list(self.csv_names)
-        titles = [*self.csv_fields[:-1], *names] if names else self.csv_fields
+        titles = [*self.csv_fields[:-1], *self.csv_names] if self.csv_names else self.csv_fields
         header = csv_header([*titles, *self.csv_last])
         for batch in self.batches:
             fields = self.fixed | batch

@@ -2,9 +2,10 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Annotated, cast
+from typing import Annotated, TypeVar, cast
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -42,6 +43,8 @@ from barlens.serving.request import (
     PredictionRequest,
 )
 from barlens.serving.views import show_features
+
+Value = TypeVar("Value")
 
 # Handing work to a thread takes longer than answering for one row of this many bars.
 _MOST_BARS_ON_THE_LOOP = 2000
@@ -102,16 +105,16 @@ async def _predict(
 ) -> Response:
     if asked.model is None:
         raise InvalidInputError("invalid_request", "`model` is required, in the body or the query.")
-    services, loop = services_of(request), asyncio.get_running_loop()
+    services = services_of(request)
     if (served := services.models.peek(asked.model)) is None:
         with Place(request, "loading"):
-            served = await loop.run_in_executor(_READING_THREADS, services.models.get, asked.model)
+            served = await _in_reading_thread(services.models.get, asked.model)
     require_route(served, route)
     served.model.info.data.require_symbol(asked.symbol)
     work = (services, route, served, asked, read_options, sent_file)
     if _is_newest_row(asked):
         with Place(request, "newest"):
-            return await loop.run_in_executor(_READING_THREADS, _respond, *work)
+            return await _in_reading_thread(_respond, *work)
     if asked.dataset or asked.datasets:
         with Place(request, "period"):
             return await run_in_threadpool(_respond, *work)
@@ -123,6 +126,10 @@ async def _predict(
         return await asyncio.to_thread(_respond, *work)
 
 
+async def _in_reading_thread(work: Callable[..., Value], *arguments: object) -> Value:
+    return await asyncio.get_running_loop().run_in_executor(_READING_THREADS, work, *arguments)
+
+
 def _respond(
     services: Services,
     route: Route,
@@ -132,7 +139,7 @@ def _respond(
     sent_file: bytes | None,
 ) -> Response:
     settings = services.settings
-    if not _is_newest_row(asked):
+    if (asked.dataset or asked.datasets) and not _is_newest_row(asked):
         hand_over_if_large(services, asked.dataset, *asked.datasets or ())
     reading = None
     if sent_file:
