@@ -1,6 +1,7 @@
 import numpy as np
+import pytest
 
-from barlens.writers import write_csv
+from barlens.writers import csv_rows, write_csv
 
 
 def test_every_kind_of_column():
@@ -18,6 +19,15 @@ def test_every_kind_of_column():
         '"\'=EUR,USD",,2,,buy,-1.5,',
         '"\'=EUR,USD",,2,"a,b",\'-x,,true',
     ]
+
+
+@pytest.mark.parametrize("width", [1, 3, 60])
+def test_a_matrix_fills_a_cell_for_each_value(width):
+    matrix = np.random.default_rng(0).normal(size=(4, width))
+    matrix[1, 0] = matrix[3, -1] = np.nan
+    text = csv_rows([np.arange(4), matrix, matrix.tolist()])
+    found = np.genfromtxt(text.splitlines(), delimiter=",")
+    np.testing.assert_array_equal(found, np.column_stack([np.arange(4), matrix, matrix]))
 
 
 def test_no_rows_leave_the_header():

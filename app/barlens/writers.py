@@ -9,8 +9,10 @@ import orjson
 
 # A spreadsheet may also start a cell after a semicolon, a tab or a line end.
 _FORMULA_START = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@])")
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
-_NEEDS_CARE = re.compile(r'[",;\t\r\n]|\x00\s*[=+\-@]')
+_QUOTED_MARKS = '",;\t\r\n'
+_FORMULA_AFTER_NUL = re.compile(r"\x00\s*[=+\-@]")
+# Below this width, one call for a whole matrix is quicker than a call for each row.
+_WIDE_ROW = 50
 
 
 def write_json(value: Any) -> bytes:
@@ -47,22 +49,31 @@ def _has_rows(column: Any) -> bool:
 def _cells(column: Any) -> list[bytes]:
     if isinstance(column, np.ndarray) and column.dtype.kind not in "biuf":
         column = column.tolist()
-    first = next((entry for entry in column if entry is not None), None)
+    first: Any = next((entry for entry in column if entry is not None), None)
     if isinstance(first, str):
         texts = [text or "" for text in column] if None in column else column
-        if _NEEDS_CARE.search("\0" + "\0".join(texts)):
+        joined = "\0" + "\0".join(texts)
+        if _needs_quotes(joined) or _FORMULA_AFTER_NUL.search(joined):
             texts = map(_as_text, texts)
         return list(map(str.encode, texts))
-    if _has_rows(first):
-        return [_numbers(row) for row in column]
-    return _numbers(column).split(b",")
+    if not _has_rows(first):
+        return _numbers(column).split(b",")
+    if len(first) < _WIDE_ROW:
+        return _numbers(column)[1:-1].split(b"],[")
+    return [_numbers(row) for row in column]
 
 
 def _numbers(values: Any) -> bytes:
-    return write_json(values)[1:-1].replace(b"null", b"")
+    text = write_json(values)[1:-1]
+    # Looking for one byte is many times quicker than looking for a word.
+    return text.replace(b"null", b"") if b"n" in text else text
+
+
+def _needs_quotes(text: str) -> bool:
+    return any(mark in text for mark in _QUOTED_MARKS)
 
 
 def _as_text(text: str) -> str:
     """Quoted for CSV, with an apostrophe before whatever a spreadsheet would run as a formula."""
     text = _FORMULA_START.sub("'", text)
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    return '"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text

@@ -11,8 +11,10 @@ import numpy as np
 import psutil
 import pytest
 
+from barlens.market.synthetic import random_walk
 from tests.faults import traps as at
 from tests.faults.calls import ROW, kmeans, predict, train
+from tests.support.bars import as_csv
 from tests.support.processes import is_gone, wait_for
 from tests.support.service import ok, refused
 from tests.support.workers import bulk_processes_of, worker_of
@@ -64,6 +66,17 @@ def test_heavy_requests_wait_their_turn_and_light_ones_do_not(served, bulk, name
     assert not any(request.done() for request in heavy)
     bulk.resume()
     assert [request.result().is_success for request in heavy] == [True] * PENDING
+
+
+def test_a_short_period_of_a_long_dataset_needs_no_turn(served, bulk):
+    bars = random_walk(70_000, seed=0)
+    ok(served.http.put("/datasets/years", content=as_csv(bars)))
+    served.train("years", "kmeans", dataset="years", to=str(bars.time[999]), params=FEW)
+    bulk.suspend()
+    period = {"dataset": "years", "from": str(bars.time[-50]), "to": str(bars.time[-11])}
+    assert len(served.ask("softmax", "years", **period)["time"]) == 40
+    assert len(ok(served.http.post("/features", json=period))["time"]) == 40
+    assert len(ok(served.http.get(f"/datasets/years/bars?from={period['from']}"))["time"]) == 50
 
 
 def test_an_unknown_model_is_refused_without_a_turn(served, bulk):

@@ -64,6 +64,13 @@ def test_a_byte_now_and_then_does_not_keep_a_connection(served, stall):
     pytest.fail("it was never dropped")
 
 
+@pytest.mark.parametrize("connection", ["close", "keep-alive"])
+def test_a_reply_that_is_only_a_head_is_not_held_back(served, connection):
+    head = f"HEAD /softmax?model=model&dataset=long&latest=true\n{KEYED}Connection: {connection}"
+    with open_request(served, f"{head}\r\n\r\n") as opened:
+        assert opened.recv(1000).startswith(b"HTTP/1.1 200")
+
+
 def test_a_slow_upload_and_an_idle_connection_are_no_stalls(served, name):
     def slowly():
         for _ in range(8):

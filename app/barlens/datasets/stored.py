@@ -1,13 +1,14 @@
 """A stored dataset: what is known of it, and reading only the chunks concerned."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from barlens.datasets import chunks
 from barlens.errors import NotFoundError
-from barlens.market.period import Moment, bounds, rows_between
+from barlens.market.period import Moment, Period, bounds, rows_between
 from barlens.market.series import Source
 from barlens.market.table import Table, TableKind
 from barlens.market.times import in_microseconds, iso_times
@@ -44,6 +45,14 @@ class DatasetInfo(Schema):
             spacing_seconds=self.spacing_seconds,
             set_aside=self.set_aside,
         )
+
+    def most_rows(self, period: Period | None) -> int:
+        """How many the period can hold, judged without reading any."""
+        if not (period and self.spacing_seconds and self.first_time and self.last_time):
+            return self.rows
+        first, last = map(datetime.fromisoformat, (self.first_time, self.last_time))
+        span = min(period.end or last, last) - max(period.start or first, first)
+        return min(self.rows, max(0, int(span.total_seconds())) // self.spacing_seconds + 1)
 
 
 class Part(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from barlens.arrays import Flags, Float64, Indices
-from barlens.market.features.primitives import ratio
+from barlens.market.features.primitives.arithmetic import ratio
 from barlens.market.features.rows import series_of
 from barlens.market.spacing import hours_of
 from barlens.market.table import Table

@@ -8,10 +8,12 @@ from datetime import datetime
 from typing import Any, Literal
 
 import numpy as np
+import orjson
 import polars as pl
 
 from barlens.arrays import Flags, Float64, Indices, Times
 from barlens.errors import InvalidInputError
+from barlens.writers import write_json
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -114,8 +116,10 @@ def is_plausible(times: Times) -> Flags:
 
 def iso_times(time: Times) -> list[str]:
     """ISO 8601 without a zone, with fractions of a second only if some time has one."""
-    has_fractions = (in_microseconds(time) % MICROSECONDS).any()
-    texts: list[str] = np.datetime_as_string(time, "us" if has_fractions else "s").tolist()
+    if np.count_nonzero(in_microseconds(time) % MICROSECONDS):
+        return list(np.datetime_as_string(time, "us").tolist())
+    # Twice as quick as NumPy's own.
+    texts: list[str] = orjson.loads(write_json(time))
     return texts
 
 

@@ -73,10 +73,10 @@ def scored_table(
         lacks(model, "label to score its rules by: evaluate it on a list of `trades`")
     request = EvaluationRequest.model_construct(start=period.start, end=period.end)
     check_evaluation(request, model, [series], max_values)
-    material = gather(model.info, [series], period, request.outcomes_for(model.info, series.table))
     if (work := len(table.rules) * len(series.table)) > _MOST_WORK:
         most = len(table.rules) * _MOST_WORK // work
         raise LimitError("too_many_rules", f"On so many rows, give a `limit` of at most {most:,}.")
+    material = gather(model.info, [series], period, request.outcomes_for(model.info, series.table))
     columns = _columns(material, table.rules)
     return RuleTable(
         rules=[

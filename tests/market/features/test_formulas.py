@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from barlens.arrays import BLOCK_VALUES
 from barlens.errors import InvalidInputError
 from barlens.market.features.recipe import Recipe
 from barlens.market.features.rows import bar_features
@@ -84,6 +85,14 @@ def test_earlier_days_match_a_plain_loop(function, days, ahead):
         then = (place_of.get(BARS.time[now] - np.timedelta64(days * k, "D")) for k in (1, 2, 3))
         seen = [VOLUME[each + ahead] for each in then if each and each + ahead <= now]
         assert_allclose(ours[now - len(BARS)], np.mean(seen) if seen else np.nan)
+
+
+def test_many_earlier_days_add_up_alike_in_any_block_and_for_a_live_signal():
+    recipe, block = recipe_of("same_time(close, 100)"), BLOCK_VALUES // 100
+    whole = bar_features(BARS, recipe)[:]
+    for row in (0, 1, block - 1, block, block + 1):
+        rows = bar_features(BARS.take(slice(recipe.bars_needed + row)), recipe)
+        assert rows[:][-1] == rows[-1:][0] == whole[row]
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ def get_bars(services: Injected, name: Name, query: Annotated[BarsQuery, Query()
     if query.limit > _MOST_LIGHT_BARS:
         bulk.hand_over()
     if query.start or query.end:
-        hand_over_if_large(services, name)
+        hand_over_if_large(services, name, period=query)
     return recent_bars(services.datasets, name, query)
 
 
@@ -126,9 +126,15 @@ async def _read_upload(request: Request, options: ReadOptions) -> Reading:
     return await run_in_threadpool(parse_table, file, options, settings, "max_upload_bytes")
 
 
-def hand_over_if_large(services: Services, *names: str | None) -> None:
-    """Before work that reads all rows of these datasets. That work reports an absent one."""
+def hand_over_if_large(
+    services: Services, *names: str | None, period: Period | None = None, numbers_a_row: float = 0
+) -> None:
+    """Before work that reads these datasets' rows, and makes so many more numbers of each.
+
+    That work reports an absent dataset.
+    """
     with suppress(NotFoundError):
         infos = map(services.datasets.describe, filter(None, names))
-        if sum(info.rows * len(info.columns) for info in infos) > MOST_LIGHT_NUMBERS:
+        sizes = (info.most_rows(period) * (len(info.columns) + numbers_a_row) for info in infos)
+        if sum(sizes) > MOST_LIGHT_NUMBERS:
             bulk.hand_over()

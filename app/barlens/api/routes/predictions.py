@@ -140,21 +140,26 @@ def _respond(
 ) -> Response:
     settings = services.settings
     if (asked.dataset or asked.datasets) and not _is_newest_row(asked):
-        hand_over_if_large(services, asked.dataset, *asked.datasets or ())
+        numbers = 0 if asked.latest else _numbers_a_row(served, asked)
+        names = asked.dataset, *(asked.datasets or ())
+        hand_over_if_large(services, *names, period=asked, numbers_a_row=numbers)
     reading = None
     if sent_file:
         reading = parse_table([sent_file], read_options, settings, "max_body_bytes")
     given = read_input(asked, served.model, services.datasets, reading)
-    if given and not given.is_single:
-        rows, features = given.rows.shape
-        clusters = served.model.info.params.get("clusters") or 0
-        row_cost = (
-            features / 2 + clusters + _NUMBERS_A_ROW + asked.explain * _NUMBERS_AN_EXPLANATION
-        )
-        if rows * row_cost > MOST_LIGHT_NUMBERS:
-            bulk.hand_over()
+    rows = given.rows.shape[0] if given else 0
+    if rows > 1 and rows * _numbers_a_row(served, asked) > MOST_LIGHT_NUMBERS:
+        bulk.hand_over()
     reply = answer(route, served, given, asked, services.compute, settings.max_reply_numbers)
     return encoded(reply, asked.format)
+
+
+def _numbers_a_row(served: ServedModel, asked: PredictionRequest) -> float:
+    """The work of answering for a row, counted as numbers to encode."""
+    info = served.model.info
+    clusters: int = info.params.get("clusters") or 0
+    explaining = _NUMBERS_AN_EXPLANATION if asked.explain else 0
+    return len(info.features) / 2 + clusters + _NUMBERS_A_ROW + explaining
 
 
 def _is_newest_row(part: DatasetPart) -> bool:
@@ -209,8 +214,9 @@ def features(
     """Exactly what a model with this recipe would see, before scaling."""
     services.datasets.require_symbol(body.dataset, query.symbol)
     if not _is_newest_row(body):
-        rows = services.datasets.describe(body.dataset).rows if body.dataset else 0
-        if (rows + len(body.bars or ())) * body.recipe.most_features > MOST_LIGHT_NUMBERS:
+        features = body.recipe.most_features
+        hand_over_if_large(services, body.dataset, period=body, numbers_a_row=features)
+        if len(body.bars or ()) * features > MOST_LIGHT_NUMBERS:
             bulk.hand_over()
     max_numbers = services.settings.max_reply_numbers if query.format == "json" else None
     return encoded(show_features(body, services.datasets, max_numbers), query.format)

@@ -15,7 +15,8 @@ import numpy as np
 from barlens.arrays import Float64, Indices, blocks
 from barlens.errors import InvalidInputError
 from barlens.market.features.graph import Node
-from barlens.market.features.primitives import PRIMITIVES, sliding_windows
+from barlens.market.features.primitives import PRIMITIVES
+from barlens.market.features.primitives.windows import sliding_windows
 from barlens.tensors import Recording, Tensor
 
 Tap = tuple[Node, int]

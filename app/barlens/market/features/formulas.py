@@ -11,7 +11,9 @@ from barlens.errors import InvalidInputError
 from barlens.market.column_names import list_names, plain_name
 from barlens.market.features.graph import Graph, Node
 from barlens.market.features.indicators import FUNCTIONS
-from barlens.market.features.primitives import MAX_PERIOD, PRIMITIVES, Summary
+from barlens.market.features.primitives import PRIMITIVES
+from barlens.market.features.primitives.calendar import Summary
+from barlens.market.features.primitives.windows import MAX_PERIOD
 from barlens.market.spacing import DAY, HOUR, WEEK, describe_spacing
 from barlens.market.table import LARGEST_VALUE, PRICE_COLUMNS
 

@@ -79,7 +79,7 @@ class Recipe(Schema):
             raise ValueError("`base_formulas` belongs to the `market` base. Use `add`")
         if self.base == "none" and not self.add:
             raise ValueError("the base `none` has no features, so give some in `add`")
-        _read(bases.read_base(self.base_formulas, self.spacing_seconds)[0], self.add)
+        _require_readable(self)
         return self
 
     @model_serializer(mode="wrap")
@@ -206,6 +206,12 @@ class Program:
         for node, place in self.columns.items():
             if node.settings[0] not in known:
                 refuse_unknown_column(node.settings[0], place, known)
+
+
+@lru_cache(maxsize=256)
+def _require_readable(recipe: Recipe) -> None:
+    """Cached, since a client sends the same formulas again and again."""
+    _read(bases.read_base(recipe.base_formulas, recipe.spacing_seconds)[0], recipe.add)
 
 
 @lru_cache(maxsize=256)

@@ -60,6 +60,8 @@ class BarRows:
         self._bars, self._program = bars, program
         self.shape = (len(bars) - program.bars_needed + 1, len(program.names))
         self._computed: Float64 | None = None
+        self._checked: dict[range, Float64] = {}
+        """The last block that `defined` built. For a live signal that is all there is to build."""
 
     def __getitem__(self, rows: slice | Indices, /) -> Float64:
         """An undefined value is NaN, or too large: see `defined`."""
@@ -71,6 +73,8 @@ class BarRows:
         wanted = range(count)[rows]
         if wanted.step != 1:
             return self[np.array(wanted, np.int64)]
+        if (built := self._checked.get(wanted)) is not None:
+            return built
         if wanted == range(count - 1, count):
             return self._program.evaluation.newest_row(self._leaves())
         return self._program.evaluation.rows(self._series, count, wanted)
@@ -80,7 +84,9 @@ class BarRows:
         defined = np.ones(self.shape[0] - first, np.bool_)
         if not self._program.always_defined:
             for part in blocks(len(defined), self.shape[1]):
-                rows = self[first + part.start : first + part.stop]
+                start, stop = first + part.start, first + part.stop
+                rows = self[start:stop]
+                self._checked = {range(start, stop): rows}
                 defined[part] = _is_value(rows).all(axis=1)
         return defined
 
