@@ -7,31 +7,30 @@ from barlens.market.synthetic import random_walk
 from tests.support.service import ok, refused
 
 BARS = random_walk(9000, seed=3)
-OPEN, CLOSE = BARS.columns["open"], BARS.columns["close"]
 HOUR = np.timedelta64(1, "h")
 TRAIN = {"dataset": "chart", "recipe": {"window": 2}, "refit": False}
 
 
-def strategy(is_planted, seed=0, clock=0, bars_held=2):
+def strategy(is_planted, seed=0, clock=0, bars_held=2, bars=BARS):
     """It buys after a rise and sells after a fall, which is easy to recognise.
 
     If planted, a long wins after a high that ran far, and a short after one that did not.
     """
     rng = np.random.default_rng(seed)
-    rows = np.sort(rng.choice(np.arange(300, len(BARS) - 500), 2500, replace=False))
-    is_long = CLOSE[rows] > OPEN[rows]
-    wick = (BARS.columns["high"] - OPEN)[rows] / np.convolve(np.abs(CLOSE - OPEN), np.ones(14))[
-        rows
-    ]
+    opens, closes = bars.columns["open"], bars.columns["close"]
+    rows = np.sort(rng.choice(np.arange(300, len(bars) - 500), 2500, replace=False))
+    is_long = closes[rows] > opens[rows]
+    usual = np.convolve(np.abs(closes - opens), np.ones(14))[rows]
+    wick = (bars.columns["high"] - opens)[rows] / usual
     suits = np.where(is_long, wick > np.median(wick[is_long]), wick < np.median(wick[~is_long]))
     wins = rng.random(len(rows)) < (np.where(suits, 0.75, 0.2) if is_planted else 0.5)
     lines = ["Entry time,Exit time,Type,Entry price,Profit"]
     for row, long, win in zip(rows, is_long, wins, strict=True):
-        entry, exit_ = (BARS.time[[row + 1, row + bars_held]] + clock * HOUR).astype(
+        entry, exit_ = (bars.time[[row + 1, row + bars_held]] + clock * HOUR).astype(
             "datetime64[m]"
         )
         lines.append(
-            f"{entry},{exit_},{'buy' if long else 'sell'},{OPEN[row + 1]},{12 if win else -10}"
+            f"{entry},{exit_},{'buy' if long else 'sell'},{opens[row + 1]},{12 if win else -10}"
         )
     return "\n".join(lines).encode()
 
@@ -123,3 +122,35 @@ def test_a_filter_is_walked_forward_and_scored_on_another_list(service, upload):
     refused(without_list, 422, "no_trades")
     not_a_list = service.http.post("/models", json={"name": "bad", **train, "trades": "chart"})
     refused(not_a_list, 422, "not_trades")
+
+
+def test_one_filter_learns_from_a_list_for_each_symbol(service, upload):
+    markets = {"one": random_walk(4000, seed=4), "two": random_walk(3500, seed=5)}
+    lines = [b"Symbol,Entry time,Exit time,Type,Entry price,Profit"]
+    for symbol, bars in markets.items():
+        service.upload(symbol, bars, symbol=symbol.upper())
+        lines += [
+            f"{symbol},".encode() + line for line in strategy(True, bars=bars).split(b"\n")[1:]
+        ]
+    for symbol in markets:
+        ok(service.http.put(f"/datasets/ea_{symbol}?symbol={symbol}", content=b"\n".join(lines)))
+    data = {"datasets": list(markets), "trades": ["ea_one", "ea_two"]}
+    train = {"kind": "kmeans", **TRAIN, "dataset": None, **data}
+    report = service.train("pooled", **train)["report"]
+    assert report["proven"], report["verdict"]
+    assert report["filter"]["all"]["count"] == pytest.approx(1000, abs=1)
+
+    again = {"model": "pooled", **data, "from": report["from"]}
+    scored, walked = (
+        ok(service.http.post("/evaluations?wait=300", json=body), 200)["result"]
+        for body in (again, {"train": train, "folds": 2})
+    )
+    assert (scored["filter"], walked["proven"]) == (report["filter"], True)
+
+    def refusal(trades, code):
+        body = train | {"name": "bad", "trades": trades}
+        return refused(service.http.post("/models", json=body), 422, code)
+
+    assert "in the order of `datasets`" in refusal(["ea_two", "ea_one"], "wrong_symbol")
+    assert "one list for each dataset" in refusal("ea_one", "invalid_request")
+    service.train("single", **train | {"datasets": ["one"], "trades": "ea_one"})

@@ -10,7 +10,9 @@ from barlens.models.stages.kmeans.stage import ClusterRates
 from barlens.models.stages.scale import Scale
 from barlens.models.training.train import should_activate
 from barlens.serving.insides import cluster_table
+from tests.support.markets import MOVE_LABELS
 from tests.support.models import SOURCE, fit, matrix, planted, with_columns
+from tests.support.searches import hinted_walk
 
 LABELS = {"buy": "buy", "sell": "sell"}
 
@@ -174,3 +176,12 @@ def test_data_that_would_mislead_is_named(numpy_compute, spoil, words):
     )
     assert words in " ".join(spoiled.info.warnings)
     assert words not in " ".join(clean.info.warnings)
+
+
+def test_rules_on_own_columns_of_bars_find_an_edge_in_a_long_tailed_one(numpy_compute):
+    bars = hinted_walk(3000, seed=0, size=0.001)
+    bars = with_columns(bars, y=bars.columns["y"] ** 7)
+    fields = {"label": MOVE_LABELS["barrier"], "columns": ["x", "y"], "refit": False}
+    info = fit(bars, numpy_compute, "fptree", **fields).info
+    assert info.report.overall.direction_gain_interval[0] > 0
+    assert info.select is None

@@ -1,5 +1,6 @@
 """An existing strategy's list of trades, matched to the bars that it traded on."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from barlens.arrays import Float64, Indices
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_trade_roles, list_names
-from barlens.market.series import Series
+from barlens.market.feeds import same_symbol
+from barlens.market.series import Series, naming
 from barlens.market.spacing import HOUR
 from barlens.market.table import Table
 from barlens.market.times import MICROSECONDS, in_microseconds
@@ -28,6 +30,30 @@ class StrategyTrades(NamedTuple):
     """(trades, 2): a long's profit in the first column, a short's in the second, else NaN."""
     exits: Indices
     """In microseconds. Where the list does not say, the entry."""
+
+
+def match_each(
+    lists: Sequence[Series], markets: Sequence[Series], shift_hours: float
+) -> list[StrategyTrades]:
+    """Each list with the bars in the same place."""
+    matched = []
+    for listed, bars in zip(lists, markets, strict=True):
+        # A broker's suffix is no fault, so only the symbol of other bars shows a wrong order.
+        own = [each.source.dataset for each in markets if _have_one_symbol(listed, each)]
+        if own and bars.source.dataset not in own:
+            raise InvalidInputError(
+                "wrong_symbol",
+                f"{listed.source.dataset!r} lists trades of {own[0]!r}, but has the place of "
+                f"{bars.source.dataset!r}. Give `trades` in the order of `datasets`.",
+            )
+        with naming(bars.source.dataset, markets):
+            matched.append(match_trades(listed, bars, shift_hours))
+    return matched
+
+
+def _have_one_symbol(first: Series, second: Series) -> bool:
+    one, other = first.source.symbol, second.source.symbol
+    return bool(one and other and same_symbol(one, other))
 
 
 def match_trades(listed: Series, bars: Series, shift_hours: float) -> StrategyTrades:

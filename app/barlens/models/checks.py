@@ -6,7 +6,7 @@ from typing import Any
 from barlens.errors import InvalidInputError, LimitError
 from barlens.market.period import Period
 from barlens.market.series import Series, naming, require_poolable
-from barlens.market.strategy import match_trades
+from barlens.market.strategy import match_each
 from barlens.market.trades import times_for_daily_cost
 from barlens.models.inputs import column_of, emptiest_columns, require_bars
 from barlens.models.kinds import KINDS
@@ -107,10 +107,10 @@ def checked_rows(
     plan: Plan, data: Sequence[Series], period: Period, outcomes: Outcomes, max_values: int
 ) -> int:
     """How many examples there can be, if that is some and not too many."""
-    data, listed = outcomes.apart(data)
+    data, lists = outcomes.apart(data)
     for table, source in data:
         with naming(source.dataset, data):
-            if plan.recipe or plan.label or listed:
+            if plan.recipe or plan.label or lists:
                 require_bars(table)
             if plan.recipe:
                 plan.recipe.program.require_columns(table.columns)
@@ -121,8 +121,8 @@ def checked_rows(
     rows, features = plan.count_rows(data, period), len(plan.features)
     if not rows:
         raise no_examples(plan, data[0])
-    if listed:
-        rows = len(match_trades(listed, data[0], outcomes.trades_shift_hours).rows)
+    if lists:
+        rows = sum(len(each.rows) for each in match_each(lists, data, outcomes.trades_shift_hours))
     if rows * features > max_values:
         raise LimitError(
             "matrix_too_large",

@@ -18,7 +18,7 @@ from barlens.models.report.signals import SignalRule
 from barlens.models.request import Terms, Training
 from barlens.models.stages.direction import Direction
 from barlens.models.stages.familiarity import Familiarity
-from barlens.models.stages.fitting import Defaults
+from barlens.models.stages.fitting import Defaults, Kind
 from barlens.models.stages.frel.stage import Select
 from barlens.models.stages.pipeline import Stage, routes_of
 from barlens.models.stages.sides import Sides
@@ -40,7 +40,7 @@ class Plan(Terms):
     outcome_columns: dict[str, str]
     """The columns that held the user's own labels and returns."""
     trades: str | None = None
-    """For a trade filter, the list that it learned from."""
+    """For a trade filter, the list that it learned from. Commas separate several."""
     has_labels: bool
     is_judged: bool = True
     """False where a kind that needs no label was given none, and has only the default."""
@@ -99,23 +99,23 @@ class Plan(Terms):
 
 def plan_training(request: Training, data: Sequence[Series]) -> Plan:
     request.require_two_sides()
-    data, listed = request.apart(data)
+    data, lists = request.apart(data)
+    is_filter = bool(lists)
     table = data[0].table
     kind, is_article = KINDS[request.kind], request.preset == "article"
     own_routes = routes_of(kind.stages)
-    if request.recipe or request.label or listed:
+    if request.recipe or request.label or is_filter:
         require_bars(table)
     label = _label(request, table, own_routes == ["weights"])
-    on_moves = listed is not None or (label is not None and label.type != "fractal")
+    on_moves = is_filter or (label is not None and label.type != "fractal")
     recipe = _recipe(request, data, on_moves)
-    has_labels = request.has_labels or label is not None or listed is not None
+    has_labels = request.has_labels or label is not None or is_filter
     if "probability" in own_routes and not has_labels:
         raise InvalidInputError(
             "no_labels", f"A {request.kind} model needs labels. Give `buy` and `sell`, or `side`."
         )
     features = recipe.names if recipe else _feature_columns(request, table)
-    defaults = kind.on_moves if on_moves else kind.on_bars
-    defaults = kind.in_article if is_article else defaults if recipe else Defaults()
+    defaults = kind.in_article if is_article else _defaults(kind, recipe, on_moves, len(features))
     select = _select(request, defaults.top, len(features))
     if select and "weights" in own_routes:
         raise InvalidInputError(
@@ -130,19 +130,19 @@ def plan_training(request: Training, data: Sequence[Series]) -> Plan:
         request.kind,
         selects=select is not None,
         has_labels=has_labels,
-        on_bars=table.kind == "bars" and not listed,
-        on_moves=on_moves and not listed,
+        on_bars=table.kind == "bars" and not is_filter,
+        on_moves=on_moves and not is_filter,
     )
-    if listed and "probability" not in routes_of(stages):
+    if is_filter and "probability" not in routes_of(stages):
         raise InvalidInputError(
             "not_served", f"A {request.kind} model gives no forecast, so it cannot filter `trades`."
         )
     plan = Plan(
         **request.given_terms(),
         kind=request.kind,
-        stages=[stage.name for stage in (FILTER_STAGES if listed else stages)],
-        side_stages=[stage.name for stage in stages if listed and stage is not Familiarity],
-        trades=request.trades,
+        stages=[stage.name for stage in (FILTER_STAGES if is_filter else stages)],
+        side_stages=[stage.name for stage in stages if is_filter and stage is not Familiarity],
+        trades=",".join(request.trade_lists) or None,
         features=features,
         recipe=recipe,
         bars_needed=recipe.bars_needed if recipe else None,
@@ -151,7 +151,7 @@ def plan_training(request: Training, data: Sequence[Series]) -> Plan:
         has_labels=has_labels,
         is_judged="probability" in own_routes
         or request.has_labels
-        or bool(request.label or listed),
+        or bool(request.label or is_filter),
         horizon=label.horizon if label else request.horizon or 1,
         scale=request.scale or ("none" if is_article else "standard"),
         select=select,
@@ -160,12 +160,10 @@ def plan_training(request: Training, data: Sequence[Series]) -> Plan:
         refit=request.refit,
         seed=request.seed,
     )
-    is_scored = request.holdout is None and plan.forecasts
-    if (
-        is_scored
-        and (len(listed.table) if listed else plan.count_rows(data, request)) >= _ROWS_FOR_HOLDOUT
-    ):
-        return plan.model_copy(update={"holdout": _DEFAULT_HOLDOUT})
+    if request.holdout is None and plan.forecasts:
+        rows = sum(len(table) for table, _ in lists) or plan.count_rows(data, request)
+        if rows >= _ROWS_FOR_HOLDOUT:
+            return plan.model_copy(update={"holdout": _DEFAULT_HOLDOUT})
     return plan
 
 
@@ -234,6 +232,16 @@ def _feature_columns(request: Training, table: Table) -> list[str]:
             "no_features", "No feature is left once the labels and `exclude` are set aside."
         )
     return features
+
+
+def _defaults(kind: Kind, recipe: Recipe | None, on_moves: bool, features: int) -> Defaults:
+    if recipe:
+        return kind.on_moves if on_moves else kind.on_bars
+    if not on_moves:
+        return Defaults()
+    # The user chose these columns, so they are only ranked if there are too many to keep.
+    top = kind.on_moves.top
+    return Defaults(top if top and features > top else None, kind.on_moves.params)
 
 
 def _select(request: Training, default_top: int | None, features: int) -> Select | None:

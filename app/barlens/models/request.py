@@ -52,10 +52,13 @@ class Outcomes(Schema):
     """-1, 0 or 1, in place of `buy` and `sell`."""
     returns: Column | None = None
     """The return after each row, as a fraction: 0.001 is 10 basis points."""
-    trades: Name | None = None
-    """A dataset that lists a strategy's trades. The model then tells which of them to take."""
+    trades: Name | DatasetNames | None = None
+    """A dataset that lists a strategy's trades, or one for each of `datasets`, in their order.
+
+    The model then tells which of the trades to take.
+    """
     trades_shift_hours: float = Field(0, ge=-24, le=24)
-    """Added to that list's times, to put them on the bars' clock."""
+    """Added to the trades' times, to put them on the bars' clock."""
 
     @model_validator(mode="after")
     def _one_form_of_labels(self) -> Self:
@@ -80,9 +83,24 @@ class Outcomes(Schema):
         sent = self.model_dump(mode="json", exclude_unset=True, exclude=inline)
         return sent | {name: [] for name in sorted(inline)}
 
-    def apart(self, data: Sequence[Series]) -> tuple[Sequence[Series], Series | None]:
-        """A job's series, and the list of `trades` that follows them."""
-        return (data[:-1], data[-1]) if self.trades else (data, None)
+    @property
+    def trade_lists(self) -> list[str]:
+        return [self.trades] if isinstance(self.trades, str) else self.trades or []
+
+    def require_list_for_each(self, datasets: Sequence[str]) -> None:
+        if self.trades and not datasets:
+            raise ValueError("`trades` needs the `dataset` whose bars they were made on")
+        if self.trades and len(self.trade_lists) != len(datasets):
+            raise ValueError(
+                "a list of trades holds one symbol, so `trades` must name one list for each "
+                f"dataset, in the same order, but it names {len(self.trade_lists)} for "
+                f"{len(datasets)}. To upload one symbol of a file that has several, use ?symbol="
+            )
+
+    def apart(self, data: Sequence[Series]) -> tuple[Sequence[Series], Sequence[Series]]:
+        """A job's series, and the lists of `trades` that follow them: one for each, or none."""
+        series = len(data) - len(self.trade_lists)
+        return data[:series], data[series:]
 
     @property
     def has_labels(self) -> bool:
@@ -188,8 +206,7 @@ class Training(Terms, Outcomes, Period):
             raise ValueError("with `datasets`, give outcomes by their columns' names, not as lists")
         if self.trades and (self.label or self.target is not None or self.start_from):
             raise ValueError("`trades` does not go with `label`, `target` or `start_from`")
-        if self.trades and self.dataset is None:
-            raise ValueError("`trades` needs the one `dataset` whose bars they were made on")
+        self.require_list_for_each(self.dataset_names)
         if self.trades:
             self.require_no_costs()
         return self

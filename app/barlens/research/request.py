@@ -43,8 +43,7 @@ class EvaluationRequest(Terms, Outcomes, Period):
                 raise ValueError("give the `dataset` to score the model on, or `datasets`")
             if len(self.dataset_names) > 1 and self.has_lists:
                 raise ValueError("with `datasets`, give outcomes by their columns' names")
-            if self.trades and self.datasets:
-                raise ValueError("`trades` needs the one `dataset` whose bars they were made on")
+            self.require_list_for_each(self.dataset_names)
             if self.of:
                 raise ValueError("`of` goes with `train`, not with `model`")
             if self.folds or self.step:

@@ -67,7 +67,7 @@ class Kind:
     on_bars: Defaults = field(default_factory=Defaults)
     """For features built from bars, with fractals or the user's own labels."""
     on_moves: Defaults = field(default_factory=Defaults)
-    """For features built from bars, with a `return` or `barrier` label."""
+    """With a `return` or `barrier` label, or a strategy's trades."""
     in_article: Defaults = field(default_factory=Defaults)
 
 

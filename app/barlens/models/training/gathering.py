@@ -52,24 +52,24 @@ def gather(
     memo: Memo = NO_MEMO,
 ) -> Material:
     """Nothing after the period is seen, not even by a label. Bars before it warm indicators up."""
-    data, listed = outcomes.apart(data)
+    data, lists = outcomes.apart(data)
 
     def find(number: int) -> _Found:
         with naming(data[number].source.dataset, data):
-            return _find(number, plan, data[number], period, outcomes, target, memo)
+            found = _find(number, plan, data[number], period, outcomes, target, memo)
+            if not lists:
+                return found
+            # Entry prices are those of their day, whatever split came later.
+            unadjusted = found.series._replace(table=data[number].table.take(found.kept))
+            trades = match_trades(lists[number], unadjusted, outcomes.trades_shift_hours)
+            examples = _at_trades(found.examples, trades, period)
+            return found._replace(examples=examples, market=found.market._replace(moves=None))
 
     if len(data) == 1:
         found = [find(0)]
     else:
         with ThreadPoolExecutor(usable_cores()) as threads:
             found = list(threads.map(find, range(len(data))))
-    if listed:
-        (bars,) = found
-        # Entry prices are those of their day, whatever split came later.
-        unadjusted = bars.series._replace(table=data[0].table.take(bars.kept))
-        trades = match_trades(listed, unadjusted, outcomes.trades_shift_hours)
-        examples = _at_trades(bars.examples, trades, period)
-        found = [bars._replace(examples=examples, market=bars.market._replace(moves=None))]
     return Material(
         plan=plan,
         data=[each.series for each in found],
