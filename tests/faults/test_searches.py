@@ -1,6 +1,7 @@
 """A search across workers: kills, cancels, time limits, and the jobs that it yields to."""
 
 import re
+import time
 from collections import Counter
 from contextlib import closing
 
@@ -16,7 +17,10 @@ from tests.support.workers import trainer_of, worker_of
 
 GRID = {"recipe.add.move": list("wxyz"), "label.horizon": [1, 2, 3], "threshold": [0.5, 0.55]}
 ENDLESS = {"top": 1, "bootstraps": 100, "bootstrap_size": 500, "permutations": 100}
+LIMIT = 2.5
 FIT_ANSWERS = "send Success"
+VERDICT_FITS = "send Progressed scale"
+WARMING_UP = "log The training process is ready"
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +70,13 @@ def test_three_workers_with_one_killed_give_what_one_does(postgres, tmp_path):
         once = Counter([*map(str, range(12)), "verdict"])
         assert fits_logged(workers, job, "started") == once + Counter(["0"])
 
+        # One search ends while another's verdict is under way.
+        with site.traps.at(VERDICT_FITS):
+            slow = start(api, {})
+            site.traps.caught()
+            assert finish(api, start(api, {}))["result"]["earlier_searches"] == 2
+        assert finish(api, slow)["result"]["earlier_searches"] == 3
+
 
 def test_it_shows_its_progress_yields_to_a_training_and_can_be_cancelled(api, traps, name):
     with traps.at(FIT_ANSWERS):
@@ -105,9 +116,19 @@ def test_a_fit_whose_process_dies_runs_again_and_then_fails_alone(api, traps):
 
 def test_the_time_limit_is_each_fits_own_and_openings_outlast_their_jobs(tmp_path):
     with closing(Site(f"sqlite:///{tmp_path}/barlens.db", tmp_path)) as site:
-        api, bars = site.serve(max_job_seconds=4), hinted_walk(2001, seed=1)
+        api, bars = site.serve(max_job_seconds=LIMIT), hinted_walk(2001, seed=1)
         api.upload("market", bars.take(slice(2000)))
-        good, late = finish(api, start(api, {"select": [None, ENDLESS]}))["result"]["trials"]
+        worker_of(api)
+        with site.traps.at(WARMING_UP):
+            search = start(api, {"select": [None, ENDLESS]})
+            wait_for(lambda: fits_logged([api], search, "started")["1"], "the endless fit")
+            # It gets the process that replaces the late fit's, whose start is not its time.
+            training = submit(api, "next")
+            site.traps.caught()
+            wait_for(lambda: look_up(api, training)["state"] == "running", "the training")
+            time.sleep(LIMIT + 0.2)
+        assert finish(api, training)["attempts"] == 1
+        good, late = finish(api, search)["result"]["trials"]
         assert (good["error"], late["error"]["code"]) == (None, "job_timed_out")
 
         with closing(Store(site.database_url)) as store:

@@ -45,6 +45,10 @@ class CrashError(Exception):
     """The training process ended. The message says how."""
 
 
+class OvertimeError(Exception):
+    """The training process is still at work, and its time is up."""
+
+
 class Child:
     """The worker's handle on one training process, which it can kill at any moment."""
 
@@ -61,9 +65,16 @@ class Child:
         self._started.wait()
 
     def perform(
-        self, kind: JobKind, chunks: JobChunks, tick: Callable[[Progressed | None], None]
+        self,
+        kind: JobKind,
+        chunks: JobChunks,
+        seconds: float,
+        tick: Callable[[Progressed | None], None],
     ) -> Success | JobError:
-        """Blocks. Calls `tick` a few times a second, with the newest progress if there is any."""
+        """Blocks. Calls `tick` a few times a second, with the newest progress if there is any.
+
+        The `seconds` count from when the process is ready, so its start costs the job none.
+        """
         while self.is_usable and not self._is_listening.wait(_TICK_SECONDS):
             tick(None)
         # If the process is dead, its CrashError is on the way.
@@ -71,7 +82,8 @@ class Child:
             with suppress(OSError):
                 self._pipe.send((kind, chunks))
         del chunks
-        while True:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
             progress, due = None, time.monotonic() + _TICK_SECONDS
             with suppress(Empty):
                 while (left := due - time.monotonic()) > 0:
@@ -82,6 +94,7 @@ class Child:
                         return message
                     progress = message
             tick(progress)
+        raise OvertimeError
 
     def kill(self) -> None:
         """Returns once the process is gone."""

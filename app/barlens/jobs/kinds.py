@@ -31,7 +31,7 @@ from barlens.schema import Schema, split_ref
 from barlens.settings import Settings
 from barlens.store.chunks import Chunk
 from barlens.store.database import Store
-from barlens.store.jobs import JobChunks, Success
+from barlens.store.jobs import JobChunks, NewOpening, Success
 from barlens.store.models import ModelRecord, NewModel
 
 Request = TypeVar("Request", bound=Schema)
@@ -116,13 +116,13 @@ class Intake:
         file = self.models.blob(record.name, record.version)
         return _StoredModel(record, file, load_stored_model(file, record.name, record.version))
 
-    def stored(self, *datasets: str | None) -> list[Pinned]:
-        snapshots = map(self._datasets.snapshot, filter(None, datasets))
+    def stored(self, *datasets: str) -> list[Pinned]:
+        snapshots = map(self._datasets.snapshot, datasets)
         return [Pinned(info.source, encoded) for info, encoded in snapshots]
 
     def training_data(self, request: Training) -> list[Pinned]:
         if request.dataset_names:
-            return self.stored(*request.dataset_names, request.trades)
+            return self.stored(*request.dataset_names, *request.trade_lists)
         table = request.inline_table()
         encoded = chunks.encode(table)
         source = Source(
@@ -168,7 +168,7 @@ def _train(task: Task[TrainingRequest], compute: Compute, progress: StageProgres
 def _accept_evaluation(request: EvaluationRequest, intake: Intake) -> Accepted:
     assert request.model is not None
     record, model_file, model = intake.model(request.model)
-    data = intake.stored(*request.dataset_names, request.trades)
+    data = intake.stored(*request.dataset_names, *request.trade_lists)
     check_evaluation(request, model, _series(data), intake.max_values)
     return Accepted(Task(request, data, model_file), record.name, record.version)
 
@@ -239,9 +239,10 @@ def _search(task: Task[SearchRequest], compute: Compute, progress: StageProgress
         )
         for fit, results, evidence in zip(*map(read, ("fits", "results", "evidence")), strict=True)
     ]
-    judge = Judge(task.request, data_of, read("openings"), compute, progress, _MEMO)
+    earlier = read("openings")
+    judge = Judge(task.request, data_of, earlier, compute, progress, _MEMO)
     result, files, opening = judge.conclude(tried)
-    return replace(_reported(result, files), opening=opening)
+    return replace(_reported(result, files), opening=opening and NewOpening(*opening, len(earlier)))
 
 
 def _reported(result: Schema, files: dict[str, bytes]) -> Success:

@@ -13,7 +13,7 @@ from dbos import error as dbos_errors
 
 from barlens.compute.devices import DeviceChoice
 from barlens.errors import LimitError, UnavailableError
-from barlens.jobs.child import Child, CrashError, Progressed
+from barlens.jobs.child import Child, CrashError, OvertimeError, Progressed
 from barlens.jobs.job import JobError
 from barlens.settings import Settings
 from barlens.store.database import Store
@@ -24,20 +24,17 @@ log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 3
 _RETRY_SECONDS = 0.5
-ATTEMPT: StepOptions = {
-    "name": "attempt",
-    "retries_allowed": True,
-    "max_attempts": MAX_ATTEMPTS,
-    "interval_seconds": 0,
-    "should_retry": lambda error: isinstance(error, CrashError),
-}
+# A training process's own clock starts once it is ready. DBOS ends an attempt that is this much
+# later still, as when the process never gets ready.
+_START_SECONDS = 300
 # `note_crash` logs each death, and DBOS would add a traceback that says nothing about it.
 logging.getLogger("dbos").addFilter(
     lambda record: not (record.exc_info and record.exc_info[0] is CrashError)
 )
 
 Result = TypeVar("Result")
-_Work = Callable[[str, threading.Event], None]
+Work = Callable[[str, threading.Event], Result]
+"""Takes its workflow's key, and an event that is set once nobody waits for it."""
 
 
 class LostError(Exception):
@@ -106,38 +103,34 @@ class Runner:
     async def run_job(self, job_id: str) -> None:
         """Lasts until the job has ended, here or elsewhere: nothing else would retry it."""
         seconds = self._settings.max_job_seconds
-        if not await self._step(self._run_to_end, job_id, seconds):
+        if not await self._step(partial(self._run_to_end, seconds), job_id, seconds):
             await on_thread(partial(self.fail, timed_out(seconds)), job_id)
 
     async def try_job(self, key: str) -> None:
         """Runs a queued job out of turn. If it proves long, it keeps its place in the queue."""
         seconds = min(self._settings.short_job_seconds, self._settings.max_job_seconds)
-        await self._step(self._run_or_hand_back, key.partition("-")[0], seconds)
+        await self._step(partial(self._run_or_hand_back, seconds), key.partition("-")[0], seconds)
 
-    async def _step(self, work: _Work, job_id: str, seconds: float) -> bool:
-        """False if the time ran out."""
-        options: StepOptions = {**ATTEMPT, "timeout_seconds": seconds}
+    async def _step(self, work: Work[None], job_id: str, seconds: float) -> bool:
         try:
-            await DBOS.run_step_async(options, on_thread, work, job_id)
-        except dbos_errors.DBOSStepTimeoutError:
-            return False
+            return await attempt(work, job_id, seconds)
         except Exception as error:
             await on_thread(partial(self.fail, JobError.of(error)), job_id)
-        return True
+            return True
 
-    def _run_to_end(self, job_id: str, abandoned: threading.Event) -> None:
+    def _run_to_end(self, seconds: float, job_id: str, abandoned: threading.Event) -> None:
         while job_id in persist(self._store.runs.open_jobs, abandoned):
             with self._holding(job_id, abandoned) as is_mine:
-                if is_mine and self._run(job_id, abandoned):
+                if is_mine and self._run(job_id, seconds, abandoned):
                     continue
             abandoned.wait(_RETRY_SECONDS)
 
-    def _run_or_hand_back(self, job_id: str, abandoned: threading.Event) -> None:
+    def _run_or_hand_back(self, seconds: float, job_id: str, abandoned: threading.Event) -> None:
         with self._holding(job_id, abandoned) as is_mine:
             try:
                 if is_mine:
-                    self._run(job_id, abandoned)
-            except AbandonedError:
+                    self._run(job_id, seconds, abandoned)
+            except (AbandonedError, OvertimeError):
                 log.info("Job %s goes back to wait for its turn", job_id)
                 hand_back = partial(self._store.runs.hand_back, job_id, self._worker_id)
                 persist(hand_back, self.children.closed)
@@ -152,13 +145,14 @@ class Runner:
             if is_mine:
                 del self._in_hand[job_id]
 
-    def _run(self, job_id: str, abandoned: threading.Event) -> bool:
+    def _run(self, job_id: str, seconds: float, abandoned: threading.Event) -> bool:
         """False if the job could not be claimed."""
         if not persist(partial(self._store.runs.claim, job_id, self._worker_id), abandoned):
             return False
         log.info("Job %s started", job_id)
         try:
-            self.record(self._compute(job_id, abandoned), job_id, self._worker_id, abandoned)
+            outcome = self._compute(job_id, seconds, abandoned)
+            self.record(outcome, job_id, self._worker_id, abandoned)
         except LostError:
             log.info("Job %s was cancelled or taken over", job_id)
         except CrashError as crash:
@@ -167,7 +161,9 @@ class Runner:
                 raise
         return True
 
-    def _compute(self, job_id: str, abandoned: threading.Event) -> Success | JobError:
+    def _compute(
+        self, job_id: str, seconds: float, abandoned: threading.Event
+    ) -> Success | JobError:
         def tick(progress: Progressed | None) -> None:
             if abandoned.is_set():
                 raise AbandonedError
@@ -182,7 +178,7 @@ class Runner:
             raise LostError
         pinned = partial(self._store.jobs.chunks, job_id)
         with self.children.borrow() as child:
-            return child.perform(job["kind"], persist(pinned, abandoned), tick)
+            return child.perform(job["kind"], persist(pinned, abandoned), seconds, tick)
 
     def record(
         self,
@@ -229,7 +225,30 @@ def note_crash(store: Store, job_id: str, worker_id: str, cause: str) -> bool:
     )
 
 
-async def on_thread(work: Callable[[str, threading.Event], Result], job_id: str) -> Result:
+async def attempt(work: Work[None], key: str, seconds: float) -> bool:
+    """Runs `work` as a step, and again if its process dies. False if its time ran out."""
+
+    def in_time(key: str, abandoned: threading.Event) -> bool:
+        with suppress(OvertimeError):
+            work(key, abandoned)
+            return True
+        return False
+
+    options: StepOptions = {
+        "name": "attempt",
+        "retries_allowed": True,
+        "max_attempts": MAX_ATTEMPTS,
+        "interval_seconds": 0,
+        "should_retry": lambda error: isinstance(error, CrashError),
+        "timeout_seconds": seconds + _START_SECONDS,
+    }
+    try:
+        return await DBOS.run_step_async(options, on_thread, in_time, key)
+    except dbos_errors.DBOSStepTimeoutError:
+        return False
+
+
+async def on_thread(work: Work[Result], job_id: str) -> Result:
     """A thread cannot be cancelled, so `work` gets an event that tells it when to give up."""
     abandoned = threading.Event()
     try:

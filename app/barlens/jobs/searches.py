@@ -22,11 +22,11 @@ from barlens.jobs.child import CrashError, Progressed
 from barlens.jobs.job import JobError, data_role
 from barlens.jobs.queue import RUN_FIT, RUN_SEARCH, Body, Workflow, enqueue_child
 from barlens.jobs.runner import (
-    ATTEMPT,
     MAX_ATTEMPTS,
     AbandonedError,
     LostError,
     Runner,
+    attempt,
     crashed,
     on_thread,
     persist,
@@ -36,7 +36,7 @@ from barlens.research.searches.result import TRIAL_RESULTS, SoFar, TrialResult, 
 from barlens.settings import Settings
 from barlens.store.chunks import Chunk
 from barlens.store.database import Store
-from barlens.store.jobs import JobChunks, Success
+from barlens.store.jobs import JobChunks, OpenedMeanwhileError, Success
 from barlens.store.transactions import DISK_FULL
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,6 @@ _VERDICT = "verdict"
 _VERDICT_IN_FITS = 0.5
 # Stops count as well as deaths, and restarting a fleet can stop the same fit several times.
 _MOST_WORKERS = 10
-_START_SECONDS = 300
 _SHORTEST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.02, 1.0
 
 
@@ -82,7 +81,8 @@ class Searches:
     async def _run_fit(self, key: str) -> None:
         """Each has the whole time limit. One that fails is listed, and the search goes on."""
         try:
-            await DBOS.run_step_async(ATTEMPT, on_thread, self._attempt, key)
+            if not await attempt(self._attempt, key, self._most_seconds):
+                await on_thread(partial(self._save, timed_out(self._most_seconds)), key)
         except dbos_errors.DBOSMaxStepRetriesExceeded as spent:
             await on_thread(partial(self._save, crashed(str(spent.errors[-1]), MAX_ATTEMPTS)), key)
 
@@ -103,41 +103,31 @@ class Searches:
         return True
 
     def _attempt(self, key: str, abandoned: threading.Event) -> None:
-        inputs = persist(partial(self._inputs, key), abandoned)
-        if not inputs:
-            return
-        status = DBOS.get_workflow_status(key)
-        if status and (status.recovery_attempts or 0) > _MOST_WORKERS:
-            self._save(crashed("went down with its worker", _MOST_WORKERS), key, abandoned)
-            return
-        log.info("Fit %s started", key)
-        with suppress(LostError):
-            self._save(self._compute(inputs, _parts_of(key)[0], abandoned), key, abandoned)
+        while inputs := persist(partial(self._inputs, key), abandoned):
+            status = DBOS.get_workflow_status(key)
+            if status and (status.recovery_attempts or 0) > _MOST_WORKERS:
+                self._save(crashed("went down with its worker", _MOST_WORKERS), key, abandoned)
+                return
+            log.info("Fit %s started", key)
+            # A verdict is reached again if another search has opened its locked dates meanwhile.
+            with suppress(OpenedMeanwhileError):
+                with suppress(LostError):
+                    self._save(self._compute(inputs, _parts_of(key)[0], abandoned), key, abandoned)
+                return
 
     def _compute(
         self, inputs: JobChunks, job_id: str, abandoned: threading.Event
     ) -> Success | JobError:
-        # The clock starts again at the first sign of work. A step's own timeout would count the
-        # start of the process that replaces a killed one, and one late fit could fail the next.
-        deadline, has_begun = time.monotonic() + self._most_seconds + _START_SECONDS, False
-
-        def tick(progress: Progressed | None) -> None:
-            nonlocal deadline, has_begun
+        def tick(_: Progressed | None) -> None:
             if abandoned.is_set():
                 raise AbandonedError
-            if progress and not has_begun:
-                deadline, has_begun = time.monotonic() + self._most_seconds, True
-            if time.monotonic() > deadline:
-                raise TimeoutError
             with suppress(UnavailableError):
                 if job_id not in self._store.runs.open_jobs():
                     raise LostError
 
         try:
             with self._runner.children.borrow() as child:
-                return child.perform("search", inputs, tick)
-        except TimeoutError:
-            return timed_out(self._most_seconds)
+                return child.perform("search", inputs, self._most_seconds, tick)
         except CrashError as crash:
             log.warning("The process of a fit of job %s %s", job_id, crash)
             raise

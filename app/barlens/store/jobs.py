@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -54,13 +54,26 @@ class JobFilter:
     """False leaves each job's `request` and `result` unread."""
 
 
+class NewOpening(NamedTuple):
+    """The locked dates that a search has looked at. Times are in microseconds."""
+
+    lock: int
+    last_time: int
+    marks: bytes
+    earlier: int
+    """How many openings reached its lock when its verdict counted them."""
+
+
+class OpenedMeanwhileError(Exception):
+    """A search's verdict lacks an opening that was saved after it had counted them."""
+
+
 @dataclass(frozen=True)
 class Success:
     result: dict[str, Any] | None = None
     model: NewModel | None = None
     outputs: JobChunks = field(default_factory=dict)
-    opening: tuple[int, bytes] | None = None
-    """A search's last locked time, and the marks of its markets."""
+    opening: NewOpening | None = None
 
 
 class JobRepository:
@@ -207,9 +220,7 @@ class RunRepository:
                 return False
             _pin_chunks(connection, job_id, success.outputs)
             if success.opening:
-                last_time, marks = success.opening
-                opened = {"job": job_id, "last_time": last_time, "marks": marks}
-                connection.execute(sa.insert(openings), opened)
+                _add_opening(connection, job_id, success.opening)
             if success.model:
                 version = add_version(connection, success.model)
                 of_job = sa.update(jobs).where(jobs.c.id == job_id)
@@ -253,6 +264,15 @@ def _end_jobs(
     for job_id in ended:
         _unpin_chunks(connection, job_id)
     return ended
+
+
+def _add_opening(connection: sa.Connection, job_id: str, new: NewOpening) -> None:
+    count = sa.select(sa.func.count()).where(openings.c.last_time >= new.lock)
+    if connection.scalar(count) != new.earlier:
+        raise OpenedMeanwhileError
+    connection.execute(
+        sa.insert(openings).values(job=job_id, last_time=new.last_time, marks=new.marks)
+    )
 
 
 def _pin_chunks(connection: sa.Connection, job_id: str, by_role: JobChunks) -> None:

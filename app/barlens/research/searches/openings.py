@@ -46,6 +46,7 @@ _MARKS = TypeAdapter(list[_Mark])
 
 
 class Opening(NamedTuple):
+    lock: int
     last_time: int
     """Of the locked rows. Times here are in microseconds."""
     marks: bytes
@@ -61,7 +62,7 @@ class Earlier(NamedTuple):
 
 def opening_of(markets: Sequence[Market], lock: int) -> Opening:
     marks = [mark for market in markets if (mark := _Mark.of(market, lock))]
-    return Opening(max(mark.times[-1] for mark in marks), _MARKS.dump_json(marks))
+    return Opening(lock, max(mark.times[-1] for mark in marks), _MARKS.dump_json(marks))
 
 
 def count_earlier(markets: Sequence[Market], own: Opening, earlier: Sequence[bytes]) -> Earlier:
