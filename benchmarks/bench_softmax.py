@@ -12,23 +12,23 @@ from barlens.compute.softmax import Centers
 from benchmarks.harness import ARTICLE_ROWS, Bench, Result, duration, timed
 
 PEER = "scikit-learn + NumPy"
-CASES = (  # Rows, window, clusters, target.
-    (ARTICLE_ROWS, 20, 500, 2),
-    (1, 20, 500, None),
-    (1, 1, 500, None),
-    (30, 20, 500, None),
-    (300, 20, 500, None),
-    (3_000, 20, 500, None),
-    (ARTICLE_ROWS, 1, 500, None),
-    (ARTICLE_ROWS, 20, 8, None),
-    (20_000, 20, 2_000, None),
-    (20_000, 125, 500, None),
+TARGET = 2
+CASES = (  # Rows, window, clusters.
+    (ARTICLE_ROWS, 20, 500),
+    (1, 20, 500),
+    (30, 20, 500),
+    (3_000, 20, 500),
+    (ARTICLE_ROWS, 1, 500),
+    (ARTICLE_ROWS, 20, 8),
+    (ARTICLE_ROWS, 2, 8),
+    (10_000, 20, 2_000),
+    (20_000, 125, 500),
 )
 
 
 def run(bench: Bench) -> Iterator[Result]:
     computes = {"numpy": Compute(), "opencl": bench.open("opencl"), "auto": bench.compute}
-    for count, window, clusters, target in CASES:
+    for count, window, clusters in CASES:
         matrix = bench.standardised(rows=max(count, 10_000), window=window)
         model = KMeans(clusters, init="random", max_iter=2, random_state=0).fit(matrix[-10_000:])
         centers = Centers(model.cluster_centers_)
@@ -42,7 +42,7 @@ def run(bench: Bench) -> Iterator[Result]:
         }
         job = f"softmax {count:,} × {matrix.shape[1]:,}, k = {clusters:,}"
         note = f"numpy {duration(ours['numpy'])}, opencl {duration(ours['opencl'])}"
-        yield Result(job, ours["auto"], PEER, theirs, target, note)
+        yield Result(job, ours["auto"], PEER, theirs, TARGET, note)
 
 
 def _seconds(call: Callable[[], object], calls: int) -> float:

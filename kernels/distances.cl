@@ -48,28 +48,20 @@ INLINE void rank_tile(__global const float *rows, int first, int count, int widt
     }
 }
 
-INLINE void report(const Ranking *ranking, int row, __global int *nearest, __global float *least,
-                   __global float *second)
-{
-    float distance = least_lane(ranking->least);
-    int center = winner(ranking, distance);
-    nearest[row] = center;
-    least[row] = distance;
-    second[row] = runner_up(ranking, center);
-}
-
-// One work-item a tile of ROWS rows: each row's nearest centre, and its two least distances.
+// One work-item a tile of ROWS rows: each row's nearest centre, and its distance.
 __kernel void nearest_centers(__global const float *rows, int count, int width,
                               __global const floats *panels, int centers,
-                              __global int *nearest, __global float *least, __global float *second)
+                              __global int *nearest, __global float *least)
 {
     int first = get_global_id(0) * ROWS;
     if (first >= count)
         return;
     Ranking rankings[ROWS];
     rank_tile(rows, first, count, width, panels, centers, rankings, 0);
-    for (int r = 0; r < ROWS && first + r < count; r++)
-        report(&rankings[r], first + r, nearest, least, second);
+    for (int r = 0; r < ROWS && first + r < count; r++) {
+        least[first + r] = least_lane(rankings[r].least);
+        nearest[first + r] = winner(&rankings[r], least[first + r]);
+    }
 }
 
 // One work-item a tile: matrix[row][centre].
@@ -81,6 +73,48 @@ __kernel void all_distances(__global const float *rows, int count, int width,
         return;
     Ranking rankings[ROWS];
     rank_tile(rows, first, count, width, panels, centers, rankings, matrix);
+}
+
+// The rest measures rows of doubles, which not every device has.
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+
+#define doubles SIZED(double, LANES)
+#define to_doubles(value) converted(value, double)
+DEFINE_ACCESS(double)
+DEFINE_FOLD(sum_double, double, PLUS)
+
+// Stores (row - origin) * scale as floats, and returns its squared norm.
+INLINE float scale_row(__global const double *row, __global const double *origin, double scale,
+                       int width, __global float *scaled)
+{
+    floats squares = 0;
+    int column = 0;
+    for (; column + LANES <= width; column += LANES) {
+        floats values = to_floats((load_lanes(row + column) - load_lanes(origin + column)) * scale);
+        store_lanes(values, scaled + column);
+        squares += values * values;
+    }
+    float norm = sum_lanes(squares);
+    for (; column < width; column++) {
+        scaled[column] = (row[column] - origin[column]) * scale;
+        norm += scaled[column] * scaled[column];
+    }
+    return norm;
+}
+
+INLINE double exact_distance(__global const double *row, __global const float *center, int width)
+{
+    doubles squares = 0;
+    int column = 0;
+    for (; column + LANES <= width; column += LANES) {
+        doubles differences = load_lanes(row + column) - to_doubles(load_lanes(center + column));
+        squares += differences * differences;
+    }
+    double sum = SIZED(sum_double, LANES)(squares);
+    for (; column < width; column++)
+        sum += (row[column] - center[column]) * (row[column] - center[column]);
+    return sum;
 }
 
 // For x within 0.5 of 0, where this series is right to 2 parts in 10 million.
@@ -112,19 +146,37 @@ INLINE void turn_into_softmax(__global float *values, int count)
         store_some(share * load_some(values + place, count - place), count - place, values + place);
 }
 
-// As nearest_centers, and also softmax[row][centre].
-__kernel void softmax_centers(__global const float *rows, int count, int width,
-                              __global const floats *panels, int centers,
-                              __global int *nearest, __global float *least, __global float *second,
-                              __global float *softmax)
+// One work-item `run` tiles, each of which it scales into its own ROWS rows of `scratch`, as the
+// `panels` were scaled. For each row it gives the nearest centre, the distance to that in
+// `exact_centers`, its scaled norm and lead over the runner-up, and, unless `softmax` is null,
+// softmax[row][centre].
+__kernel void measure_rows(__global const double *rows, int count, int width,
+                           __global const floats *panels, int centers,
+                           __global const float *exact_centers, __global const double *origin,
+                           double scale, int run, __global float *scratch, __global int *nearest,
+                           __global double *distances, __global float *norms, __global float *leads,
+                           __global float *softmax)
 {
-    int first = get_global_id(0) * ROWS;
-    if (first >= count)
-        return;
-    Ranking rankings[ROWS];
-    rank_tile(rows, first, count, width, panels, centers, rankings, softmax);
-    for (int r = 0; r < ROWS && first + r < count; r++) {
-        report(&rankings[r], first + r, nearest, least, second);
-        turn_into_softmax(softmax + (size_t)(first + r) * centers, centers);
+    const size_t start = get_global_id(0) * run * ROWS, stop = SMALLER(start + run * ROWS, count);
+    __global float *scaled = scratch + get_global_id(0) * ROWS * width;
+    for (size_t first = start; first < stop; first += ROWS) {
+        const int size = SMALLER(stop - first, ROWS);
+        for (size_t r = 0, row = first; r < size; r++, row++)
+            norms[row] = scale_row(rows + row * width, origin, scale, width, scaled + r * width);
+
+        Ranking rankings[ROWS];
+        __global float *matrix = softmax ? softmax + first * centers : softmax;
+        rank_tile(scaled, 0, size, width, panels, centers, rankings, matrix);
+        for (size_t r = 0, row = first; r < size; r++, row++) {
+            const float least = least_lane(rankings[r].least);
+            nearest[row] = winner(&rankings[r], least);
+            leads[row] = runner_up(&rankings[r], nearest[row]) - least;
+            __global const float *center = row_at(exact_centers, nearest[row], width);
+            distances[row] = exact_distance(rows + row * width, center, width);
+            if (softmax)
+                turn_into_softmax(softmax + row * centers, centers);
+        }
     }
 }
+
+#endif

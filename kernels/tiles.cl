@@ -37,6 +37,7 @@ DEFINE_ACCESS(long)
 DEFINE_ACCESS(float)
 #define converted(value, type) __builtin_convertvector(value, SIZED(type, LANES))
 #else
+#define DEFINE_ACCESS(type)
 #define load_lanes(address) SIZED(vload, LANES)(0, address)
 #define store_lanes(value, address) SIZED(vstore, LANES)(value, 0, address)
 #define converted(value, type) SIZED(convert_##type, LANES)(value)

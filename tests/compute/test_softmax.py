@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -87,10 +88,24 @@ def test_coinciding_centres_give_a_uniform_softmax(compute):
 
 
 def test_no_rows(compute):
-    assert Centers(np.eye(3, dtype=np.float32)).softmax(np.empty((0, 3)), compute)[2].shape == (
-        0,
-        3,
-    )
+    softmax = Centers(np.eye(3, dtype=np.float32)).softmax(np.empty((0, 3)), compute)[2]
+    assert softmax.shape == (0, 3)
+
+
+def test_a_device_without_doubles_leaves_the_work_to_numpy():
+    rows = np.random.default_rng(0).normal(size=(9, 4))
+    pool = SimpleNamespace(has_doubles=False, family="gpu", max_buffer_bytes=1 << 30)
+    assert_follows_formula(rows, rows[:3] + 1, Compute("opencl", pool))
+
+
+def test_ties_and_overflows_in_later_blocks(compute, monkeypatch):
+    for name in ("SCORE_BLOCK_VALUES", "_DEVICE_BLOCK_VALUES"):
+        monkeypatch.setattr(f"barlens.compute.softmax.{name}", 41 * 7)
+    centers, rows = np.arange(40.0)[:, None], np.arange(39)[:, None] + 0.5 + 1e-12
+    assert_follows_formula(rows, centers, compute)
+    rows[[23, 37]] = 1e30
+    with pytest.raises(InvalidInputError, match="Row 23 "):
+        Centers(centers.astype(np.float32)).nearest(rows, compute)
 
 
 @pytest.mark.filterwarnings("error")

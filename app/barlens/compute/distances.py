@@ -3,14 +3,13 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from barlens.arrays import Flags, Float32, Float64, Floats, Indices, Int32, blocks
 from barlens.compute.backend import Compute
-from barlens.compute.pool import Buffer, DevicePool, Family, Output, Program
+from barlens.compute.pool import Argument, Buffer, DevicePool, Family, Output, Program
 
 TILES: Mapping[Family, Mapping[str, int]] = {
     "avx512": {"LANES": 16, "VECTORS": 2, "ROWS": 8},
@@ -31,14 +30,6 @@ SCORE_BLOCK_VALUES = 1 << 19
 
 # A distance is kept from the shortcut if it is this many times the doubt about it.
 _TRUSTED_DOUBTS = 1000
-
-
-class Ranks(NamedTuple):
-    """For each row: its nearest centre, and its two least squared distances."""
-
-    nearest: NDArray[np.integer]
-    least: Floats
-    second: Floats
 
 
 def numpy_seconds(rows: int, centers: int, width: int) -> float:
@@ -62,27 +53,14 @@ class Panels:
         self._buffer = pool.allocate(4 * len(chosen) * self._width)
         pack_panels(pool, centers, self._width, chosen, self._buffer)
 
-    def rank(self, rows: Float32 | Buffer, count: int, softmax: Float32 | None = None) -> Ranks:
-        """Also fills `softmax` (count, k), if given."""
-        ranks = Ranks(np.empty(count, np.int32), *np.empty((2, count), np.float32))
-        if softmax is None:
-            self._launch("nearest_centers", rows, count, *ranks)
-        else:
-            self._launch("softmax_centers", rows, count, *ranks, softmax)
-        return ranks
-
-    def distances(self, rows: Float32) -> Float32:
-        matrix = np.empty((len(rows), self._count), np.float32)
-        self._launch("all_distances", rows, len(rows), matrix)
-        return matrix
-
-    def _launch(
-        self, kernel: str, rows: Float32 | Buffer, count: int, *results: NDArray[np.number]
+    def launch(
+        self, kernel: str, rows: Floats | Buffer, count: int, *more: Argument, run: int = 1
     ) -> None:
-        tiles = -(-count // self.pool.tiles(DISTANCES)["ROWS"])
-        work = tile_work(self._count, self._width)
+        """For the kernels that take `count` rows to these centres, `run` tiles to a work-item."""
+        items = -(-count // (run * self.pool.tiles(DISTANCES)["ROWS"]))
+        work = run * tile_work(self._count, self._width)
         inputs = rows, count, self._width, self._buffer, self._count
-        self.pool.launch(DISTANCES, kernel, tiles, *inputs, *map(Output, results), item_work=work)
+        self.pool.launch(DISTANCES, kernel, items, *inputs, *more, item_work=work)
 
 
 def panel_size(pool: DevicePool) -> int:
@@ -129,13 +107,17 @@ class Points:
         """Each row's nearest centre, the lower of a tie, and its squared distance."""
         if self.pool is None:
             return DotProducts(centers).nearest(self.rows, self.norms)
-        ranks = Panels(self.pool, centers).rank(self.buffer, self.count)
-        return ranks.nearest.astype(np.int64), ranks.least
+        nearest, least = np.empty(self.count, np.int32), np.empty(self.count, np.float32)
+        panels = Panels(self.pool, centers)
+        panels.launch("nearest_centers", self.buffer, self.count, Output(nearest), Output(least))
+        return nearest.astype(np.int64), least
 
     def between(self, these: Float32, those: Float32) -> Float32:
         """Squared distances (len(these), len(those)) between centres, or between a few rows."""
         if self.pool:
-            return Panels(self.pool, those).distances(these)
+            matrix = np.empty((len(these), len(those)), np.float32)
+            Panels(self.pool, those).launch("all_distances", these, len(these), Output(matrix))
+            return matrix
         doubles = these.astype(np.float64)
         distances = DotProducts(those.astype(np.float64)).scores(doubles)
         distances += squared_norms(doubles)[:, None]
@@ -143,7 +125,7 @@ class Points:
 
 
 def squared_norms(rows: Floats) -> Floats:
-    norms: Floats = np.einsum("ij,ij->i", rows, rows)
+    norms: Floats = np.vecdot(rows, rows)
     return norms
 
 

@@ -1,7 +1,7 @@
 """Counts the rows that hold every item of an itemset, on bitsets."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from barlens.arrays import Flags, Int32, blocks
 from barlens.compute.backend import Compute
 from barlens.compute.pool import Buffer, DevicePool, Output, Program
+from barlens.compute.threads import CALL_VALUES, in_threads
 
 Bitsets = NDArray[np.uint64]
 """(items, words): one bit a row, padded with zeros."""
@@ -28,8 +29,7 @@ ITEMSETS = Program(
 _VECTOR_WORDS = 8
 _NUMPY_WORD_SECONDS = 0.6e-9
 _NUMPY_ITEMSET_SECONDS = 20e-9
-# From this many words a prefix, a Python loop over the prefixes is quicker than gathering them.
-_LOOP_WORDS = 4096
+_THREAD_WORDS = 1 << 23
 
 
 def pack_rows(flags: Flags) -> Bitsets:
@@ -99,29 +99,19 @@ class ItemsetCounter:
         work = words * (itemsets.prefixes.shape[1] + 1 + longest // ITEMSETS.tiles["gpu"]["LANES"])
         if pool := self._compute.device_for(seconds, self._bitsets.nbytes, work):
             return self._count_on_device(itemsets, pool, work)
-        if len(itemsets) * words >= _LOOP_WORDS * len(itemsets.prefixes):
-            return self._count_by_prefix(itemsets)
-        return self._count_in_blocks(itemsets)
+        runs = blocks(len(itemsets), words, _THREAD_WORDS)
+        return np.concatenate(in_threads(partial(self._count_on_host, itemsets), runs))
 
-    def _count_by_prefix(self, itemsets: Itemsets) -> Int32:
-        counts = np.empty(len(itemsets), np.int32)
-        for number, prefix in enumerate(itemsets.prefixes):
-            rows = np.bitwise_and.reduce(self._bitsets[prefix])
-            items = itemsets.extensions[itemsets.begin[number] : itemsets.end[number]]
-            own_counts = counts[itemsets.offsets[number] :]
-            for block in blocks(len(items), len(rows)):
-                common = self._bitsets[items[block]]
-                common &= rows
-                own_counts[block] = count_bits(common)
-        return counts
-
-    def _count_in_blocks(self, itemsets: Itemsets) -> Int32:
-        counts = np.empty(len(itemsets), np.int32)
-        parents, items = itemsets.expand(np.arange(len(itemsets)))
-        for block in blocks(len(counts), self._bitsets.shape[1]):
-            common = self._bitsets.take(items[block], axis=0)
-            for column in itemsets.prefixes.take(parents[block], axis=0).T:
-                common &= self._bitsets.take(column, axis=0)
+    def _count_on_host(self, itemsets: Itemsets, run: slice) -> Int32:
+        numbers, items = itemsets.expand(np.arange(run.start, run.stop))
+        used, parents = np.unique(numbers, return_inverse=True)
+        bitsets, prefixes = self._bitsets, itemsets.prefixes[used]
+        counts = np.empty(len(items), np.int32)
+        for block in blocks(len(items), bitsets.shape[1], CALL_VALUES):
+            first, last = parents[block.start], parents[block.stop - 1]
+            by_prefix = np.bitwise_and.reduce(bitsets[prefixes[first : last + 1].T])
+            common = by_prefix.take(parents[block] - first, axis=0)
+            common &= bitsets.take(items[block], axis=0)
             counts[block] = count_bits(common)
         return counts
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from barlens.arrays import Float32, Float64, Indices, Int32
 from barlens.compute.backend import Compute
 from barlens.compute.pool import Argument, DevicePool, Launch, Output, Program
+from barlens.compute.threads import CALL_VALUES
 
 NEIGHBOURS = Program(
     "neighbours",
@@ -41,8 +42,6 @@ LARGEST_DISTANCE = 2.0**29
 # Read with one, it is the nearest miss.
 _OTHER_CLASS = np.int32(-(1 << 31))
 _BARRED = np.int32((1 << 31) - 1)
-
-_BLOCK_PAIRS = 100_000
 
 # All their distances take 64 MiB.
 _MOST_STORED_ROWS = 4096
@@ -190,7 +189,7 @@ class HostSearch:
 def _triangle_blocks(rows: int) -> Iterator[slice]:
     start = 0
     while start < rows:
-        stop = min(rows, start + max(1, _BLOCK_PAIRS // (rows - start)))
+        stop = min(rows, start + max(1, CALL_VALUES // (rows - start)))
         yield slice(start, stop)
         start = stop
 

@@ -58,7 +58,7 @@ class Output:
     array: NDArray[Any]
 
 
-Argument: TypeAlias = Buffer | Output | NDArray[Any] | np.generic | int | float
+Argument: TypeAlias = Buffer | Output | NDArray[Any] | np.generic | int | float | None
 
 
 class Launch(NamedTuple):
@@ -68,7 +68,7 @@ class Launch(NamedTuple):
     item_work: int
     """A bound on one item's multiply-adds, or the like."""
     arguments: Sequence[Argument]
-    """A bare array is a read-only input, an int is an `int`, and a float is a `float`."""
+    """A bare array is a read-only input, an int an `int`, a float a `float`, and None is null."""
 
 
 class PoolStatus(Schema):
@@ -103,6 +103,7 @@ class DevicePool:
         self.family = family or _family_of(device)
         self.compute_units: int = device.max_compute_units
         self.max_buffer_bytes: int = device.max_mem_alloc_size
+        self.has_doubles = "cl_khr_fp64" in device.extensions.split()
         self.group: int = min(GPU_GROUP, device.max_work_group_size) if self.family == "gpu" else 1
         """The work-items in a work-group."""
         self._slots = slots
@@ -246,9 +247,11 @@ def device_errors() -> Iterator[None]:
 
 
 def _scalar_type(value: Any) -> np.dtype[Any] | None:
+    if isinstance(value, np.generic):
+        return value.dtype
     if isinstance(value, int | float):
         return np.dtype(np.int32 if isinstance(value, int) else np.float32)
-    return value.dtype if isinstance(value, np.generic) else None
+    return None
 
 
 def _family_of(device: cl.Device) -> Family:

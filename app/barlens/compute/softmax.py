@@ -4,32 +4,48 @@ With d the squared distances and m the largest, softmax = exp(1 − d/m) ÷ its 
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from barlens.arrays import Float32, Float64, Floats, Indices, blocks
 from barlens.compute.backend import Compute
 from barlens.compute.distances import (
+    DISTANCES,
     LARGEST_NORM,
     SCORE_BLOCK_VALUES,
     DotProducts,
     Panels,
-    Ranks,
     numpy_seconds,
     squared_norms,
     tile_work,
     two_least,
 )
-from barlens.compute.pool import DevicePool
+from barlens.compute.pool import Buffer, DevicePool, Output
+from barlens.compute.threads import CALL_VALUES, in_threads
 from barlens.errors import InvalidInputError
 from barlens.tensors import Tensor
 
 _DEVICE_BLOCK_VALUES = 1 << 22
+# They take turns in one tile of scratch memory, which so stays in cache.
+_TILES_TO_A_CPU_ITEM = 8
 # Unlike training rows, these go up to the device, and their results come back.
-_TRIPS_TO_THE_DEVICE = 3
+_TRIPS_TO_THE_DEVICE = 2
+_SECONDS_TO_SCALE_A_VALUE = 2e-9
 # In the units used here a row's largest distance is at least 1/16, unless all centres coincide.
 _LEAST_DIVISOR = 1 / 64
+
+
+class _Measures(NamedTuple):
+    """For each row. The last two are in the scaled units, and say whether the first is sure."""
+
+    nearest: NDArray[np.integer]
+    distance: Floats
+    norm: Floats
+    lead: Floats
+    """How much further the second nearest centre is."""
 
 
 class Centers:
@@ -45,10 +61,10 @@ class Centers:
         self._origin = centers.mean(axis=0, dtype=np.float64)
         reach = np.maximum(centers.max(axis=0) - self._origin, self._origin - centers.min(axis=0))
         self._scale = math.ldexp(1, -math.frexp(reach.max())[1])
-        self._scaled, _ = self._scaled_rows(centers, 0)
+        self._scaled = self._scaled_rows(centers)
         self._products = DotProducts(self._scaled)
         self._ones = np.ones(len(centers), np.float32)
-        self._uploads: dict[DevicePool, Panels] = {}
+        self._uploads: dict[DevicePool, tuple[Panels, tuple[Buffer, Buffer, np.float64]]] = {}
 
     def nearest(self, rows: Float64, compute: Compute) -> tuple[Indices, Float64]:
         """For rows (n, d): the nearest centre, the lower of a tie, and its squared distance."""
@@ -99,58 +115,62 @@ class Centers:
     def _many_rows(
         self, rows: Float64, compute: Compute, softmax: Float32 | None
     ) -> tuple[Indices, Float64]:
-        count, width = len(rows), self._centers.shape[1]
-        seconds = numpy_seconds(count, *self._centers.shape) / _TRIPS_TO_THE_DEVICE
-        pool = compute.device_for(seconds, self._scaled.nbytes, tile_work(*self._centers.shape))
-        cluster, distance = np.empty(count, np.int64), np.empty(count)
-        is_unsure = np.empty(count, np.bool_)
-        block_values = _DEVICE_BLOCK_VALUES if pool else SCORE_BLOCK_VALUES
-        for block in blocks(count, len(self._centers) + 3 * width, block_values):
-            scaled, norms = self._scaled_rows(rows[block], block.start)
-            output = None if softmax is None else softmax[block]
-            if pool:
-                ranks = self._panels(pool).rank(scaled, len(scaled), output)
-            else:
-                ranks = self._rank_on_host(scaled, norms, output)
-            cluster[block] = ranks.nearest
-            doubt = self._products.rounding * (norms + ranks.least)
-            is_unsure[block] = ranks.second - ranks.least <= doubt
-            distance[block] = self._distances(rows[block], cluster[block])
-        # Only now, because BLAS threads spin after a call, on the cores that PoCL needs.
-        unsure = np.flatnonzero(is_unsure)
-        for block in blocks(len(unsure), width, SCORE_BLOCK_VALUES):
-            numbers = unsure[block]
-            cluster[numbers] = self._settle(rows[numbers])
-            distance[numbers] = self._distances(rows[numbers], cluster[numbers])
+        cluster, distance = np.empty(len(rows), np.int64), np.empty(len(rows))
+        shape = self._centers.shape
+        seconds = numpy_seconds(len(rows), *shape) + rows.size * _SECONDS_TO_SCALE_A_VALUE
+        pool = compute.device_for(
+            seconds / _TRIPS_TO_THE_DEVICE, self._scaled.nbytes, tile_work(*shape)
+        )
+        measure, block_values = partial(self._on_host), SCORE_BLOCK_VALUES
+        if pool and pool.has_doubles:
+            measure, block_values = partial(self._on_device, pool), _DEVICE_BLOCK_VALUES
+
+        def answer(block: slice) -> None:
+            found = measure(rows[block], None if softmax is None else softmax[block])
+            if not found.norm.max() <= LARGEST_NORM:
+                raise _overflow(block.start + int((found.norm <= LARGEST_NORM).argmin()))
+            cluster[block], distance[block] = found.nearest, found.distance
+            doubt = self._products.rounding * (found.norm + found.distance * self._scale**2)
+            if len(unsure := block.start + np.flatnonzero(found.lead <= doubt)):
+                cluster[unsure] = self._settle(rows[unsure])
+                distance[unsure] = self._distances(rows[unsure], cluster[unsure])
+
+        in_threads(answer, blocks(len(rows), sum(shape), block_values))
         return cluster, distance
 
-    def _scaled_rows(self, rows: Floats, first_number: int) -> tuple[Float32, Floats]:
-        scaled = np.empty(rows.shape, np.float32)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for block in blocks(*rows.shape):
-                offsets = rows[block] - self._origin
-                offsets *= self._scale
-                scaled[block] = offsets
-            norms = squared_norms(scaled)
-        if not norms.max() <= LARGEST_NORM:
-            raise _overflow(first_number + int((norms <= LARGEST_NORM).argmin()))
-        return scaled, norms
+    def _on_device(self, pool: DevicePool, rows: Float64, softmax: Float32 | None) -> _Measures:
+        if pool not in self._uploads:
+            exact = pool.upload(self._centers), pool.upload(self._origin), np.float64(self._scale)
+            self._uploads[pool] = Panels(pool, self._scaled), exact
+        (panels, exact), count = self._uploads[pool], len(rows)
+        found = _Measures(*(np.empty(count, dtype) for dtype in ("i4", "f8", "f4", "f4")))
+        outputs = *map(Output, found), None if softmax is None else Output(softmax)
+        run = 1 if pool.family == "gpu" else _TILES_TO_A_CPU_ITEM
+        scratch = pool.allocate(4 * (count // run + pool.tiles(DISTANCES)["ROWS"]) * rows.shape[1])
+        panels.launch("measure_rows", rows, count, *exact, run, scratch, *outputs, run=run)
+        return found
 
-    def _rank_on_host(self, scaled: Float32, norms: Floats, softmax: Float32 | None) -> Ranks:
-        scores = self._products.scores(scaled, softmax)
-        cluster, least, second = two_least(scores)
+    @np.errstate(over="ignore", invalid="ignore")
+    def _on_host(self, rows: Float64, softmax: Float32 | None) -> _Measures:
+        scaled = self._scaled_rows(rows)
+        norms, scores = squared_norms(scaled), self._products.scores(scaled, softmax)
+        nearest, least, second = two_least(scores)
         if softmax is not None:
             scores *= -1 / np.maximum(scores.max(axis=1) + norms, _LEAST_DIVISOR)[:, None]
             np.exp(scores, scores)
             scores *= 1 / scores.dot(self._ones)[:, None]
-        return Ranks(cluster, least + norms, second + norms)
+        return _Measures(nearest, self._distances(rows, nearest), norms, second - least)
 
-    def _distances(self, rows: Float64, cluster: Indices) -> Float64:
-        distances = np.empty(len(rows))
-        for block in blocks(*rows.shape):
-            differences = rows[block] - self._centers.take(cluster[block], axis=0)
-            distances[block] = squared_norms(differences)
-        return distances
+    def _scaled_rows(self, rows: Floats) -> Float32:
+        scaled = np.empty(rows.shape, np.float32)
+        for block in blocks(len(rows), rows.shape[1], CALL_VALUES):
+            np.multiply(rows[block] - self._origin, self._scale, out=scaled[block])
+        return scaled
+
+    def _distances(self, rows: Float64, cluster: NDArray[np.integer]) -> Floats:
+        differences = self._centers.take(cluster, axis=0).astype(np.float64)
+        differences -= rows
+        return squared_norms(differences)
 
     def _settle(self, rows: Float64) -> Indices:
         return self._in_doubles.nearest(rows, squared_norms(rows))[0]
@@ -158,11 +178,6 @@ class Centers:
     @cached_property
     def _in_doubles(self) -> DotProducts:
         return DotProducts(self._centers.astype(np.float64))
-
-    def _panels(self, pool: DevicePool) -> Panels:
-        if pool not in self._uploads:
-            self._uploads[pool] = Panels(pool, self._scaled)
-        return self._uploads[pool]
 
 
 def _overflow(row: int) -> InvalidInputError:

@@ -1,15 +1,13 @@
 """Runs a job's fits at once, as far as the cores and memory allow. No result depends on that."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
-from threadpoolctl import ThreadpoolController
-
 from barlens.compute.devices import usable_cores
+from barlens.compute.threads import one_blas_thread
 from barlens.models.stages.fitting import StageProgress
 from barlens.models.training.examples import Material
 
@@ -18,16 +16,6 @@ Result = TypeVar("Result")
 # What the fits that run at once may take together. One that needs more runs alone.
 _MOST_BYTES = 512 << 20
 _BYTES_A_FIT, _BYTES_A_VALUE = 24 << 20, 8
-
-# Finding the loaded libraries takes longer than a small fit, so it is done once.
-_LIBRARIES = ThreadpoolController()
-
-
-@contextmanager
-def alike_on_any_cores() -> Iterator[None]:
-    """Gives BLAS one thread, since the order of its sums depends on how many it has."""
-    with _LIBRARIES.limit(limits=1, user_api="blas"):
-        yield
 
 
 def side_by_side(
@@ -48,7 +36,7 @@ def side_by_side(
         joint.finish(name)
         return result
 
-    with alike_on_any_cores(), ThreadPoolExecutor(at_once) as threads:
+    with one_blas_thread(), ThreadPoolExecutor(at_once) as threads:
         try:
             return list(threads.map(run, fits))
         finally:

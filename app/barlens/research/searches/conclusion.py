@@ -8,6 +8,7 @@ import numpy as np
 
 from barlens.arrays import Float64
 from barlens.compute.backend import Compute
+from barlens.compute.threads import one_blas_thread
 from barlens.errors import InvalidInputError, LimitError
 from barlens.market.series import Series
 from barlens.market.times import in_microseconds, iso_times
@@ -19,7 +20,6 @@ from barlens.models.report.schema import Doubt, Report
 from barlens.models.report.trading import FEWEST_TRADES, Traded
 from barlens.models.stages.fitting import StageProgress
 from barlens.models.training.gathering import gather
-from barlens.models.training.side_by_side import alike_on_any_cores
 from barlens.models.training.train import baseline_of, fit, score
 from barlens.research.evaluations import Outputs, trades_file
 from barlens.research.searches.luck import allow_for_luck, standard_errors
@@ -71,7 +71,7 @@ class Judge:
     progress: StageProgress
     memo: Memo
 
-    @alike_on_any_cores()
+    @one_blas_thread()
     def conclude(self, fits: Sequence[Tried]) -> Conclusion:
         ranked = sorted(
             (_Ranked(each, tried, n) for tried in fits for n, each in enumerate(tried.results)),

@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from barlens.arrays import Float64
 from barlens.compute.backend import Compute
+from barlens.compute.threads import one_blas_thread
 from barlens.errors import InvalidInputError
 from barlens.market.series import Series
 from barlens.market.times import in_microseconds
@@ -22,7 +23,6 @@ from barlens.models.report.trading import Traded, daily_totals, trade_figures
 from barlens.models.stages.fitting import StageProgress
 from barlens.models.training.examples import Material
 from barlens.models.training.gathering import gather
-from barlens.models.training.side_by_side import alike_on_any_cores
 from barlens.research.evaluations import walk_folds
 from barlens.research.searches.luck import scores
 from barlens.research.searches.plan import Fit, before
@@ -46,7 +46,7 @@ class Evidence(NamedTuple):
         return cls(**safetensors.numpy.load(zlib.decompress(packed)))
 
 
-@alike_on_any_cores()
+@one_blas_thread()
 def run_fit(
     request: SearchRequest,
     fit: Fit,

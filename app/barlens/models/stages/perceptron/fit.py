@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from barlens.arrays import Flags, Float64, Indices, Rows, blocks
 from barlens.compute.backend import Compute
 from barlens.compute.network import CODE_STEP, Codes
+from barlens.compute.threads import one_blas_thread
 from barlens.models.stages.fitting import Fitting, Progress, Validated
 from barlens.models.stages.perceptron.inputs import encode_all, fit_inputs
 from barlens.models.stages.perceptron.learner import Learner
@@ -27,9 +27,6 @@ _PATIENCE = 5
 _LEAST_PROGRESS = 1e-4
 # An outcome that never came counts as this many rows, so that its logit is finite.
 _UNSEEN_ROWS = 0.01
-
-# Finding the loaded libraries takes longer than a small fit's epochs, so it is done once.
-_THREADS = ThreadpoolController()
 
 _BLOCK_VALUES = 1 << 16
 _MOST_STRETCHES = 20
@@ -66,7 +63,7 @@ def fit_network(
     prior_logits = np.log(counts / counts.sum())
     learning_rows, held_rows = _split(len(labels), gap)
     # BLAS sums in an order that depends on its thread count, and training magnifies the rounding.
-    with _THREADS.limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         inputs = fit_inputs(scaled, softmax, params, rng)
         codes = encode_all(inputs, scaled, softmax)
         learner = Learner(codes, outcomes, learning_rows, prior_logits, params.hidden, rng, compute)

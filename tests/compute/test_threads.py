@@ -1,0 +1,28 @@
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from barlens.compute import threads
+from barlens.compute.threads import in_threads
+
+
+def fewest_blas_threads():
+    return min(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")
+
+
+@pytest.fixture(autouse=True)
+def _two_cores(monkeypatch):
+    monkeypatch.setattr(threads, "_THREAD_COUNT", 2)
+    with threadpool_limits(2):
+        yield
+
+
+def test_results_keep_their_order_and_blas_its_threads_afterwards():
+    found = in_threads(lambda block: (block, fewest_blas_threads()), range(5))
+    assert found == [(block, 1) for block in range(5)]
+    assert fewest_blas_threads() == 2
+
+
+def test_the_first_blocks_error_is_raised():
+    with pytest.raises(KeyError, match="b"):
+        in_threads({"a": 1}.__getitem__, "abc")
+    assert fewest_blas_threads() == 2
