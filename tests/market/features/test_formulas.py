@@ -190,7 +190,7 @@ def test_what_formulas_share_is_one_node():
         ("close + " * 200 + "close", "limit is 1000"),
         ("-" * 900 + "close", "nested|cannot be read"),
         ("(" * 300 + "close" + ")" * 300, "nested"),
-        ("+".join(f"std(close, {4000 + n})" for n in range(9)), "too costly"),
+        ("+".join(f"mad(close, {4000 + n})" for n in range(9)), "too costly"),
     ],
     ids=lambda value: value[:25].replace("\0", ""),
 )

@@ -184,3 +184,13 @@ def test_metatrader_5_rsi(market_data):
     written = pl.read_csv(market_data / "indicators/mt5_eurusd_m1_rsi14.csv")
     ours = values_of("rsi(close, 14)", bars_of(written["close"].to_numpy()))
     assert_ends_match(ours[50:], written["RSI_14"], 0.00501)
+
+
+@pytest.mark.parametrize("period", [2, 3, 20, 255, 256])
+def test_a_deviation_keeps_the_digits_of_small_moves_in_a_large_price(period):
+    close = 1e9 + np.random.default_rng(period).normal(size=9000).cumsum()
+    close[5000:5300] = close[5000]
+    windows = np.lib.stride_tricks.sliding_window_view(close - 1e9, period)
+    ours = values_of(f"std(close, {period})", bars_of(close))
+    assert_allclose(ours, windows.std(axis=1), rtol=1e-12, atol=1e-12)
+    assert not ours[5000 : 5301 - period].any()

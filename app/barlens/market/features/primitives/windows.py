@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ _ONES = np.ones(MAX_PERIOD)
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
 # NumPy adds up to this many values from left to right. ONNX does too, so that ties fall alike.
 _SUMMED_IN_ORDER = 11
+_CACHED_VALUES = 1 << 13
 _MOST_ONNX_WINDOW_VALUES = 1 << 24
 
 
@@ -75,18 +77,44 @@ def _extreme_onnx(how: Literal["Min", "Max"]) -> Callable[[Tensor, int], Tensor]
     return lambda x, n: if_defined(_rolling_onnx(x, n, "Sum"), _rolling_onnx(x, n, how))
 
 
-def _deviation(values: Float64, period: int, power: Literal[1, 2]) -> Float64:
-    """From the window's mean: the mean absolute one, or the standard one. 0 for a flat window."""
+def _mean_deviation(values: Float64, period: int) -> Float64:
     windows = sliding_windows(values, period)
     newest, deviation = windows[:, -1], np.empty(len(windows))
-    size = np.abs if power == 1 else np.square
     for rows in blocks(*windows.shape):
         # Measured from the newest price, small moves in a large price keep all their digits.
         below = newest[rows, None] - windows[rows]
         below -= np.einsum("ij->i", below)[:, None] / period
-        deviation[rows] = np.einsum("ij->i", size(below, out=below)) / period
-    if power == 2:
-        np.sqrt(deviation, out=deviation)
+        deviation[rows] = np.einsum("ij->i", np.abs(below, out=below)) / period
+    return _zero_if_flat(deviation, newest)
+
+
+def _standard_deviation(values: Float64, period: int) -> Float64:
+    variance = np.empty(len(values) - period + 1)
+    for rows in blocks(len(variance), 1, max(_CACHED_VALUES, 4 * period)):
+        variance[rows] = _variance(values[rows.start : rows.stop + period - 1], period)
+    return _zero_if_flat(np.sqrt(variance, out=variance), values[period - 1 :])
+
+
+def _variance(values: Float64, period: int) -> Float64:
+    """Windows double in length, and gain one more value for each 1 among the period's bits.
+
+    They are joined by Chan's formula, which does not cancel as a sum of squares does.
+    """
+    # A window's mean is kept as its distance from the newest value, for the sake of its digits.
+    length, mean, variance = 1, values - values, values - values
+    for bit in f"{period:b}"[1:]:
+        step = values[2 * length - 1 :] - values[length - 1 : -length]
+        half_gap = (step + (mean[length:] - mean[:-length])) / 2
+        variance = (variance[length:] + variance[:-length]) / 2 + half_gap * half_gap
+        mean, length = mean[length:] - half_gap, 2 * length
+        if bit == "1":
+            gap, share = values[length - 1 : -1] - values[length:] + mean[:-1], 1 / (length + 1)
+            variance = (variance[:-1] + share * gap * gap) * (1 - share)
+            mean, length = gap * (1 - share), length + 1
+    return variance
+
+
+def _zero_if_flat(deviation: Float64, newest: Float64) -> Float64:
     deviation[deviation <= _ROUNDING * np.abs(newest)] = 0
     return deviation
 
@@ -103,15 +131,6 @@ def _deviation_onnx(values: Tensor, period: int, power: Literal[1, 2]) -> Tensor
     if power == 2:
         deviation = deviation.apply("Sqrt")
     return (deviation <= abs(newest) * _ROUNDING).choose(0.0, deviation)
-
-
-def _deviation_of(power: Literal[1, 2]) -> Primitive:
-    return Primitive(
-        lambda values, period: _deviation(values, period, power),
-        lambda values, period: _deviation_onnx(values, period, power),
-        lambda n: n - 1,
-        lambda n: 20 + 2 * n,
-    )
 
 
 def _ema(values: Float64, period: int) -> Float64:
@@ -205,8 +224,15 @@ PRIMITIVES: dict[str, Primitive] = {
     "sum": Primitive(_sum, _sum_onnx, lambda n: n - 1, lambda n: 20 + n / 6),
     "highest": Primitive(_extreme(np.maximum), _extreme_onnx("Max"), lambda n: n - 1, lambda _: 20),
     "lowest": Primitive(_extreme(np.minimum), _extreme_onnx("Min"), lambda n: n - 1, lambda _: 20),
-    "std": _deviation_of(power=2),
-    "mad": _deviation_of(power=1),
+    "std": Primitive(
+        _standard_deviation,
+        partial(_deviation_onnx, power=2),
+        lambda n: n - 1,
+        lambda n: 8 * n.bit_length(),
+    ),
+    "mad": Primitive(
+        _mean_deviation, partial(_deviation_onnx, power=1), lambda n: n - 1, lambda n: 20 + 2 * n
+    ),
     # An EMA starts from one value, which may be far out. Wilder's starts from a mean.
     "ema": _average(_ema, _ema_onnx, lambda n: _fading(1 - 2 / (n + 1), 1e-7)),
     "wilder": _average(_wilder, _wilder_onnx, lambda n: n - 1 + _fading(1 - 1 / n, 1e-6)),
