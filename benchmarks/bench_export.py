@@ -1,35 +1,60 @@
-"""One bar through an exported file in onnxruntime, on one thread, for each default model."""
+"""Exports through their route, and one bar through the file in onnxruntime, on one thread."""
 
-import time
 from collections.abc import Iterator
 from functools import partial
 
-from barlens.export.onnx_file import bar_columns, onnx_file
-from barlens.settings import Settings
+from barlens.market.table import PRICE_COLUMNS, Table
 from benchmarks.harness import Bench, Result, duration, timed
+from benchmarks.served import served
 from tests.support.markets import MOVE_LABELS
-from tests.support.models import FORECASTERS, fit
+from tests.support.models import FORECASTERS
 from tests.support.onnx_runner import session_of
 from tests.support.runtimes import windows
+from tests.support.service import Service
 
-_LIMIT_SECONDS = 1e-3
+_BARS, _TIMED_BARS = 22_000, 100
 _BASES = {"window": {}, "market": {"label": MOVE_LABELS["barrier"]}}
+# At or near the limits of each kind's parameters, and barely trained.
+_LARGEST = {
+    "kmeans, 20,000 clusters": {"kind": "kmeans", "params": {"clusters": 20_000, "max_iter": 1}},
+    "perceptron, 3 × 1,024 units and 2,000 clusters": {
+        "kind": "perceptron",
+        "select": None,
+        "params": {"clusters": 2000, "hidden": [1024] * 3, "epochs": 1},
+    },
+    "fptree, about 800,000 rules": {
+        "kind": "fptree",
+        "select": {"top": 40},
+        "params": {"prune": False, "max_rules": 1_000_000, "min_confidence": 0.2},
+    },
+}
 
 
 def run(bench: Bench) -> Iterator[Result]:
-    bars = bench.bars().take(slice(-15_000, None))
-    for base, fields in _BASES.items():
-        for kind in FORECASTERS:
-            model = fit(bars, bench.compute, kind, holdout=0, **fields)
-            written = timed(partial(onnx_file, model, kind, Settings().max_reply_numbers))
-            session, recipe = session_of(written.value), model.info.recipe
-            newest = range(len(bars) - 500, len(bars))
-            seconds = []
-            for window in windows(bars, bar_columns(recipe), recipe.bars_needed, newest):
-                started = time.perf_counter()
-                session.run(None, {"bars": window})
-                seconds.append(time.perf_counter() - started)
-            median = sorted(seconds)[len(seconds) // 2]
-            verdict = "under" if median < _LIMIT_SECONDS else "MISSED"
-            size = f"{len(written.value) / 1000:.0f} kB, written in {duration(written.seconds)}"
-            yield Result(f"One bar, {kind}, {base} base", median, note=f"{verdict} 1 ms; {size}")
+    bars = bench.bars().take(slice(-_BARS, None))
+    defaults = {
+        f"{kind}, {base} base": {"kind": kind, **fields}
+        for base, fields in _BASES.items()
+        for kind in FORECASTERS
+    }
+    with served() as service:
+        service.upload("bars", bars)
+        for title, request in (defaults | _LARGEST).items():
+            model = service.train("model", dataset="bars", holdout=0, **request)
+            yield _exported(service, title, bars, model["bars_needed"])
+
+
+def _exported(service: Service, title: str, bars: Table, bars_needed: int) -> Result:
+    onnx, mql5 = (timed(partial(_download, service, form), 3) for form in ("onnx", "mql5"))
+    session, newest = session_of(onnx.value), range(len(bars) - _TIMED_BARS, len(bars))
+    inputs = iter(windows(bars, ["time", *PRICE_COLUMNS], bars_needed, newest))
+    one_bar = timed(lambda: session.run(None, {"bars": next(inputs)}), _TIMED_BARS)
+    note = (
+        f"{len(onnx.value) / 1000:,.0f} kB, exported in {duration(onnx.seconds)}, "
+        f"or {duration(mql5.seconds)} as mql5"
+    )
+    return Result(f"One bar, {title}", one_bar.seconds, note=note)
+
+
+def _download(service: Service, form: str) -> bytes:
+    return service.http.get(f"/models/model/export?format={form}").raise_for_status().content

@@ -1,4 +1,4 @@
-"""An append with its signal, 500 watches at once, a long journal, and how soon alarms come.
+"""An append with its signal, many watches at once, a long journal, and how soon alarms come.
 
 RELEASED_PYTHON names the interpreter of an install of release 0.1, to compare with. Without it, the
 peer is this version's append followed by a `latest`.
@@ -10,7 +10,9 @@ import statistics
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from functools import partial
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -30,6 +32,7 @@ from tests.support.markets import MOVE_LABELS, turning_walk
 from tests.support.service import KEY, Service, ok
 
 _HISTORY, _WATCHES, _ROUNDS = 5000, 500, 3
+_WATCHES_OF_A_DATASET = 50
 _MODEL = {"kind": "perceptron", "label": MOVE_LABELS["barrier"], "cost_bps": 1}
 _RUNS, _HOLDING_BARS, _REVERSED_BARS = 20, 5000, 500
 
@@ -39,6 +42,9 @@ def run(bench: Bench) -> Iterator[Result]:
     yield from _one_bar(bars)
     with served() as service:
         yield from many_watches(service, bars, "SQLite")
+        listing = timed(lambda: ok(service.http.get("/watches")), 11)
+        yield Result(f"listing {len(listing.value)} watches", listing.seconds)
+        yield from _one_dataset(service, bars)
         yield from _long_journal(service, bench)
     with (
         closing(Postgres()) as postgres,
@@ -49,10 +55,12 @@ def run(bench: Bench) -> Iterator[Result]:
     yield _alarms(bench, strength=0.5, every=5)
 
 
-def _upload(service: Service, name: str, bars: Table, method: str = "PUT") -> None:
-    content = pl.DataFrame({"time": bars.time, **bars.columns}).write_csv().encode()
-    path = f"/datasets/{name}" + ("/rows" if method == "POST" else "")
-    ok(service.http.request(method, path, content=content))
+def _csv(bars: Table) -> bytes:
+    return pl.DataFrame({"time": bars.time, **bars.columns}).write_csv().encode()
+
+
+def _upload(service: Service, name: str, bars: Table) -> None:
+    ok(service.http.put(f"/datasets/{name}", content=_csv(bars)))
 
 
 def _watch(service: Service, name: str, model: str = "model", dataset: str | None = None) -> None:
@@ -63,9 +71,11 @@ def _bar(bars: Table, row: int) -> bytes:
     return orjson.dumps(as_json_bars(bars.take(slice(row, row + 1))))
 
 
-def _bar_by_bar(service: Service, name: str, bars: Table, first: int, ask: str = "") -> float:
+def _bar_by_bar(
+    service: Service, name: str, bars: Table, first: int, ask: str = "", count: int = 200
+) -> float:
     """The median time of an append, with the `latest` that follows it if `ask` names a model."""
-    bodies = iter([_bar(bars, row) for row in range(first, first + 200)])
+    bodies = iter([_bar(bars, row) for row in range(first, first + count)])
 
     def call() -> None:
         reply = ok(service.http.post(f"/datasets/{name}/rows", content=next(bodies)))
@@ -74,7 +84,7 @@ def _bar_by_bar(service: Service, name: str, bars: Table, first: int, ask: str =
         else:
             assert reply["signals"][0]["buy"] is not None
 
-    return timed(call, repeats=200).seconds
+    return timed(call, repeats=count).seconds
 
 
 def _one_bar(bars: Table) -> Iterator[Result]:
@@ -143,6 +153,35 @@ def _wait_until_idle(service: Service) -> None:
         time.sleep(0.7)
 
 
+def _one_dataset(service: Service, bars: Table) -> Iterator[Result]:
+    """Watches of one model share a forecast, so each is also given a copy of its own."""
+    file = service.http.get("/models/model/export").content
+    for name, models in (("shared", "one model"), ("own", "a model each")):
+        _upload(service, name, bars.take(slice(_HISTORY)))
+        for number in range(_WATCHES_OF_A_DATASET):
+            model = f"copy{number}" if name == "own" else "model"
+            if name == "own":
+                ok(service.http.post(f"/models/{model}/import", content=file))
+            _watch(service, f"{name}{number}", model, name)
+        _wait_until_idle(service)
+        job = f"an append to a dataset with {_WATCHES_OF_A_DATASET} watches, {models}"
+        yield Result(job, _bar_by_bar(service, name, bars, _HISTORY, count=20))
+
+
+def _backfill(service: Service, name: str, bars: Table) -> tuple[float, float]:
+    """How long the append takes, and the longest that another writer waits meanwhile."""
+    content, waits = _csv(bars), [0.0]
+    with ThreadPoolExecutor(1) as thread:
+        started = time.perf_counter()
+        append = thread.submit(service.http.post, f"/datasets/{name}/rows", content=content)
+        while wait([append], 0.05).not_done:
+            asked = time.perf_counter()
+            _upload(service, "other", bars.take(slice(10)))
+            waits.append(time.perf_counter() - asked)
+    ok(append.result())
+    return time.perf_counter() - started, max(waits)
+
+
 def _long_journal(service: Service, bench: Bench) -> Iterator[Result]:
     """Both datasets are as long. One's watch began a million bars ago, the other's 10,000."""
     minutes = bench.bars("eurusd_m1")
@@ -157,16 +196,19 @@ def _long_journal(service: Service, bench: Bench) -> Iterator[Result]:
     for name, journalled in (("short", 10_000), ("long", 1_000_000)):
         _upload(service, name, bars.take(slice(end - journalled)))
         _watch(service, name, "minutes")
-        started = time.perf_counter()
-        _upload(service, name, bars.take(slice(end - journalled, end)), "POST")
-        backfill = time.perf_counter() - started
+        backfill, waited = _backfill(service, name, bars.take(slice(end - journalled, end)))
         figures[name] = {"an append": _bar_by_bar(service, name, bars, end)}
         _wait_until_idle(service)
         for path in (f"/watches/{name}", f"/watches/{name}/signals?limit=100", "/metrics"):
             seconds = timed(lambda path=path: service.http.get(path).raise_for_status(), 11).seconds
             figures[name][f"GET {path.replace(name, '{name}')}"] = seconds
         assert ok(service.http.get(f"/watches/{name}"))["bars"] > journalled
-    yield Result("append and journal a million bars", backfill)
+    note = f"another writer waited up to {duration(waited)}"
+    yield Result("append and journal a million bars", backfill, note=note)
+    for job, query in (("report", "?limit=1000000"), ("CSV", "/signals?format=csv")):
+        whole = timed(partial(service.http.get, f"/watches/long{query}"), 2)
+        whole.value.raise_for_status()
+        yield Result(f"the {job} of a whole journal of a million bars", whole.seconds)
     for job, seconds in figures["long"].items():
         yield Result(f"{job}, a million bars", seconds, "10,000", figures["short"][job], 0.8)
 
