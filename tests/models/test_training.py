@@ -9,7 +9,7 @@ from barlens.models.request import Training
 from barlens.models.stages.kmeans.stage import ClusterRates
 from barlens.models.stages.scale import Scale
 from barlens.models.training.train import should_activate
-from barlens.serving.insides import cluster_table
+from barlens.serving.learned import cluster_table
 from tests.support.markets import MOVE_LABELS
 from tests.support.models import SOURCE, fit, matrix, planted, with_columns
 from tests.support.searches import hinted_walk

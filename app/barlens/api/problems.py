@@ -1,9 +1,7 @@
 """Every error as an RFC 9457 problem, whose detail names the field and the likely cause."""
 
-import re
 from collections.abc import Mapping
 from http import HTTPStatus
-from json import JSONDecodeError
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -11,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from barlens import errors
-from barlens.errors import NOT_FINITE, InvalidInputError, invalid_request
+from barlens.errors import invalid_request
 from barlens.logs import request_id
 from barlens.schema import Schema
 
@@ -26,8 +24,6 @@ _STATUS_BY_ERROR = {
     errors.UnavailableError.__name__: 503,
 }
 _RETRY_SECONDS = "2"
-# How C runtimes, and so MetaTrader, print what JSON has no word for.
-_PRINTED_NOT_FINITE = re.compile(r"(?i)[\[,:]\s*[-+]?(nan|inf|1\.#)")
 
 
 class Problem(Schema):
@@ -82,11 +78,3 @@ def handle_errors(app: FastAPI) -> None:
         code = HTTPStatus(error.status_code).name.lower()
         detail = f"{request.method} {request.url.path}: {error.detail}. /docs lists the routes."
         return problem(error.status_code, code, detail, error.headers)
-
-
-def invalid_json(error: JSONDecodeError, part: str = "") -> InvalidInputError:
-    near = error.doc[max(0, error.pos - 20) : error.pos + 20]
-    where = f"{error.msg} at line {error.lineno} column {error.colno}{part}, near {near!r}"
-    if _PRINTED_NOT_FINITE.search(near):
-        return InvalidInputError("not_finite", f"A number is not finite ({where}): {NOT_FINITE}.")
-    return InvalidInputError("invalid_json", f"The body is not valid JSON: {where}.")

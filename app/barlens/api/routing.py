@@ -15,9 +15,10 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from barlens.api import bulk
-from barlens.api.bodies import Limit, Received, parse_json, receive_body, require_declared_size
+from barlens.api.bodies import Limit, Received, receive_body, require_declared_size
 from barlens.api.bulk_pipe import Sequel
 from barlens.api.bulk_pool import BulkProcesses
+from barlens.api.json_bodies import parse_json
 from barlens.api.problems import problem_of
 from barlens.api.services import services_of
 from barlens.api.spool import BLOCK_BYTES, SpooledResponse

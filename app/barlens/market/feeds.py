@@ -13,7 +13,7 @@ import numpy as np
 from barlens.arrays import Flags, Float64, Times
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles, list_names
-from barlens.market.table import PRICE_COLUMNS
+from barlens.market.table import PRICE_COLUMNS, count_broken
 from barlens.market.times import times_from_numbers
 
 MOST_FIELDS = 1000
@@ -153,16 +153,6 @@ def only_forming() -> InvalidInputError:
     return InvalidInputError(
         "forming_bar", "The only bar is marked as still forming. Send it once it has closed."
     )
-
-
-def count_broken(prices: Sequence[Float64], slack: float = 0) -> int:
-    """Of open, high, low and close: bars that stick out by more than this share of their range."""
-    open_, high, low, close = prices
-    margin = slack * (high - low)
-    sticks_out = (np.maximum(open_, close) > high + margin) | (
-        np.minimum(open_, close) < low - margin
-    )
-    return int(np.count_nonzero(sticks_out))
 
 
 def behave_as_prices(prices: Sequence[Float64]) -> bool:

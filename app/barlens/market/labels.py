@@ -88,12 +88,11 @@ def fractal_cues(bars: Table, atr_period: int) -> Float64:
 
 def move_cues(bars: Table, atr_period: int, long_period: int) -> Float64:
     """(bars, 1, 2): the hour, and the long mean true range over the ATR. Neither has a side."""
-    assert bars.time is not None
     true_ranges, count = _atr_by_bar(bars, 1).cumsum(), np.arange(len(bars))
     true_ranges[long_period:] -= true_ranges[:-long_period].copy()
     long_range = true_ranges / count.clip(1, long_period)
     calm = ratio(long_range, _atr_by_bar(bars, atr_period))
-    return np.column_stack([hours_of(bars.time), calm])[:, None]
+    return np.column_stack([hours_of(bars.times), calm])[:, None]
 
 
 def barrier_distance(bars: Table, label: Label, atr_period: int) -> Float64 | None:

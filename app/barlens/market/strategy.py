@@ -61,9 +61,8 @@ def match_trades(listed: Series, bars: Series, shift_hours: float) -> StrategyTr
     table, closes = listed.table, bars.source.usable_from(bars.table)
     assert closes is not None
     side, profit = np.sign(_column(listed, "side", "size")), _column(listed, "profit")
-    assert table.time is not None
     shift = round(shift_hours * HOUR * MICROSECONDS)
-    entries, closed = in_microseconds(table.time) + shift, in_microseconds(closes)
+    entries, closed = in_microseconds(table.times) + shift, in_microseconds(closes)
     rows = closed.searchsorted(entries, side="right") - 1
     # After the last bar, others may have closed that the dataset does not have.
     next_close = closed[-1] + (bars.source.spacing_seconds or 0) * MICROSECONDS
@@ -136,8 +135,7 @@ def _require_same_market(
 
 def _distances(entries: Indices, prices: Float64, bars: Table) -> Float64:
     """How far each price lies outside the bar in which it was paid, in usual ranges."""
-    assert bars.time is not None
-    rows = (in_microseconds(bars.time).searchsorted(entries, side="right") - 1).clip(min=0)
+    rows = (in_microseconds(bars.times).searchsorted(entries, side="right") - 1).clip(min=0)
     high, low = bars.columns["high"][rows], bars.columns["low"][rows]
     outside: Float64 = np.maximum(prices - high, low - prices).clip(min=0)
     return outside / (np.median(high - low) or np.median(prices) * 1e-4)

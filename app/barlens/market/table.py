@@ -1,5 +1,6 @@
 """Named numeric columns, with or without time: what every input becomes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -13,6 +14,14 @@ PRICE_COLUMNS = ("open", "high", "low", "close")
 LARGEST_VALUE = 1e100
 
 TableKind = Literal["bars", "table"]
+
+
+def count_broken(prices: Sequence[Float64], slack: float = 0) -> int:
+    """Bars whose open or close lies outside the high and low, by more than `slack` of the range."""
+    open_, high, low, close = prices
+    if slack:
+        high, low = high + slack * (high - low), low - slack * (high - low)
+    return int(np.count_nonzero((high < open_) | (high < close) | (low > open_) | (low > close)))
 
 
 @dataclass(frozen=True)
@@ -59,10 +68,7 @@ class Table:
         return type(self)(columns, np.concatenate([self.time, later.time]))
 
     def count_broken_bars(self) -> int:
-        """Bars whose high and low do not enclose their open and close."""
-        open_, high, low, close = self.prices
-        broken = (high < open_) | (high < close) | (low > open_) | (low > close)
-        return int(np.count_nonzero(broken))
+        return count_broken(self.prices)
 
     def unfilled_bars(self) -> Flags:
         """Bars of four zeros, unless prices also go below 0, as a spread's do."""

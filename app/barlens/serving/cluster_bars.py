@@ -12,7 +12,7 @@ from barlens.models.model import Model
 from barlens.models.stages.kmeans.stage import Clusters
 from barlens.schema import Schema
 from barlens.serving.history import judge_window, judged_features
-from barlens.serving.insides import lacks
+from barlens.serving.learned import lacks
 
 _NEWEST_BARS = 20_000
 

@@ -19,7 +19,7 @@ from barlens.models.training.examples import Material
 from barlens.models.training.gathering import gather
 from barlens.research.request import EvaluationRequest, check_evaluation
 from barlens.schema import Schema
-from barlens.serving.insides import lacks, selected_names
+from barlens.serving.learned import lacks, selected_names
 
 # Rules times rows: some tens of seconds.
 _MOST_WORK = 2_000_000_000

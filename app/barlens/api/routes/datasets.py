@@ -20,8 +20,8 @@ from barlens.live.watch import WatchSignal
 from barlens.market.files import Reading, ReadOptions
 from barlens.market.period import Period
 from barlens.schema import Name
+from barlens.serving.previews import BarsQuery, RecentBars, recent_bars
 from barlens.serving.request import Format
-from barlens.serving.views import BarsQuery, RecentBars, recent_bars
 from barlens.writers import write_json
 
 router = new_router("datasets")

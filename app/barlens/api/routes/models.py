@@ -20,7 +20,7 @@ from barlens.models.file import current_info, load_imported_model
 from barlens.models.model import HoldoutSample, ModelInfo
 from barlens.models.request import TrainingRequest
 from barlens.schema import ModelRef, Name, Schema, split_ref
-from barlens.serving import insides
+from barlens.serving import learned
 from barlens.serving.cache import ServedModel
 from barlens.serving.cluster_bars import AverageBars, average_bars
 from barlens.serving.reply import require_reply_size
@@ -179,16 +179,16 @@ async def import_model(
     return await run_in_threadpool(add)
 
 
-@router.get("/models/{ref}/clusters", response_model=insides.ClusterTable)
+@router.get("/models/{ref}/clusters", response_model=learned.ClusterTable)
 def get_clusters(services: Injected, ref: ModelRef, query: Annotated[Page, Query()]) -> Response:
     """Centres are in the features' own units. `limit` and `offset` count clusters."""
     model = services.models.get(ref).model
-    numbers = insides.numbers_in_centers(model, query.span)
+    numbers = learned.numbers_in_centers(model, query.span)
     advice = "Ask for fewer clusters at a time, with `limit` and `offset`."
     require_reply_size(numbers, services.settings.max_reply_numbers, advice)
     if numbers > MOST_LIGHT_NUMBERS:
         bulk.hand_over()
-    table = insides.cluster_table(model, query.span)
+    table = learned.cluster_table(model, query.span)
     return Response(write_json(dict(table)), media_type="application/json")
 
 
@@ -223,21 +223,21 @@ def get_rules(
 
 
 @router.get("/models/{ref}/loss")
-def get_loss_curve(services: Injected, ref: ModelRef) -> insides.LossCurve:
+def get_loss_curve(services: Injected, ref: ModelRef) -> learned.LossCurve:
     """A perceptron's loss after each epoch."""
-    return insides.loss_curve(services.models.get(ref).model)
+    return learned.loss_curve(services.models.get(ref).model)
 
 
 @router.get("/models/{ref}/holdout")
 def get_holdout(services: Injected, ref: ModelRef) -> HoldoutSample:
     """The newest holdout rows, as forecast by the fit that had not seen them."""
-    return insides.holdout_sample(services.models.get(ref).model)
+    return learned.holdout_sample(services.models.get(ref).model)
 
 
 @router.get("/models/{ref}/trades", response_class=Response, responses=CSV_REPLY)
 def get_trades(services: Injected, ref: ModelRef) -> Response:
     """The holdout's trades, which its report adds up."""
-    return Response(insides.holdout_trades(services.models.get(ref).model), media_type="text/csv")
+    return Response(learned.holdout_trades(services.models.get(ref).model), media_type="text/csv")
 
 
 def _once_served(services: Services, record: ModelRecord) -> ModelVersion:

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, create_model
 
 from barlens.models.report.signals import Signal
 from barlens.schema import Schema
-from barlens.serving.insides import Explanation
+from barlens.serving.learned import Explanation
 
 
 class _Version(Schema):

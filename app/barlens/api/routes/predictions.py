@@ -13,8 +13,9 @@ from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from barlens.api import bulk, routing
-from barlens.api.bodies import is_json, parse_json, parse_table, read_file
+from barlens.api.bodies import parse_table, read_file
 from barlens.api.bulk_pipe import Sequel
+from barlens.api.json_bodies import is_json, parse_json
 from barlens.api.routes.datasets import hand_over_if_large
 from barlens.api.routes.prediction_replies import REPLIES, FeatureRows
 from barlens.api.routing import (
@@ -35,6 +36,7 @@ from barlens.schema import NAME_PATTERN, Schema, Symbol
 from barlens.serving.answers import answer, require_route
 from barlens.serving.cache import ServedModel
 from barlens.serving.inputs import read_input
+from barlens.serving.previews import show_features
 from barlens.serving.request import (
     DatasetPart,
     FeaturesRequest,
@@ -42,7 +44,6 @@ from barlens.serving.request import (
     PredictionOptions,
     PredictionRequest,
 )
-from barlens.serving.views import show_features
 
 Value = TypeVar("Value")
 

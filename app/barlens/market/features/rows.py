@@ -96,8 +96,7 @@ class BarRows:
         values = self[row : row + 1]
         if self._program.always_defined or (known := _is_value(values[0])).all():
             return values
-        assert self._bars.time is not None
-        time = iso_times(self._bars.time[[row - self.shape[0]]])[0]
+        time = iso_times(self._bars.times[[row - self.shape[0]]])[0]
         raise InvalidInputError(
             "undefined_feature",
             f"The feature {self._program.names[known.argmin()]!r} has no value at the bar of "
@@ -116,8 +115,7 @@ class BarRows:
         bars = self._bars
         leaves = {node: _column(bars, node.settings[0]) for node in self._program.columns}
         if self._program.time:
-            assert bars.time is not None
-            leaves[self._program.time] = in_microseconds(bars.time) / MICROSECONDS
+            leaves[self._program.time] = in_microseconds(bars.times) / MICROSECONDS
         return leaves
 
 

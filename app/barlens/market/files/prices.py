@@ -7,11 +7,11 @@ import numpy as np
 from barlens.arrays import Float64
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_price_families, plain_name
-from barlens.market.feeds import BINANCE_LAYOUT, behave_as_prices, count_broken, fitting_order
+from barlens.market.feeds import BINANCE_LAYOUT, behave_as_prices, fitting_order
 from barlens.market.files.columns import Columns
 from barlens.market.files.numbers import past_largest
 from barlens.market.files.sheet import Column, ReadOptions, cell_kind, listed
-from barlens.market.table import PRICE_COLUMNS, Table
+from barlens.market.table import PRICE_COLUMNS, Table, count_broken
 
 _BINANCE_NUMBERS = 11
 _MOST_COLUMNS_IN_AN_EXPORT = 7
