@@ -74,6 +74,7 @@ _DIRECTIVES: dict[str, str | dict[int, str]] = {
 _PARTS = {"d": "day", "m": "month", "y": "year"}
 # A file may leave the clock off at midnight, or be joined from several exports.
 _MOST_FORMATS = 12
+_MANY_CELLS = 1000
 
 _NEARLY_ISO = re.compile(
     r"\d{4}(?P<mark>[-./])\d\d(?P=mark)\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?"
@@ -239,7 +240,7 @@ def times_from_text(
     pattern = date_format(text[0] or "", order)
     if pattern is None or not formats_left:
         return np.full(len(text), NOT_A_TIME)
-    parsed = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    parsed = parse_format(text, pattern)
     if (zone := _zone_name(text[0])) is not None:
         parsed = _in_utc(parsed, zone)
     times: Times = parsed.to_numpy()
@@ -252,6 +253,21 @@ def times_from_text(
         times, rest = times.copy(), text.filter(unread).str.strip_chars()
         times[unread] = NOT_A_TIME if unread[0] else times_from_text(rest, order, formats_left - 1)
     return times
+
+
+def parse_format(text: pl.Series, pattern: str) -> pl.Series:
+    """Null where a cell does not fit. Times with an offset are converted to UTC."""
+    match = _match(text[0] or "") if len(text) > _MANY_CELLS and pattern.endswith("%#z") else None
+    if not (match and match["offset"]):
+        times = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+        return times.dt.replace_time_zone(None) if "%#z" in pattern else times
+    # Polars is ten times slower with an offset, so each run of one offset is read only once.
+    length = len(match["offset"])
+    offsets, counts = text.str.tail(length).rle().struct.unnest().select("value", "len")
+    at_epoch = ("1970-01-01 00:00" + offsets).str.to_datetime("%F %H:%M%#z", strict=False)
+    shifts = at_epoch.dt.epoch("us").cast(pl.Duration("us"))
+    local = parse_format(text.str.head(-length), pattern.removesuffix("%#z"))
+    return local + shifts.gather(np.arange(len(shifts)).repeat(counts))
 
 
 def _zone_name(cell: str) -> str | None:

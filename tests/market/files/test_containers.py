@@ -1,6 +1,8 @@
 import gzip
 import io
 import json
+import mmap
+import re
 import tracemalloc
 import zipfile
 
@@ -57,6 +59,10 @@ FORMS = {
 @pytest.mark.parametrize("body", FORMS.values(), ids=FORMS)
 def test_every_container_gives_the_same_bars(body):
     assert_same_table(read(body).table, BARS)
+    body = body.encode() if isinstance(body, str) else body
+    with mmap.mmap(-1, len(body)) as mapped:
+        mapped[:] = body
+        assert_same_table(read(mapped).table, BARS)
 
 
 @pytest.mark.parametrize(
@@ -73,6 +79,19 @@ def test_names_in_old_code_pages(header, encoding):
     text = header + CSV.decode().removeprefix(",".join(NAMES))
     for body in (text.encode(encoding), text.encode()):
         assert_same_table(read(body).table, BARS)
+
+
+def test_a_guessed_code_page_is_named_with_its_rivals():
+    body = CSV.replace(b"volume", "Сигнал".encode("cp1251"))
+    assert "cp1251 for 'Сигнал'" in read(body).warnings[0]
+    named = read(body, encoding="cp1251")
+    assert (list(named.table.columns)[-1], named.warnings) == ("Сигнал", [])
+
+
+def test_a_refusal_names_the_guessed_code_page_that_may_be_its_cause():
+    body = ("x;y\n" + "999,5;1\n" * 500 + "1\u00a0000,5;2\n").encode("cp1252")
+    assert re.search(r"Row 502.*encoding=.*cp125", refusal(body))
+    assert read(body, encoding="cp1252").table.columns["x"][-1] == 1000.5
 
 
 def test_an_option_names_a_rarer_code_page():

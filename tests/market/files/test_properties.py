@@ -4,6 +4,7 @@ import json
 from unittest.mock import patch
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -161,13 +162,46 @@ def test_times_in_blocks_read_as_the_whole_does(odd, between):
     whole = outcome(text)
     with (
         patch.multiple(csv_text, _BLOCK_BYTES=500, _SMALLEST_TAIL=1),
-        patch.object(time_columns, "_BLOCK_CELLS", 70),
+        patch.object(time_columns, "_FEW_CELLS", 70),
     ):
         assert outcome(text) == whole
         if odd[:1].isdigit():
             assert_same_table(read(text).table, bars)
         else:
             assert "Row 101" in refusal(text)
+
+
+@pytest.mark.parametrize("odd", ["1.234", "1.234,5", "1.5", "", "n/a", "7", "1,2,3"])
+@pytest.mark.parametrize("place", [1, 2])
+def test_decimal_commas_in_blocks_read_as_text_does(odd, place):
+    rows = [[f"{day % 28 + 1:02}.01.2020", f"{day},25", f"{day}"] for day in range(150)]
+    rows[120][place] = odd
+    text = "\n".join(map(";".join, [["date", "x", "n"], *rows]))
+    with patch.object(csv_text.CellTypes, "of", return_value=csv_text.CellTypes()):
+        as_text = outcome(text)
+    assert outcome(text) == as_text
+    with patch.multiple(csv_text, _BLOCK_BYTES=100, _SMALLEST_TAIL=1):
+        assert outcome(text) == as_text
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("%Y.%m.%d,%H:%M", "%Y%m%d,%H%M%S", "%d.%m.%Y,%H:%M:%S", "%m/%d/%y,%-H:%M"),
+        *("%m/%d/%Y,%I:%M %p", "%d/%m/%Y %H:%M", "%Y-%m-%d 00:00:00,%H:%M", "%Y%m%d %H%M%S"),
+        *("%Y-%m-%d %H:%M:%S%:z", "%Y-%m-%dT%H:%M%z", "%Y-%m-%d,%H:%M:%S%:z"),
+    ],
+)
+@pytest.mark.parametrize("block_bytes", [60_000, 1 << 20])
+def test_a_long_column_of_times(pattern, block_bytes):
+    bars = random_walk(2500, seed=1)
+    times = pl.Series(bars.time)
+    if "z" in pattern:
+        times = times.dt.replace_time_zone("UTC").dt.convert_time_zone("America/New_York")
+    frame = pl.DataFrame({"time": times.dt.strftime(pattern), **bars.columns})
+    header = "date," * ("," in pattern)
+    with patch.object(csv_text, "_BLOCK_BYTES", block_bytes):
+        assert_same_table(read(header + frame.write_csv(quote_style="never")).table, bars)
 
 
 KEYS = st.sampled_from(

@@ -4,7 +4,6 @@ A damaged file can crash Polars, and a packed one can take any amount of memory 
 shows. The API reads such files in a process that has a cap, and that it can lose.
 """
 
-import gzip
 import io
 import re
 import zlib
@@ -14,11 +13,20 @@ from pathlib import PurePosixPath
 from typing import IO
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
+import numpy as np
 import polars as pl
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatches, from_bytes
+from isal import igzip, igzip_lib
 
 from barlens.errors import InvalidInputError
-from barlens.market.files.sheet import Sheet, require_room, require_shape, row_numbers, too_large
+from barlens.market.files.sheet import (
+    Content,
+    Sheet,
+    require_room,
+    require_shape,
+    row_numbers,
+    too_large,
+)
 
 _CHUNK_BYTES = 1 << 18
 _ZIP, _OLD_WORKBOOK = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0"
@@ -29,6 +37,7 @@ _SOUND_TIMES = (-3e16, 2e17)
 _START_BYTES = 1024
 _MOST_LAYERS = 2
 _DATA_NAME = re.compile(r"(?i).*\.([ct]sv|jsonl?|parquet|feather|arrow|gz|xlsx?)")
+_FOREIGN_WORD = re.compile(r"[A-Za-z0-9]{0,12}[^\0-\x7f](?:[A-Za-z0-9]|[^\0-\x7f]){0,12}")
 _DAMAGE = (
     OSError,
     EOFError,
@@ -36,6 +45,7 @@ _DAMAGE = (
     RuntimeError,
     OverflowError,
     zlib.error,
+    igzip_lib.IsalError,
     LZMAError,
     BadZipFile,
 )
@@ -43,14 +53,14 @@ _DAMAGE = (
 _ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932"
 
 
-def unpack(body: bytes, max_bytes: int) -> bytes:
+def unpack(body: Content, max_bytes: int) -> Content:
     """A workbook is a zip too, and stays one."""
     _require_size(len(body), max_bytes)
     for _ in range(_MOST_LAYERS + 1):
         try:
-            if body.startswith(b"\x1f\x8b"):
-                body = _inflate(gzip.GzipFile(fileobj=io.BytesIO(body)), max_bytes)
-            elif body.startswith(_ZIP) and (member := _unzip(body, max_bytes)) is not None:
+            if body[:2] == b"\x1f\x8b":
+                body = _inflate(igzip.open(io.BytesIO(body)), max_bytes)  # type: ignore[no-untyped-call]
+            elif body[:4] in _ZIP and (member := _unzip(body, max_bytes)) is not None:
                 body = member
             else:
                 return body
@@ -63,12 +73,12 @@ def unpack(body: bytes, max_bytes: int) -> bytes:
     raise _unsupported("an archive within archives")
 
 
-def is_workbook(unpacked: bytes) -> bool:
-    return unpacked.startswith((*_ZIP, _OLD_WORKBOOK))
+def is_workbook(unpacked: Content) -> bool:
+    return unpacked[:8].startswith((*_ZIP, _OLD_WORKBOOK))
 
 
-def is_arrow(unpacked: bytes) -> bool:
-    return unpacked.startswith((*_PARQUET, _FEATHER))
+def is_arrow(unpacked: Content) -> bool:
+    return unpacked[:8].startswith((*_PARQUET, _FEATHER))
 
 
 def arrow_sheet(body: bytes, max_bytes: int) -> Sheet:
@@ -111,22 +121,33 @@ def _require_size(size: int, max_bytes: int) -> None:
         raise too_large(max_bytes)
 
 
-def as_utf8(body: bytes, encoding: str | None, warnings: list[str]) -> bytes:
-    """Judged by the start alone, where the words are: digits read alike in every code page."""
+def as_utf8(body: Content, encoding: str | None, warnings: list[str]) -> Content:
     likely = [encoding] if encoding else _ENCODINGS.split()
-    # The library decodes all that it is given, once for each candidate.
-    shown = body[:_START_BYTES] if body.isascii() else body
-    decoded = from_bytes(shown, steps=1, chunk_size=128, threshold=1, cp_isolation=likely).best()
-    if decoded is None:
+    # The library decodes all that it is given for each candidate, and digits read alike in all.
+    is_rest_ascii = np.frombuffer(body, np.uint8)[_START_BYTES:].max(initial=0) < 128
+    shown = body[: 2 * _START_BYTES if is_rest_ascii else None]
+    readings = from_bytes(shown, steps=1, chunk_size=128, threshold=1, cp_isolation=likely)
+    if (best := readings.best()) is None:
         raise _unsupported("no file that is known here, or text that needs its encoding=")
-    if not encoding and not decoded.encoding.startswith(("ascii", "utf")):
-        warnings.append(f"Read the text as {decoded.encoding}. If it looks wrong, pass encoding=.")
-    if decoded.encoding in ("ascii", "utf_8"):
-        return body.removeprefix(BOM_UTF8)
-    return body.decode(decoded.encoding, "replace").removeprefix("\ufeff").encode(errors="replace")
+    if best.encoding in ("ascii", "utf_8"):
+        return body[len(BOM_UTF8) :] if shown.startswith(BOM_UTF8) else body
+    if not encoding and not best.encoding.startswith("utf"):
+        warnings.append(_guessed_encoding(readings))
+    return str(body, best.encoding, "replace").removeprefix("\ufeff").encode(errors="replace")
 
 
-def _unzip(body: bytes, max_bytes: int) -> bytes | None:
+def _guessed_encoding(readings: CharsetMatches) -> str:
+    """A word or two is too little to be sure of a code page, but the user knows it at a glance."""
+    words = {each.encoding: _FOREIGN_WORD.search(str(each)) for each in readings}
+    chosen, *others = (f"{name} for {word[0]!r}" for name, word in words.items() if word)
+    rivals = f", such as {' or '.join(others)}" if others else ""
+    return (
+        f"The file does not name its encoding, and was read as {chosen}. If that is wrong, "
+        f"pass encoding= with another{rivals}."
+    )
+
+
+def _unzip(body: Content, max_bytes: int) -> bytes | None:
     archive = ZipFile(io.BytesIO(body))
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         _require_size(sum(member.file_size for member in archive.infolist()), max_bytes)
@@ -154,7 +175,7 @@ def _data_member(archive: ZipFile) -> ZipInfo:
     return files[paths[0]]
 
 
-def _inflate(stream: IO[bytes] | gzip.GzipFile, max_bytes: int) -> bytes:
+def _inflate(stream: IO[bytes], max_bytes: int) -> bytes:
     unpacked = io.BytesIO()
     while unpacked.write(stream.read(_CHUNK_BYTES)):
         _require_size(unpacked.tell(), max_bytes)

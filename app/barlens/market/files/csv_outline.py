@@ -9,25 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, starmap, takewhile
 
-import polars as pl
-
 from barlens.market.column_names import find_roles
 from barlens.market.feeds import looks_like_symbol
-from barlens.market.files.sheet import (
-    CLEAR_DECIMAL_POINT,
-    cell_kind,
-    is_value,
-    no_rows,
-    require_shape,
-)
-from barlens.market.times import date_format
+from barlens.market.files.sheet import cell_kind, is_value, no_rows, require_shape
 
 _SEPARATORS = "\t;|, "
 _SAMPLE_LINES = 8
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|итого|всего|合计|总计)\b", re.IGNORECASE)
-_PLAIN_NUMBER = re.compile(r"-?[0-9]*\.?[0-9]*(?:e-[0-9]+)?")
-_PLAIN_TIME = re.compile(r"%Y.?%m.?%d.%H:%M(:%S(%.f)?)?(Z|%#z)?")
-_WHOLE_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})")
 
 
 @dataclass(frozen=True)
@@ -97,29 +85,6 @@ class Outline:
             ):
                 return ["", *symbols]
         return []
-
-    def number_types(self, decimal: str | None) -> dict[int, pl.DataType]:
-        """For the columns that are plainly numbers in the sample."""
-        types: dict[int, pl.DataType] = {}
-        rows = (row.cells[: self.width] for row in self.sample)
-        for place, cells in enumerate(zip(*rows, strict=True)):
-            has_point = any(re.search(CLEAR_DECIMAL_POINT, cell) for cell in cells if cell != ".")
-            if has_point and decimal != "comma" and all(map(_PLAIN_NUMBER.fullmatch, cells)):
-                types[place] = pl.Float64()
-            elif all(map(_WHOLE_NUMBER.fullmatch, cells)) and not self._may_be_code(place, cells):
-                types[place] = pl.Int64()
-        return types
-
-    def time_formats(self) -> dict[int, str]:
-        """For the columns of times that can be read in only one way."""
-        cells = enumerate(self.sample[-1].cells[: self.width])
-        patterns = {place: date_format(cell, order=None) or "" for place, cell in cells}
-        return {place: each for place, each in patterns.items() if _PLAIN_TIME.fullmatch(each)}
-
-    def _may_be_code(self, place: int, cells: tuple[str, ...]) -> bool:
-        """A clock such as 093000, or a symbol such as 000001, needs its zeros."""
-        is_symbol = "symbol" in find_roles((self.names or [])[place : place + 1])
-        return is_symbol or set(map(len, cells)) in ({4}, {6})
 
     def is_footer(self, row: Row) -> bool:
         """A row of words or totals, and not one of data with a bad cell."""

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -23,6 +24,7 @@ from barlens.market.feeds import (
     same_symbol,
 )
 from barlens.market.files.sheet import (
+    Content,
     ReadOptions,
     Sheet,
     cell_kind,
@@ -45,7 +47,7 @@ _DEEPEST = 8
 _Columns = tuple[list[str] | None, list[Sequence[Any]]]
 
 
-def is_json(text: bytes) -> bool:
+def is_json(text: Content) -> bool:
     """A CSV's first name may be in brackets too: [Date]."""
     return _START.match(text) is not None
 
@@ -262,7 +264,8 @@ def _from_rows(rows: list[Any], size: int) -> _Columns:
     has_header = len(rows) > 1 and all(
         isinstance(cell, str) and cell_kind(cell) == "text" for cell in rows[0]
     )
-    columns = list(zip(*rows[has_header:], strict=True))
+    data = rows[has_header:]
+    columns = [list(map(itemgetter(place), data)) for place in range(max(widths, default=0))]
     return rows[0] if has_header else None, [*columns]
 
 

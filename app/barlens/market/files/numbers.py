@@ -9,7 +9,6 @@ import polars as pl
 from barlens.arrays import Flags, Float64
 from barlens.errors import InvalidInputError
 from barlens.market.files.sheet import (
-    CLEAR_DECIMAL_POINT,
     CURRENCIES,
     EMPTY_WORDS,
     MULTIPLIERS,
@@ -19,6 +18,7 @@ from barlens.market.files.sheet import (
     ReadOptions,
     Sheet,
     cell_kind,
+    clear_decimal_pattern,
     listed,
     number_pattern,
 )
@@ -70,7 +70,8 @@ def read_numbers(
     plain |= labels
     written = [each for each in written if each.is_numeric()]
     all_plain = all(each.plain is not None for each in written)
-    if sheet.has_semicolons or options.decimal == "comma" or not all_plain:
+    may_group = sheet.has_semicolons or sheet.decimal_mark == "," or options.decimal == "comma"
+    if may_group or not all_plain:
         marks = _decimal_marks(written, sheet, options, warnings)
         for each, mark in zip(written, marks, strict=True):
             plain[each.column.name] = each.numbers(mark)
@@ -144,7 +145,7 @@ class _Written:
     @cached_property
     def own_mark(self) -> str | None:
         if self.plain is not None:
-            return "." if self.matches(CLEAR_DECIMAL_POINT).any() else None
+            return "." if self.matches(clear_decimal_pattern(".")).any() else None
         votes = {
             mark: np.count_nonzero(self.fits[mark] & ~self.fits[other])
             for mark, other in _OTHER_MARK.items()
@@ -180,7 +181,7 @@ def _decimal_marks(
     if options.decimal:
         return [_MARKS[options.decimal]] * len(written)
     shown = {each.own_mark for each in written if each.own_mark}
-    shown |= {"."} if sheet.shows_decimal_point else set()
+    shown |= {sheet.decimal_mark} if sheet.decimal_mark else set()
     if len(shown) == 1:
         return [shown.pop()] * len(written)
     doubts = [_doubt(each, sheet.has_semicolons) for each in written if not each.own_mark]

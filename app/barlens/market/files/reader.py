@@ -30,7 +30,7 @@ from barlens.market.files.symbols import pick_columns, pick_rows, symbols_in_row
 from barlens.market.files.time_columns import find_time, read_times
 from barlens.market.files.trade_lists import read_trades, trades_in_report
 from barlens.market.files.workbooks import is_page, page_text, workbook_text
-from barlens.market.quality import require_possible
+from barlens.market.quality import broken_bar_warnings, require_possible
 from barlens.market.table import PRICE_COLUMNS, Table
 from barlens.market.times import iso_times, order_and_repeats
 
@@ -53,25 +53,33 @@ class Reading:
 
 def read_table(body: Content, options: ReadOptions, max_bytes: int) -> Reading:
     """Raises LimitError past `max_bytes` unpacked, and InvalidInputError rather than guess."""
-    warnings: list[str] = []
-    body = unpack(bytes(body), max_bytes)
+    encoding_notes: list[str] = []
+    try:
+        sheet = _find_sheet(unpack(body, max_bytes), options, max_bytes, encoding_notes)
+        # The text is as large as the table to come.
+        del body
+        return _read_sheet(sheet, options, [*encoding_notes])
+    except InvalidInputError as error:
+        if not encoding_notes:
+            raise
+        # A wrong guess at the encoding may be the cause.
+        raise InvalidInputError(error.code, " ".join([error.detail, *encoding_notes])) from error
+
+
+def _find_sheet(body: Content, options: ReadOptions, max_bytes: int, notes: list[str]) -> Sheet:
     if is_arrow(body):
-        return _read_sheet(arrow_sheet(body, max_bytes), options, warnings)
-    text = _text(body, options, warnings)
+        return arrow_sheet(bytes(body), max_bytes)
+    text = _text(body, options, notes)
     if is_json(text):
-        return _read_sheet(json_sheet(text, options, max_bytes), options, warnings)
-    report = (
-        None if options.trades is False or options.columns else trades_in_report(text, max_bytes)
-    )
-    sheet = report or csv_sheet(text, options, max_bytes)
-    # The unpacked text is as large as the table to come.
-    del body, text
-    return _read_sheet(sheet, options, warnings)
+        return json_sheet(bytes(text), options, max_bytes)
+    may_be_report = options.trades is not False and not options.columns
+    report = trades_in_report(text, max_bytes) if may_be_report else None
+    return report or csv_sheet(text, options, max_bytes)
 
 
 def _read_sheet(sheet: Sheet, options: ReadOptions, warnings: list[str]) -> Reading:
     warnings += sheet.warnings
-    all_rows = len(sheet.rows) + sheet.footer_lines
+    row_count = len(sheet.rows) + sheet.footer_lines
     sheet = _without_empty_rows(pick_columns(sheet, options), warnings)
     columns = name_columns(sheet, options, warnings)
     symbol_column, symbols = symbols_in_rows(columns)
@@ -93,7 +101,7 @@ def _read_sheet(sheet: Sheet, options: ReadOptions, warnings: list[str]) -> Read
         set_aside += flags
     order = _time_order(table, rows, warnings)
     table, rows = table.take(order), rows[order]
-    return Reading(table, warnings, columns.named, set_aside, rows, all_rows - len(rows), symbol)
+    return Reading(table, warnings, columns.named, set_aside, rows, row_count - len(rows), symbol)
 
 
 def _bars_or_table(
@@ -126,20 +134,25 @@ def _bars_or_table(
     return table, sheet.rows, (*(part.name for part in time_parts), *text)
 
 
-def _text(body: bytes, options: ReadOptions, warnings: list[str]) -> bytes:
+def _text(body: Content, options: ReadOptions, warnings: list[str]) -> Content:
     """In UTF-8: JSON, or rows of cells."""
     if is_workbook(body):
-        return workbook_text(body, options.sheet)
-    # MetaTrader ends a body with a NUL, which old bytes may follow. DOS ends a file with 0x1A.
-    text, _, leftover = as_utf8(body, options.encoding, warnings).partition(b"\0")
-    # Cut-off JSON fails to parse, but a cut-off CSV would lose its other rows.
-    if leftover.strip(b"\0") and not is_json(text):
-        raise InvalidInputError(
-            "bad_csv",
-            f"Row {len(text.splitlines())} has a NUL byte, with more after it. The file is "
-            "damaged, or of no known kind. From MetaTrader, send only the string's own bytes.",
-        )
-    return page_text(text) if is_page(text) else text.removesuffix(b"\x1a")
+        return workbook_text(bytes(body), options.sheet)
+    text = as_utf8(body, options.encoding, warnings)
+    # MetaTrader ends a body with a NUL, which old bytes may follow.
+    if (end := text.find(b"\0")) >= 0:
+        text, leftover = text[:end], text[end:]
+        # Cut-off JSON fails to parse, but a cut-off CSV would lose its other rows.
+        if leftover.strip(b"\0") and not is_json(text):
+            raise InvalidInputError(
+                "bad_csv",
+                f"Row {len(text.splitlines())} has a NUL byte, with more after it. The file is "
+                "damaged, or of no known kind. From MetaTrader, send only the string's own bytes.",
+            )
+    if is_page(text):
+        return page_text(bytes(text))
+    # DOS ends a file with 0x1A.
+    return text[:-1] if text[-1:] == b"\x1a" else text
 
 
 def _without_forming_bars(
@@ -194,10 +207,7 @@ def _with_whole_bars(bars: Table, rows: Indices, warnings: list[str]) -> tuple[T
         warnings.append(skipped(rows[empty], "empty row"))
         bars, rows = bars.take(~empty), rows[~empty]
     require_possible(bars, lambda row: f"row {rows[row]}")
-    if broken := bars.count_broken_bars():
-        warnings.append(
-            f"Kept {counted(broken, 'bar')} whose high and low do not enclose the open and close."
-        )
+    warnings += broken_bar_warnings(bars)
     return bars, rows
 
 

@@ -34,8 +34,6 @@ TRUTH_WORDS = {"true": "1", "false": "0"}
 CURRENCIES = "$€£¥₹₽₩₺"
 SPACERS = " '’\u00a0\u202f\u2009"
 MULTIPLIERS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "T": "e12", "万": "e4", "亿": "e8"}
-# In a plain number, a point that cannot be the thousands separator of 1.234.
-CLEAR_DECIMAL_POINT = r"\.([0-9]{0,2}|[0-9]{4,})$|([0-9]{4}|^-?0?)\."
 
 
 class ReadOptions(Schema):
@@ -80,6 +78,11 @@ def number_pattern(mark: str) -> str:
     power = f"(?:[eE][-+]?[0-9]+| ?[{''.join(MULTIPLIERS)}])?"
     amount = f"(?:[{CURRENCIES}][{SPACERS}]?)?{digits}{power}(?:[{SPACERS}]?[%{CURRENCIES}])?"
     return f"^(?:[{CURRENCIES}]?[-+−]?{amount}|\\({amount}\\))$"
+
+
+def clear_decimal_pattern(mark: str) -> str:
+    """In a plain number, this mark where it cannot be the thousands separator of 1.234."""
+    return f"[{mark}]([0-9]{{0,2}}|[0-9]{{4,}})$|([0-9]{{4}}|^-?0?)[{mark}]"
 
 
 _NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
@@ -161,8 +164,8 @@ class Sheet:
     footer_lines: int = 0
     has_semicolons: bool = False
     """Spreadsheets use them in countries where 1.234 is over a thousand."""
-    shows_decimal_point: bool = False
-    """Whether columns that are already numbers were written with one."""
+    decimal_mark: str | None = None
+    """The one that was written in the columns that are already floats."""
     symbol: str | None = None
     """Where the file names it outside the rows."""
     column_symbols: list[str] = field(default_factory=list)

@@ -1,7 +1,7 @@
 """Which column, or pair of columns, holds the time, and what times its cells are."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,11 +25,12 @@ from barlens.market.times import (
     times_if_alike,
 )
 
-_FEW_CELLS, _BLOCK_CELLS = 500, 1 << 17
+_FEW_CELLS = 500
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
 _SPREADSHEET_DAYS = (20_000, 80_000)
 _SMALLEST_EPOCH = 1e7
 _MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?$")
+_PLAIN_CLOCK = r"^\s*[0-9]+(:[0-9]+)*\s*$"
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
@@ -148,11 +149,10 @@ def _holds_clocks(column: Column, packed: bool) -> bool:
 
 def read_times(parts: list[Column], order: DateOrder | None) -> Times:
     """From one column, or a date and a clock. In UTC where the cells give a zone."""
-    if len(parts) > 1 and len(parts[0].cells) > _BLOCK_CELLS and _reads_in_blocks(*parts):
-        # Joining a date to its clock takes several copies of both.
-        starts = range(0, len(parts[0].cells), _BLOCK_CELLS)
-        pieces = ([part.keep(slice(n, n + _BLOCK_CELLS)) for part in parts] for n in starts)
-        return np.concatenate([read_times(piece, order) for piece in pieces])
+    if len(parts) > 1 and len(parts[0].cells) > _FEW_CELLS:
+        times = _days_plus_clocks(parts[0], parts[1], order)
+        if times is not None and is_plausible(times).all():
+            return times
     column = parts[0] if len(parts) == 1 else _joined(*parts)
     if column.cells.dtype == pl.Datetime:
         times = column.cells.to_numpy()
@@ -165,10 +165,23 @@ def read_times(parts: list[Column], order: DateOrder | None) -> Times:
     return times
 
 
-def _reads_in_blocks(date: Column, clock: Column) -> bool:
-    """Whether no row is needed to tell what another one means."""
-    is_plain = all(re.fullmatch(r"\d\d?(:\d\d)+", cell) for cell in clock.sample)
-    return is_plain and all(len(possible_orders(cell)) == 1 for cell in date.sample)
+def _days_plus_clocks(date: Column, clock: Column, order: DateOrder | None) -> Times | None:
+    """Reads each day and each time of day once. None if a clock has more to it, such as a zone."""
+    text = (clock.cells if clock.cells.dtype == pl.String else _as_text(clock.cells)).fill_null("")
+    clocks = text.unique(maintain_order=True)
+    if not clocks.str.contains(_PLAIN_CLOCK).all():
+        return None
+    is_new_day = date.cells.ne_missing(date.cells.shift()).scatter(0, True).to_numpy()
+    days, clocks_alone = date.keep(is_new_day), replace(clock, cells=clocks)
+    midnights = _from_text(_joined(days, _filled(clock, "00:00", len(days.cells))), order)
+    offsets = _from_text(_joined(_filled(date, "1970-01-01", len(clocks)), clocks_alone), None)
+    times: Times = midnights.repeat(np.diff(np.flatnonzero(is_new_day), append=len(text)))
+    times += offsets.view("timedelta64[us]")[text.cast(pl.Enum(clocks)).to_physical().to_numpy()]
+    return times
+
+
+def _filled(column: Column, cell: str, count: int) -> Column:
+    return replace(column, cells=pl.repeat(cell, count, eager=True))
 
 
 def _joined(date: Column, clock: Column) -> Column:
@@ -203,8 +216,8 @@ def _from_text(column: Column, order: DateOrder | None) -> Times:
     text = column.cells if is_bare else _as_text(column.cells)
     if len(text) <= _FEW_CELLS and (alike := times_if_alike(text.to_list())) is not None:
         return alike
-    shapes = max(map(possible_orders, column.sample), key=len, default=("ymd",))
-    readings = {each: times_from_text(text, each) for each in ((order,) if order else shapes)}
+    orders = [order] if order else _likely_orders(column)
+    readings = {each: times_from_text(text, each) for each in orders}
     whole = {each: times for each, times in readings.items() if not np.isnat(times).any()}
     if not whole:
         return min(readings.values(), key=lambda times: int(np.isnat(times).sum()))
@@ -221,6 +234,15 @@ def _from_text(column: Column, order: DateOrder | None) -> Times:
             f"Pass {choices}.",
         )
     return first
+
+
+def _likely_orders(column: Column) -> Sequence[DateOrder]:
+    """Polars is slow to refuse a cell, so for a long column the sample rules orders out."""
+    orders = max(map(possible_orders, column.sample), key=len, default=("ymd",))
+    if len(orders) == 1 or len(column.cells) <= _FEW_CELLS:
+        return orders
+    sample = pl.Series(column.sample)
+    return [each for each in orders if not np.isnat(times_from_text(sample, each)).any()] or orders
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

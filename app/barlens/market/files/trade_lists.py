@@ -15,6 +15,7 @@ from barlens.market.files.csv_text import all_rows
 from barlens.market.files.numbers import past_largest, read_numbers
 from barlens.market.files.sheet import (
     Column,
+    Content,
     ReadOptions,
     Sheet,
     counted,
@@ -36,12 +37,13 @@ _DEALS = "Time Deal Symbol Type Direction Volume Price Order Commission Swap Pro
 _MOST_LOTS_COMPARED = 200
 
 
-def trades_in_report(text: bytes, max_bytes: int) -> Sheet | None:
+def trades_in_report(text: Content, max_bytes: int) -> Sheet | None:
     """MetaTrader's reports put the trades below a title, the settings, totals and orders."""
     start = text[:_REPORT_START]
     first_line = start.lstrip(b"\t;,\r\n ").partition(b"\n")[0].strip(b"\t;,\r ")
     if len(re.findall(rb"[\t;,]+", first_line)) > 2 or not (side := _BUY_OR_SELL.search(start)):
         return None
+    text = bytes(text)
     require_room(text.count(b"\n"), len(_DEALS.split()), max_bytes)
     rows = [[cell.strip() for cell in row] for row in all_rows(text, side[1].decode(), 1)]
     dated = [is_date("".join(row[:1])) or is_date("".join(row[1:2])) for row in rows]

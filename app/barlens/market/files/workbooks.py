@@ -10,7 +10,7 @@ import polars as pl
 
 from barlens.errors import InvalidInputError
 from barlens.market.column_names import find_roles, find_trade_roles
-from barlens.market.files.sheet import choose_part, no_rows
+from barlens.market.files.sheet import Content, choose_part, no_rows
 
 _PAGE = re.compile(rb"\s*<(?:!doctype|html|head|meta|body|table)\b", re.IGNORECASE)
 _HEAD_ROWS = 100
@@ -70,7 +70,7 @@ def _written_out(text: pl.Series, numbers: pl.Series) -> pl.Series:
     return text.str.strip_prefix("1899-12-31 ")
 
 
-def is_page(text: bytes) -> bool:
+def is_page(text: Content) -> bool:
     return _PAGE.match(text) is not None
 
 

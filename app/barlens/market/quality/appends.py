@@ -4,6 +4,7 @@ import numpy as np
 
 from barlens.arrays import Flags, Float64, Indices, Times
 from barlens.errors import ConflictError, InvalidInputError
+from barlens.market.quality.judgement import all_warnings
 from barlens.market.spacing import (
     DAY,
     HOUR,
@@ -18,6 +19,7 @@ from barlens.market.times import in_seconds, iso_times
 _BARS_THAT_SETTLE_SPACING = 32
 _TIMEFRAMES = (300, 900, 1800, HOUR, 4 * HOUR, DAY)
 _NEARBY_BARS = 250
+_LARGEST_CHANCE = 0.001
 _OVERWRITE = "If the new bars are right, pass overwrite=true."
 
 
@@ -182,11 +184,20 @@ def _require_no_step(
         )
 
 
+def repairs(stored: Table, new: Table, merged: Table, spacing: int | None) -> bool:
+    """Whether a warning about the stored bars no longer holds once the new ones are merged in."""
+    before = _around(stored, new)
+    first, last = merged.times.searchsorted(before.times[[0, -1]])
+    after = merged.take(slice(first, last + 1))
+    return not set(all_warnings(before, spacing)) <= set(all_warnings(after, spacing))
+
+
 def without_copies(stored: Table, new: Table) -> tuple[Table, list[str]]:
     """A table's new rows less those that it holds, and the warnings about them.
 
     Without times, equal rows may be two events. There only a whole run counts as copied: the start
-    of the new rows, where it repeats the stored ones to their end, or all of them.
+    of the new rows, where it repeats the stored ones to their end, or all of them. And the run
+    must be too long or too rare to match by chance.
     """
     both = stored.join(new)
     times = [] if both.time is None else [both.time.view(np.int64)]
@@ -194,8 +205,15 @@ def without_copies(stored: Table, new: Table) -> tuple[Table, list[str]]:
     rows = np.column_stack([*times, *cells])
     numbers = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_inverse=True)[1]
     old, added = np.split(numbers, [len(stored)])
-    is_copy = np.isin(added, old) if times else np.arange(len(new)) < _overlap(old, added)
-    kept, warnings = new.take(~is_copy), []
+    run, warnings = 0 if times else _overlap(old, added), []
+    if run and _may_be_chance(old, added[:run], is_anywhere=run == len(added)):
+        warnings.append(
+            f"The first {run:,} of the rows equal stored ones, but rows often repeat in this "
+            "table, so all were added. If they were copies, upload the whole table again."
+        )
+        run = 0
+    is_copy = np.isin(added, old) if times else np.arange(len(new)) < run
+    kept = new.take(~is_copy)
     if copies := np.count_nonzero(is_copy):
         warnings.append(f"Left out {copies:,} of the rows, which the dataset already holds.")
     if times and (clashes := np.count_nonzero(np.isin(kept.times, stored.times))):
@@ -204,6 +222,18 @@ def without_copies(stored: Table, new: Table) -> tuple[Table, list[str]]:
             "kept. If they are corrections, upload the whole table again."
         )
     return kept, warnings
+
+
+def _may_be_chance(old: Indices, run: Indices, is_anywhere: bool) -> bool:
+    """Whether new rows, drawn as often as each is among the `old`, might well make this run."""
+    counts = np.bincount(old)
+    # A row that is there only once may still come again, if others do.
+    repeated_share = 1 - np.count_nonzero(counts) / len(old)
+    if not repeated_share or len(run) == len(old):
+        return False
+    chances = np.maximum(counts[run] - 1, repeated_share) / len(old)
+    places = len(old) - len(run) + 1 if is_anywhere else 1
+    return bool(np.log(chances).sum() > np.log(_LARGEST_CHANCE / places))
 
 
 def _overlap(old: Indices, new: Indices) -> int:

@@ -42,9 +42,12 @@ def unfinished(time: Times, seconds: Indices, spacing: int | None) -> Iterator[F
         # have, since no zone is so near. The margin is for a clock that is off.
         is_open_in_utc = spacing <= 15 * _MINUTE and seconds[newest] <= now < close - _MINUTE / 2
         if is_open_in_utc or close > now + _MOST_AHEAD:
-            spans = [Span(newest, newest + 1)]
-            detail = f"The bar {when(time, spans)} is still forming. Send it again once it closes."
-            yield Fault("forming_bar", detail, spans)
+            detail = still_forming(iso_times(time[newest:])[0])
+            yield Fault("forming_bar", detail, [Span(newest, newest + 1)])
+
+
+def still_forming(time: str) -> str:
+    return f"The bar at {time} is still forming. Send it again once it closes."
 
 
 def irregular(

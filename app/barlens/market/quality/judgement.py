@@ -176,6 +176,22 @@ def judge(table: Table, spacing: int | None, pauses: Sequence[int] | None = None
     return Judgement(table, faults + timing, left_out if has_both else None, splits)
 
 
+def fault_warnings(table: Table, spacing: int | None) -> list[str]:
+    """What is worth telling of a whole table."""
+    return [fault.detail for fault in judge(table, spacing).bearing_on(range(len(table)))]
+
+
+def broken_bar_warnings(bars: Table) -> list[str]:
+    """A few are no fault, since real feeds have them."""
+    count = bars.count_broken_bars()
+    counted = f"{count:,} bar{'s' * (count > 1)}"
+    return [f"Kept {counted} whose high and low do not enclose the open and close."] * (count > 0)
+
+
+def all_warnings(bars: Table, spacing: int | None) -> list[str]:
+    return broken_bar_warnings(bars) + fault_warnings(bars, spacing)
+
+
 def _broken_history(
     table: Table, spacing: int | None, is_filler: Flags | None, holes: set[int]
 ) -> tuple[list[Fault], Flags, dict[int, float]]:
