@@ -7,13 +7,14 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from barlens.datasets import Datasets
+from barlens.datasets import Datasets, editing
 from barlens.datasets.chunks import rows_per_chunk
 from barlens.errors import ConflictError, InvalidInputError
 from barlens.market.files import Reading
 from barlens.market.table import Table
 from barlens.store.database import Store
 from barlens.store.tables import chunks
+from tests.support.bars import as_csv
 from tests.support.faulty_bars import scaled, walk, without
 from tests.support.reading import assert_same_table, read
 from tests.support.tables import OHLCV, bars_at, hourly, random_rows, stored_chunks
@@ -272,10 +273,59 @@ def test_deleting_rows_equals_an_upload_without_them(datasets, store, rows):
     info = datasets.delete_rows("a", bars.time[rows[0]], bars.time[rows[1] - 1])
     left, kept = without(bars, np.arange(*rows)), stored_chunks(store)
     assert_same_table(datasets.load("a").table, left)
-    assert datasets.put("a", Reading(left, [])).model_copy(update={"warnings": []}) == info
+    assert datasets.put("a", Reading(left, [])) == info
     assert stored_chunks(store) == kept
     with pytest.raises(InvalidInputError, match="DELETE /datasets/a"):
         datasets.delete_rows("a", None, None)
+
+
+SOUND = walk(CHUNK + 600)
+HOLE = np.arange(CHUNK - 100, CHUNK + 100)
+SPOILT = {
+    "a hole": (without(SOUND, HOLE), HOLE),
+    "a wrong price": (scaled(SOUND, [CHUNK - 1], 10), [CHUNK - 1]),
+    "a high below its close": (scaled(SOUND, [7], 0.99, ["high"]), [7]),
+    "a wrong newest bar": (scaled(SOUND, [CHUNK + 599], 1.2), slice(-1, None)),
+}
+
+
+@pytest.mark.parametrize(("spoilt", "rows"), SPOILT.values(), ids=SPOILT)
+def test_a_warning_stays_until_its_bars_are_repaired(datasets, spoilt, rows):
+    warnings = datasets.put("a", read(as_csv(spoilt))).warnings
+    append(datasets, SOUND, slice(300, 310))
+    assert datasets.describe("a").warnings == warnings != []
+    append(datasets, SOUND, rows, overwrite=True)
+    assert datasets.describe("a").warnings == []
+
+
+def test_deleting_wrong_bars_ends_their_warning_and_no_other(datasets):
+    datasets.put("a", Reading(scaled(SOUND, [50, 900], 10), []))
+    (warning,) = datasets.delete_rows("a", SOUND.time[900], SOUND.time[900]).warnings
+    assert f"The prices at {SOUND.time[50].item().isoformat()} are" in warning
+    assert datasets.describe("a").warnings == [warning]
+
+
+def test_a_forming_bars_warning_ends_when_it_is_sent_again(datasets):
+    weeks = np.datetime64("today") + 7 * np.arange(-29, 1)
+    bars = Table(walk(30).columns, weeks.astype("datetime64[us]"))
+    assert "forming" in datasets.put("a", Reading(bars, ["A note."])).warnings[1]
+    append(datasets, bars, [29])
+    assert datasets.describe("a").warnings == ["A note."]
+
+
+def test_an_edit_that_must_read_many_rows_can_be_called_off(datasets, store, monkeypatch):
+    def call_off():
+        raise InterruptedError
+
+    monkeypatch.setattr(editing, "_MOST_LIGHT_VALUES", CHUNK * len(OHLCV))
+    bars, light = walk(2 * CHUNK + 9), Datasets(store, call_off)
+    before = datasets.put("a", Reading(without(bars, 5), []))
+    with pytest.raises(InterruptedError):
+        append(light, bars, [5])
+    with pytest.raises(InterruptedError):
+        light.delete_rows("a", bars.time[-1], None)
+    assert datasets.describe("a") == before
+    assert append(light, bars, [6]) == before
 
 
 def test_a_stored_future_bar_lets_appends_in_and_can_be_deleted(datasets):
@@ -310,8 +360,24 @@ def test_without_times_only_a_run_that_repeats_stored_rows_counts_as_copies(data
     stored, added = ("".join(str(value)[0] for value in values) for values in (old, new))
     ends = (count for count in range(len(new) + 1) if stored.endswith(added[:count]))
     copies = len(new) if added in stored else max(ends)
-    np.testing.assert_equal(datasets.load("runs").table.columns["x"], old + new[copies:])
     assert bool(info.warnings) == bool(copies)
+    if copies and "all were added" in info.warnings[0]:
+        assert f"The first {copies} of" in info.warnings[0]
+        assert len(set(stored)) < len(stored)
+        copies = 0
+    np.testing.assert_equal(datasets.load("runs").table.columns["x"], old + new[copies:])
+
+
+@pytest.mark.parametrize(
+    ("levels", "repeated", "left_out"), [(3, 1, 0), (3, 3, 0), (3, 30, 30), (1e9, 1, 1)]
+)
+def test_rows_that_may_match_by_chance_are_added(datasets, levels, repeated, left_out):
+    rows = Table({"x": np.random.default_rng(0).integers(levels, size=240).astype(float)})
+    datasets.put("chance", Reading(rows.take(slice(200)), []))
+    new = rows.take(slice(200 - repeated, None))
+    info = datasets.append("chance", Reading(new, []), skip_copies=True)
+    assert info.rows == 200 + len(new) - left_out
+    assert ("Left out" if left_out else "all were added") in info.warnings[0]
 
 
 def test_a_row_with_a_stored_time_and_other_values_is_no_copy(datasets):

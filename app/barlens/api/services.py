@@ -9,7 +9,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from barlens.api.bulk import is_bulk_process
+from barlens.api.bulk import hand_over, is_bulk_process
 from barlens.compute.backend import Compute, open_compute
 from barlens.compute.devices import DeviceChoice
 from barlens.datasets import Datasets
@@ -56,7 +56,7 @@ def open_services(
             models = ModelCache(store.models, size, is_main=False)
         else:
             models = ModelCache(store.models, settings.cache_bytes)
-        datasets = Datasets(store)
+        datasets = Datasets(store, before_heavy_work=hand_over)
         yield Services(
             settings, device, compute, store, datasets, jobs, models, has_trainer, stopping
         )

@@ -5,13 +5,15 @@ Where the cuts fall depends only on the rows, so equal data has equal chunks how
 
 import hashlib
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 import polars as pl
 
 from barlens.market.table import Table
 from barlens.store.chunks import Chunk
+from barlens.threads import mapped_ahead
 
 # An append rewrites the last chunk, so chunks are small: 256 kB, unless the table is very wide.
 # A dataset keeps the size that it was uploaded with, since its `sha256` depends on the cuts.
@@ -28,11 +30,24 @@ def rows_per_chunk(columns: int) -> int:
 
 
 def encode(table: Table, chunk_rows: int | None = None) -> list[Chunk]:
+    return list(map(_encoded, _parts(table, chunk_rows or rows_per_chunk(len(table.columns)))))
+
+
+def encoding(table: Table) -> AbstractContextManager[Iterator[Chunk]]:
+    """The same chunks, made on another thread, so that the first can be stored meanwhile."""
+    parts = _parts(table, rows_per_chunk(len(table.columns)))
+    return mapped_ahead(_encoded, parts, threads=1, most_ahead=64)
+
+
+def _parts(table: Table, chunk_rows: int) -> list[pl.DataFrame]:
     series = [pl.Series(_VALUES_PREFIX + name, values) for name, values in table.columns.items()]
     if table.time is not None:
         series.append(pl.Series(_TIME, table.time))
-    parts = pl.DataFrame(series).iter_slices(chunk_rows or rows_per_chunk(len(table.columns)))
-    return [Chunk.of(part.write_ipc_stream(None).getvalue()) for part in parts]
+    return list(pl.DataFrame(series).iter_slices(chunk_rows))
+
+
+def _encoded(part: pl.DataFrame) -> Chunk:
+    return Chunk.of(part.write_ipc_stream(None).getvalue())
 
 
 def decode(chunks: Sequence[Chunk]) -> Table:
@@ -52,13 +67,16 @@ def decode_loose(content: bytes, names: Sequence[str]) -> Table:
     return Table(dict(zip(names, columns, strict=True)), time.view("datetime64[us]"))
 
 
-def digest(chunks: Iterable[Chunk]) -> str:
-    return revised_digest("0", 0, removed=(), added=chunks)
+def hashes_of(chunks: Iterable[Chunk]) -> list[str]:
+    return [chunk.sha256 for chunk in chunks]
 
 
-def revised_digest(
-    previous: str, first: int, removed: Iterable[Chunk], added: Iterable[Chunk]
-) -> str:
+def digest(hashes: Iterable[str]) -> str:
+    """Of the run of chunks that have these hashes."""
+    return revised_digest("0", 0, removed=(), added=hashes)
+
+
+def revised_digest(previous: str, first: int, removed: Iterable[str], added: Iterable[str]) -> str:
     """The digest after the chunks from position `first` are replaced.
 
     A digest is the sum of the SHA-256 of each chunk's position and hash, modulo 2²⁵⁶, so revising
@@ -68,8 +86,8 @@ def revised_digest(
     return f"{total % (1 << 256):064x}"
 
 
-def _hash_sum(chunks: Iterable[Chunk], first: int) -> int:
+def _hash_sum(hashes: Iterable[str], first: int) -> int:
     return sum(
-        int.from_bytes(hashlib.sha256(f"{position} {chunk.sha256}".encode()).digest())
-        for position, chunk in enumerate(chunks, first)
+        int.from_bytes(hashlib.sha256(f"{position} {sha256}".encode()).digest())
+        for position, sha256 in enumerate(hashes, first)
     )

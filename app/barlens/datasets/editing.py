@@ -1,12 +1,13 @@
 """Adding rows to a dataset and removing them, by rewriting only the chunks concerned."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from barlens.arrays import Indices
 from barlens.datasets import chunks
-from barlens.datasets.stored import DatasetInfo, End, Stored, edge_fields, write_chunks
+from barlens.datasets.stored import DatasetInfo, End, Stored, edge_fields, link_chunks
 from barlens.errors import InvalidInputError
 from barlens.market import quality
 from barlens.market.column_names import list_names
@@ -14,64 +15,75 @@ from barlens.market.files import Reading
 from barlens.market.period import Moment
 from barlens.market.spacing import table_spacing
 from barlens.market.table import Table
-from barlens.store.chunks import Chunk
 from barlens.store.datasets import DatasetEdit
 
 # The stored bars that new ones are judged with: more than a day of minute bars.
 _BARS_BEFORE, _FEWEST_BARS_BEFORE = 1500, 250
 # With the description, they still fit in the 2 kB that Postgres keeps in a row as it is.
 _MOST_LOOSE_BYTES = 1200
+_MOST_LIGHT_VALUES = 2_000_000
 
 
 class Editor(Stored):
-    def __init__(self, edit: DatasetEdit, end: End | None = None, is_live: bool = False) -> None:
+    def __init__(
+        self,
+        edit: DatasetEdit,
+        before_heavy_work: Callable[[], None],
+        end: End | None = None,
+        is_live: bool = False,
+    ) -> None:
         """An edit keeps `end` up to date, or drops it.
 
         With `is_live`, a few new bars stay loose, since writing a chunk is most of their cost.
         """
         super().__init__(edit)
-        self._edit, self.end, self._is_live = edit, end, is_live
+        self._edit, self._before_heavy_work = edit, before_heavy_work
+        self.end, self._is_live = end, is_live
 
     def add(
         self, reading: Reading, symbol: str | None, overwrite: bool, skip_copies: bool
     ) -> DatasetInfo:
-        """The reply's warnings are about these rows. The dataset keeps those of its upload."""
+        """The reply's warnings are about these rows. The dataset keeps its own, until a repair."""
         info, edit = self.info, self._edit
         changes: dict[str, Any] = {"symbol": agreed_symbol(info, symbol)}
         new, warnings = _fitted_to(info, reading), reading.warnings
         if skip_copies and info.kind == "table":
-            new, notes = quality.without_copies(self.table(0, self.last_position), new)
+            new, notes = quality.without_copies(self._read(0, self.last_position)[0], new)
             warnings = warnings + notes
             if not len(new):
                 return info.model_copy(update={"warnings": warnings})
         first = last = self.last_position
-        if new.time is not None and not _follows(info, new):
-            first, last = self.positions_between(np.min(new.time), np.max(new.time))
+        reaches_back = new.time is not None and not _follows(info, new)
+        if reaches_back:
+            first, last = self.positions_between(new.times.min(), new.times.max())
         if first == self.last_position:
             self.end = self.end or self.read_end(0)
-            # Of a chunk that is replaced, only the hash is needed.
-            removed = [Chunk(self.end.chunk_sha256, b"")]
+            removed = [self.end.chunk_sha256]
             stored = self.end.table.take(slice(first * edit.chunk_rows - info.rows, None))
         else:
-            stored = chunks.decode(removed := self.encoded(first, last))
+            stored, removed = self._read(first, last)
         merged = _merge(stored, new)
         changes["rows"] = info.rows + len(merged) - len(stored)
         if len(merged) > len(stored) and last < self.last_position:
-            moved = self.encoded(last + 1, self.last_position)
-            later = chunks.decode(moved)
+            later, moved = self._read(last + 1, self.last_position)
             stored, merged, removed = stored.join(later), merged.join(later), removed + moved
+        is_repair = False
         if info.kind == "bars":
-            changes["spacing_seconds"], faults = self._judge(first, stored, new, merged, overwrite)
+            spacing, faults = self._judge(first, stored, new, merged, overwrite)
+            changes |= {"spacing_seconds": spacing, "warnings": _without_forming(info, new)}
             warnings = warnings + faults
+            if reaches_back and changes["warnings"]:
+                is_repair = quality.repairs(stored, new, merged, spacing)
         loose = self._loose_rows(stored, merged) if first == self.last_position else None
-        info = self._rewrite(first, removed, merged, changes, loose)
-        return info.model_copy(update={"warnings": warnings})
+        self._rewrite(first, removed, merged, changes, loose)
+        if is_repair:
+            self._renew_warnings()
+        return self.info.model_copy(update={"warnings": warnings})
 
     def remove(self, start: Moment | None, end: Moment | None) -> DatasetInfo:
         # The first of these chunks starts before the period, so it is never emptied in mid-dataset.
         first, _ = self.positions_between(start, end)
-        removed = self.encoded(first, self.last_position)
-        stored = chunks.decode(removed)
+        stored, removed = self._read(first, self.last_position)
         rows = self.rows_between(stored, start, end)
         if len(rows) == self.info.rows:
             raise InvalidInputError(
@@ -82,7 +94,28 @@ class Editor(Stored):
         changes: dict[str, Any] = {"rows": self.info.rows - len(rows)}
         if first == 0:
             changes["spacing_seconds"] = table_spacing(left)
-        return self._rewrite(first, removed, left, changes)
+        self._rewrite(first, removed, left, changes)
+        if self.info.kind == "bars":
+            self._renew_warnings()
+        return self.info
+
+    def _renew_warnings(self) -> None:
+        """Those about the uploaded file give way to what holds for the bars as they now are."""
+        bars, _ = self._read(0, self.last_position)
+        warnings = quality.all_warnings(bars, self.info.spacing_seconds)
+        self._describe({"warnings": warnings}, self._edit.loose_rows)
+
+    def _describe(self, changes: dict[str, Any], loose_rows: bytes) -> None:
+        self.info = self.info.model_copy(update=changes)
+        self._edit.describe(self.info.model_dump(), self._edit.chunk_rows, loose_rows)
+
+    def _read(self, first: int, last: int) -> tuple[Table, list[str]]:
+        """The rows and the hashes of these chunks."""
+        values = (last + 1 - first) * self._edit.chunk_rows * len(self.info.columns)
+        if values > _MOST_LIGHT_VALUES:
+            self._before_heavy_work()
+        encoded = self.encoded(first, last)
+        return chunks.decode(encoded), chunks.hashes_of(encoded)
 
     def _judge(
         self, position: int, stored: Table, new: Table, merged: Table, overwrite: bool
@@ -115,28 +148,35 @@ class Editor(Stored):
     def _rewrite(
         self,
         first: int,
-        removed: list[Chunk],
+        removed: list[str],
         table: Table,
         changes: dict[str, Any],
         loose: bytes | None = None,
-    ) -> DatasetInfo:
+    ) -> None:
         """Puts the table in place of the chunks from position `first`."""
         edit, last = self._edit, first + len(removed) - 1
         added = chunks.encode(table, edit.chunk_rows)
-        changes["sha256"] = chunks.revised_digest(self.info.sha256, first, removed, added)
+        hashes = chunks.hashes_of(added)
+        changes["sha256"] = chunks.revised_digest(self.info.sha256, first, removed, hashes)
         changes |= edge_fields(table, "first") if first == 0 else {}
-        changes |= edge_fields(table, "last") if last == self.last_position else {}
-        info = self.info.model_copy(update=changes)
-        still_loose = edit.loose_rows if last < self.last_position else loose or b""
-        edit.describe(info.model_dump(), edit.chunk_rows, still_loose)
-        if loose is None:
-            write_chunks(edit, first, last, table, added)
+        reaches_end = last == self.last_position
+        changes |= edge_fields(table, "last") if reaches_end else {}
         end, self.end = self.end, None
         if end and first == self.last_position and len(added) == 1:
-            if earlier := len(end.table) - (self.info.rows - first * edit.chunk_rows):
-                table = end.table.take(slice(earlier)).join(table)
-            self.end = End(info.sha256, table, added[0].sha256)
-        return info
+            earlier = len(end.table) - (self.info.rows - first * edit.chunk_rows)
+            newest = end.table.take(slice(earlier)).join(table) if earlier else table
+            self.end = End(changes["sha256"], newest, hashes[0])
+        self._describe(changes, loose or b"" if reaches_end else edit.loose_rows)
+        if loose is None:
+            link_chunks(edit, first, last, table, edit.store(added))
+
+
+def _without_forming(info: DatasetInfo, new: Table) -> list[str]:
+    """The dataset's warnings, less one about a forming bar that is now sent again or followed."""
+    if not info.warnings or new.times[-1] < np.datetime64(info.last_time):
+        return info.warnings
+    outdated = quality.still_forming(str(info.last_time))
+    return [warning for warning in info.warnings if warning != outdated]
 
 
 def _arrays(bars: Table) -> list[Indices]:

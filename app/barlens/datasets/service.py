@@ -5,6 +5,7 @@ import copy
 import hashlib
 import threading
 import time
+from collections.abc import Callable, Iterable
 from typing import Self
 
 from cachetools import LRUCache
@@ -18,12 +19,12 @@ from barlens.datasets.stored import (
     Stored,
     edge_fields,
     info_from,
-    write_chunks,
+    link_chunks,
 )
 from barlens.errors import ConflictError, InvalidInputError
 from barlens.market.files import Reading
 from barlens.market.period import Moment
-from barlens.market.quality import judge
+from barlens.market.quality import fault_warnings
 from barlens.market.spacing import table_spacing
 from barlens.market.table import Table
 from barlens.store.chunks import Chunk
@@ -38,7 +39,9 @@ _MOST_BYTES_KEPT, _MOST_BYTES_AN_END = 160 << 20, 1 << 20
 class Datasets:
     """Thread-safe."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, before_heavy_work: Callable[[], None] = lambda: None) -> None:
+        """An edit calls `before_heavy_work` if it must read many rows. To raise undoes the edit."""
+        self._before_heavy_work = before_heavy_work
         self._repository = store.datasets
         self._ends: LRUCache[str, End] = LRUCache(_MOST_BYTES_KEPT, getsizeof=_size)
         self._is_live = False
@@ -46,9 +49,11 @@ class Datasets:
 
     def put(self, name: str, reading: Reading, symbol: str | None = None) -> DatasetInfo:
         """Creates the dataset or replaces its rows. A symbol, once given, stays until `delete`."""
-        info, encoded = _prepare(name, reading, symbol)
-        with self._repository.edit(name) as edit:
-            return _replace(edit, info, reading.table, encoded)
+        _require_rows(reading.table)
+        with chunks.encoding(reading.table) as encoded:
+            info = _described(name, reading, symbol)
+            with self._repository.edit(name) as edit:
+                return _replace(edit, info, reading.table, encoded)
 
     def append(
         self,
@@ -62,13 +67,13 @@ class Datasets:
         """Creates the dataset if it is absent. A repeat with the same `key` adds nothing."""
         _require_rows(reading.table)
         key = key and hashlib.sha256(key.encode()).hexdigest()
-        body = f"{chunks.digest(chunks.encode(reading.table))} {symbol}" if key else ""
+        body = _fingerprint(reading.table, symbol) if key else ""
         with self._repository.edit(name) as edit:
             if key and (earlier := _earlier_reply(edit, key, body)):
                 return earlier
             if edit.description is None:
-                info, encoded = _prepare(name, reading, symbol)
-                info = _replace(edit, info, reading.table, encoded)
+                with chunks.encoding(reading.table) as encoded:
+                    info = _replace(edit, _described(name, reading, symbol), reading.table, encoded)
             else:
                 info = self._add(edit, reading, symbol, overwrite, skip_copies)
             if key:
@@ -78,7 +83,7 @@ class Datasets:
     def delete_rows(self, name: str, start: Moment | None, end: Moment | None) -> DatasetInfo:
         """Those from `start` to `end`, inclusive."""
         with self._repository.edit(name) as edit:
-            info = Editor(edit).remove(start, end)
+            info = Editor(edit, self._before_heavy_work).remove(start, end)
             # Or rows that are sent again under their old key would be dropped.
             edit.forget_appends()
         return info
@@ -161,7 +166,8 @@ class Datasets:
     ) -> DatasetInfo:
         """A live feed rewrites the last chunk with every bar, so that is kept decoded."""
         assert edit.description is not None
-        editor = Editor(edit, self._end_of(edit.name, edit.description["sha256"]), self._is_live)
+        end = self._end_of(edit.name, edit.description["sha256"])
+        editor = Editor(edit, self._before_heavy_work, end, self._is_live)
         info = editor.add(reading, symbol, overwrite, skip_copies)
         if editor.end:
             self._keep(edit.name, editor.end)
@@ -186,42 +192,46 @@ def _size(end: End) -> int:
     return 8 * len(end.table) * (len(end.table.columns) + 1)
 
 
-def _prepare(name: str, reading: Reading, symbol: str | None) -> tuple[DatasetInfo, list[Chunk]]:
-    table = reading.table
-    _require_rows(table)
-    encoded, spacing = chunks.encode(table), table_spacing(table)
-    faults = judge(table, spacing).bearing_on(range(len(table)))
-    info = DatasetInfo(
+def _described(name: str, reading: Reading, symbol: str | None) -> DatasetInfo:
+    """All but `sha256`, which is known once the chunks are."""
+    table, spacing = reading.table, table_spacing(reading.table)
+    return DatasetInfo(
         name=name,
         kind=table.kind,
         rows=len(table),
         columns=list(table.columns),
         set_aside=list(reading.set_aside),
-        sha256=chunks.digest(encoded),
+        sha256="",
         symbol=symbol,
         spacing_seconds=spacing,
-        warnings=reading.warnings + [fault.detail for fault in faults],
+        warnings=reading.warnings + fault_warnings(table, spacing),
         **edge_fields(table, "first"),
         **edge_fields(table, "last"),
     )
-    return info, encoded
 
 
-def _replace(edit: DatasetEdit, info: DatasetInfo, table: Table, new: list[Chunk]) -> DatasetInfo:
-    last = -1
+def _replace(
+    edit: DatasetEdit, info: DatasetInfo, table: Table, encoded: Iterable[Chunk]
+) -> DatasetInfo:
+    last, symbol = -1, info.symbol
     if edit.description is not None:
         stored = Stored(edit)
-        info = info.model_copy(update={"symbol": agreed_symbol(stored.info, info.symbol)})
-        last = stored.last_position
+        last, symbol = stored.last_position, agreed_symbol(stored.info, symbol)
         edit.forget_appends()
+    hashes = edit.store(encoded)
+    info = info.model_copy(update={"symbol": symbol, "sha256": chunks.digest(hashes)})
     edit.describe(info.model_dump(), chunks.rows_per_chunk(len(table.columns)))
-    write_chunks(edit, 0, last, table, new)
+    link_chunks(edit, 0, last, table, hashes)
     return info
 
 
 def _require_rows(table: Table) -> None:
     if not table.columns or not len(table):
         raise InvalidInputError("no_rows", "The data holds no numbers. Send at least one row.")
+
+
+def _fingerprint(table: Table, symbol: str | None) -> str:
+    return f"{chunks.digest(chunks.hashes_of(chunks.encode(table)))} {symbol}"
 
 
 def _earlier_reply(edit: DatasetEdit, key: str, body: str) -> DatasetInfo | None:

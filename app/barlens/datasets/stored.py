@@ -82,14 +82,14 @@ def edge_fields(table: Table, edge: str) -> dict[str, Any]:
     }
 
 
-def write_chunks(
-    edit: DatasetEdit, first: int, last: int, table: Table, encoded: Sequence[Chunk]
+def link_chunks(
+    edit: DatasetEdit, first: int, last: int, table: Table, hashes: Sequence[str]
 ) -> None:
-    """Puts the table's chunks in place of those from position `first` to `last`."""
-    starts: list[int | None] = [None] * len(encoded)
+    """Puts the table's stored chunks in place of those from position `first` to `last`."""
+    starts: list[int | None] = [None] * len(hashes)
     if table.time is not None:
         starts = in_microseconds(table.time[:: edit.chunk_rows]).tolist()
-    edit.replace_chunks(first, last, encoded, starts)
+    edit.replace_chunks(first, last, hashes, starts)
 
 
 class End(NamedTuple):
@@ -107,8 +107,11 @@ class Stored:
 
     def __init__(self, view: DatasetView) -> None:
         self.info = info_from(view.name, view.description)
-        self.last_position = (self.info.rows - 1) // view.chunk_rows
         self._view = view
+
+    @property
+    def last_position(self) -> int:
+        return (self.info.rows - 1) // self._view.chunk_rows
 
     def table(self, first: int, last: int) -> Table:
         """The rows of the chunks at positions `first` to `last`, inclusive."""

@@ -127,7 +127,7 @@ class Intake:
         encoded = chunks.encode(table)
         source = Source(
             dataset=None,
-            sha256=chunks.digest(encoded),
+            sha256=chunks.digest(chunks.hashes_of(encoded)),
             symbol=request.symbol,
             spacing_seconds=table_spacing(table),
             set_aside=[name for name in request.columns or () if name not in table.columns],

@@ -7,15 +7,19 @@ chunk cannot be collected between being stored and being referred to.
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from itertools import islice
+from typing import Self, TypeVar
 
 import sqlalchemy as sa
 
 from barlens.errors import UnavailableError
 from barlens.store.tables import chunks, dataset_chunks, job_chunks
 
+Item = TypeVar("Item")
+
 # Well under either database's limit on the parameters of a statement.
 _HASHES_PER_STATEMENT = 500
+_CHUNKS_AT_ONCE = 8
 
 _THESE = chunks.c.sha256.in_(sa.bindparam("hashes", expanding=True))
 _STORED = sa.select(chunks.c.sha256).where(_THESE)
@@ -46,14 +50,18 @@ class Chunk:
         return self.content
 
 
-def store_chunks(connection: sa.Connection, wanted: Sequence[Chunk]) -> None:
-    absent = {chunk.sha256: chunk.content for chunk in wanted}
-    for hashes in _batches(absent):
-        for stored in connection.scalars(_STORED, {"hashes": hashes}).all():
+def store_chunks(connection: sa.Connection, wanted: Iterable[Chunk]) -> list[str]:
+    """Returns their hashes. It takes a few at a time, so they can be made while it stores them."""
+    hashes: list[str] = []
+    for batch in _batches(wanted, _CHUNKS_AT_ONCE):
+        hashes += (chunk.sha256 for chunk in batch)
+        absent = {chunk.sha256: chunk.content for chunk in batch}
+        for stored in connection.scalars(_STORED, {"hashes": list(absent)}).all():
             del absent[stored]
-    # One at a time, or the driver would buffer a copy of them all.
-    for sha256, content in absent.items():
-        connection.execute(_STORE, {"sha256": sha256, "content": content})
+        if absent:
+            rows = [{"sha256": sha256, "content": content} for sha256, content in absent.items()]
+            connection.execute(_STORE, rows)
+    return hashes
 
 
 def unlink_chunks(
@@ -65,11 +73,11 @@ def unlink_chunks(
 
 def collect_chunks(connection: sa.Connection, candidates: Iterable[str]) -> None:
     """Deletes those of `candidates` that nothing refers to."""
-    for hashes in _batches(candidates):
+    for hashes in _batches(candidates, _HASHES_PER_STATEMENT):
         connection.execute(_COLLECT, {"hashes": hashes})
 
 
-def _batches(hashes: Iterable[str]) -> Iterator[list[str]]:
-    listed = list(hashes)
-    for start in range(0, len(listed), _HASHES_PER_STATEMENT):
-        yield listed[start : start + _HASHES_PER_STATEMENT]
+def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    rest = iter(items)
+    while batch := list(islice(rest, size)):
+        yield batch

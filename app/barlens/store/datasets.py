@@ -1,7 +1,7 @@
 """A dataset as a description and a run of chunks numbered from 0. Times are in microseconds."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
@@ -81,15 +81,18 @@ class DatasetEdit(DatasetView):
         self._connection.execute(statement, values | {"dataset": self.name})
         self.description, self.chunk_rows = description, chunk_rows
 
+    def store(self, new: Iterable[Chunk]) -> list[str]:
+        """Returns the hashes, which must then be passed to `replace_chunks`."""
+        return store_chunks(self._connection, new)
+
     def replace_chunks(
-        self, first: int, last: int, new: Sequence[Chunk], first_times: Sequence[int | None]
+        self, first: int, last: int, hashes: Sequence[str], first_times: Sequence[int | None]
     ) -> None:
-        """Removes positions `first` to `last`, and numbers `new` from `first`."""
+        """Removes positions `first` to `last`, and numbers the new chunks from `first`."""
         old = self._unlink(first, last)
-        store_chunks(self._connection, new)
         links = [
-            {"dataset": self.name, "position": position, "sha256": chunk.sha256, "first_time": time}
-            for position, (chunk, time) in enumerate(zip(new, first_times, strict=True), first)
+            {"dataset": self.name, "position": position, "sha256": sha256, "first_time": time}
+            for position, (sha256, time) in enumerate(zip(hashes, first_times, strict=True), first)
         ]
         self._connection.execute(_LINK, links)
         collect_chunks(self._connection, old)
