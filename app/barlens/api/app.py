@@ -94,6 +94,8 @@ def _run_bulk_process(settings: Settings, device: DeviceChoice, pipe: Pipe) -> N
     try:
         with open_services(settings, device, False, threading.Event()) as services:
             gc.freeze()
-            asyncio.run(answer_orders(pipe, app, {"services": services}, services.models))
+            asyncio.run(
+                answer_orders(pipe, app, {"services": services}, services.models, services.store)
+            )
     except BarlensError as error:
         pipe.send(error)

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import psutil
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Scope
@@ -20,8 +21,11 @@ from barlens.api.bulk_pipe import PART_BYTES, Order, Parsing, Part, Pipe, Sequel
 from barlens.errors import LimitError
 from barlens.logs import request_id
 from barlens.serving.cache import ModelCache
+from barlens.store.database import Store
 
 PROCESS_NAME = "barlens-bulk"
+# The next request is quicker for memory that it need not ask the system for.
+_MOST_IDLE_BYTES = 64 << 20
 
 log = logging.getLogger(__name__)
 
@@ -55,12 +59,15 @@ def parsing(most_bytes: int, code: str) -> Iterator[None]:
     """In a bulk process, blames the body for a crash, or for memory past `most_bytes`."""
     if _to_api:
         _to_api.send(Parsing(most_bytes, code))
+        # It would search millions of parsed rows again and again, and find no garbage.
+        gc.disable()
     try:
         yield
     except MemoryError:
         raise too_much_memory(Parsing(most_bytes, code)) from None
     finally:
         if _to_api:
+            gc.enable()
             _to_api.send(Parsing(None))
 
 
@@ -72,13 +79,16 @@ def too_much_memory(cap: Parsing) -> LimitError:
     )
 
 
-async def answer_orders(pipe: Pipe, app: ASGIApp, state: Scope, models: ModelCache) -> None:
+async def answer_orders(
+    pipe: Pipe, app: ASGIApp, state: Scope, models: ModelCache, store: Store
+) -> None:
     """What a bulk process does until the API process is gone. None says that it is free."""
     global _to_api
     _to_api = pipe
+    store.defer_checkpoints()
+    fresh_bytes = psutil.Process().memory_info().rss
     with suppress(EOFError, OSError):
         while True:
-            _release_memory()
             pipe.send(None)
             order: Order = pipe.receive()
             request_id.set(order.request_id)
@@ -86,11 +96,13 @@ async def answer_orders(pipe: Pipe, app: ASGIApp, state: Scope, models: ModelCac
             scope["body"] = pipe.receive_file() if order.body is None else order.body
             await _answer(pipe, app, scope, models)
             scope.clear()
+            store.checkpoint()
+            _release_memory(fresh_bytes + _MOST_IDLE_BYTES)
 
 
-def _release_memory() -> None:
+def _release_memory(most_bytes: int) -> None:
     gc.collect()
-    if sys.platform == "linux":
+    if sys.platform == "linux" and psutil.Process().memory_info().rss > most_bytes:
         # Only glibc has it.
         with suppress(AttributeError):
             ctypes.CDLL(None).malloc_trim(0)

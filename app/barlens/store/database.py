@@ -63,6 +63,18 @@ class Store:
                 postgres_only.enter_context(changing_schema(self.engine))
             yield
 
+    def defer_checkpoints(self) -> None:
+        """Leaves it to `checkpoint` to copy SQLite's log into its file, not to a large commit."""
+        if self.engine.name == "sqlite":
+            sa.event.listen(self.engine, "connect", _without_checkpoints)
+            self.engine.dispose()
+
+    def checkpoint(self) -> None:
+        """Waits for nobody. What it leaves undone is safe in the log."""
+        if self.engine.name == "sqlite":
+            with suppress(UnavailableError):
+                self._transactions.query(sa.text("PRAGMA wal_checkpoint(PASSIVE)"))
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -162,6 +174,10 @@ def _set_up_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.execute("PRAGMA secure_delete = OFF")
     connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
     _use_write_ahead_log(connection)
+
+
+def _without_checkpoints(connection: sqlite3.Connection, _record: object) -> None:
+    connection.execute("PRAGMA wal_autocheckpoint = 0").fetchall()
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
