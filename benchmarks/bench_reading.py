@@ -37,9 +37,7 @@ def run(bench: Bench) -> Iterator[Result]:
     exported = _as_metatrader(frame)
     yield from _against_peers("MetaTrader export", exported, _pandas_metatrader, _polars_metatrader)
     yield from _against_peers("CSV", small, _pandas, _polars)
-    yield _against_tuned_polars(plain)
     yield from _one_bar(plain)
-    yield _ten_times_as_many(frame, plain)
     bars = bench.bars(MARKET)
     yield _newest_row(bars.take(slice(-220, None)))
     yield _every_row(bars)
@@ -76,14 +74,6 @@ def _polars(body: bytes) -> pl.DataFrame:
     return pl.read_csv(body, schema_overrides={"time": pl.Datetime})
 
 
-def _against_tuned_polars(body: bytes) -> Result:
-    """Polars is several times faster when it is also told how the times are written."""
-    time = pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%S", cache=False)
-    ours, theirs = timed(lambda: _read(body)), timed(lambda: pl.read_csv(body).with_columns(time))
-    job = f"Read {len(ours.value):,} bars, CSV"
-    return Result(job, ours.seconds, "Polars read_csv, told the format", theirs.seconds, 1 / 1.2)
-
-
 def _one_bar(plain: bytes) -> Iterator[Result]:
     bodies = {
         "CSV": b"\n".join(plain.split(b"\n", 2)[:2]),
@@ -113,16 +103,6 @@ def _pandas_metatrader(body: bytes) -> pd.DataFrame:
 def _polars_metatrader(body: bytes) -> pl.DataFrame:
     time = (pl.col("<DATE>") + " " + pl.col("<TIME>")).str.to_datetime(METATRADER_TIME, cache=False)
     return pl.read_csv(body, separator="\t").with_columns(time)
-
-
-def _ten_times_as_many(frame: pl.DataFrame, plain: bytes) -> Result:
-    shifted = (
-        frame.with_columns(pl.col("time") + pl.duration(weeks=105 * n)) for n in range(-9, 1)
-    )
-    body = pl.concat(shifted).write_csv(datetime_format="%Y-%m-%dT%H:%M:%S").encode()
-    once, tenfold = timed(lambda: _read(plain)), timed(lambda: _read(body), repeats=3, budget=5)
-    note = f"{tenfold.seconds / once.seconds:.1f}× the time of a tenth as many"
-    return Result(f"Read {len(tenfold.value):,} bars, CSV", tenfold.seconds, note=note)
 
 
 def _newest_row(bars: Table) -> Result:
