@@ -187,6 +187,8 @@ def test_the_limit_itself_is_allowed():
 
 REFUSALS = {
     "cut gzip": (FORMS["gzip"][:-20], "bad_archive"),
+    "damaged gzip": (FORMS["gzip"][:10] + b"\xff" * 500, "bad_archive"),
+    "gzip with a wrong checksum": (FORMS["gzip"][:-8] + bytes(8), "bad_archive"),
     "cut zip": (FORMS["zip"][:-20], "bad_archive"),
     "cut Parquet": (FORMS["Parquet"][:-20], "bad_file"),
     "cut Feather": (FORMS["Feather"][:-20], "bad_file"),

@@ -10,7 +10,7 @@ import zlib
 from codecs import BOM_UTF8
 from lzma import LZMAError
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, cast
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
@@ -38,14 +38,14 @@ _START_BYTES = 1024
 _MOST_LAYERS = 2
 _DATA_NAME = re.compile(r"(?i).*\.([ct]sv|jsonl?|parquet|feather|arrow|gz|xlsx?)")
 _FOREIGN_WORD = re.compile(r"[A-Za-z0-9]{0,12}[^\0-\x7f](?:[A-Za-z0-9]|[^\0-\x7f]){0,12}")
-_DAMAGE = (
+_DAMAGE: tuple[type[Exception], ...] = (
     OSError,
     EOFError,
     ValueError,
     RuntimeError,
     OverflowError,
     zlib.error,
-    igzip_lib.IsalError,
+    cast(type[Exception], igzip_lib.IsalError),
     LZMAError,
     BadZipFile,
 )
