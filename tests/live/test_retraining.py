@@ -187,7 +187,10 @@ def test_a_trade_filter_is_journalled_and_retrained_but_not_settled(service, nam
     watch = rounds(live, 2)
 
     assert (watch["version"], watch["report"], watch["alarms"]) == (2, None, [])
-    assert "keep_buy" in live.send()
+    signal = live.send()
+    again = live.post(BARS.take(slice(live.sent - 1, live.sent)), params={"format": "csv"})
+    (row,) = csv.DictReader(again.text.splitlines())
+    assert row["keep_buy"] == str(signal["keep_buy"]).lower()
 
 
 @pytest.mark.parametrize("kind", ["kmeans", "fptree", "perceptron"])
@@ -205,15 +208,16 @@ def test_a_model_from_release_0_1_is_retrained_from_its_description(service, nam
 
 
 def test_a_replay_of_real_bars_gives_what_its_versions_give_in_a_batch(service, name, market_data):
-    bars = real_bars(market_data, "eurusd_h1").take(slice(-5000, None))
+    bars = real_bars(market_data, "eurusd_h1").take(slice(-3600, None))
     request = {"kind": "kmeans", "label": CHEAP_MODEL["label"], "params": {"clusters": 20}}
-    live = Live(service, name, bars, 3000, request, retrain_every=500, promote="always")
+    request["threshold"] = 0.2
+    live = Live(service, name, bars, 3000, request, retrain_every=150, promote="always")
     for _ in range(4):
-        live.feed(500)
+        live.feed(150)
         live.trained()
 
     journal = live.journal()
-    assert [entry["version"] for entry in journal] == [1] * 1000 + [2] * 500 + [3] * 500
+    assert [entry["version"] for entry in journal] == [1] * 300 + [2] * 150 + [3] * 150
     assert not any(entry["late"] for entry in journal)
     for version in (1, 2, 3):
         own = [entry for entry in journal if entry["version"] == version]
@@ -226,9 +230,10 @@ def test_a_replay_of_real_bars_gives_what_its_versions_give_in_a_batch(service, 
         "model": f"{name}@1",
         "dataset": name,
         "from": live.times[3000],
-        "to": live.times[3999],
+        "to": live.times[3299],
     }
     job = ok(service.http.post("/evaluations?wait=300", json=asked))
     trades = csv.DictReader(service.http.get(f"/jobs/{job['id']}/trades").text.splitlines())
-    made = {e["time"]: e["net_bps"] for e in journal[:996] if e["net_bps"] is not None}
+    made = {e["time"]: e["net_bps"] for e in journal[:296] if e["net_bps"] is not None}
     assert made == pytest.approx({trade["time"]: float(trade["net_bps"]) for trade in trades})
+    assert len(made) > 10

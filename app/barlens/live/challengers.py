@@ -33,7 +33,8 @@ def challenger_request(active: ServedModel, dataset: str, time: int) -> dict[str
             "a list in the request. Train it on a dataset, with any labels as columns.",
         )
     if pool := request.get("datasets"):
-        request["datasets"] = pool if dataset in pool else [*pool, dataset]
+        # A trade filter has a list of trades for each of its datasets, and for no other.
+        request["datasets"] = pool if dataset in pool or info.trades else [*pool, dataset]
     else:
         request["dataset"] = dataset
     if "start_from" in KINDS[info.kind].params.model_fields and not info.trades:

@@ -108,9 +108,10 @@ def as_entry(answered: Answer, time: int) -> Entries:
 
 
 def signals_as_csv(signals: Sequence[Answer]) -> bytes:
-    """The columns of /probability, and then the watch with its alarms."""
+    """The columns of /probability, then the watch with its alarms, then any filter's columns."""
     rows = [signal | {"alarms": " ".join(signal["alarms"])} for signal in signals]
     fields = (*CSV_FIELDS["probability"], "watch", "alarms")
+    fields += ("keep_buy", "keep_sell") * any("keep_buy" in row for row in rows)
     return write_csv({field: [row.get(field) for row in rows] for field in fields})
 
 
