@@ -12,6 +12,7 @@ from superkmeans import SuperKMeans
 
 from barlens.arrays import Float32
 from barlens.compute.backend import Compute
+from barlens.compute.distances import Points
 from barlens.models.stages.kmeans.fit import Clustering, fit_kmeans
 from barlens.models.stages.kmeans.stage import KMeansParams
 from benchmarks.harness import ARTICLE_ROWS, Bench, Result, duration, timed
@@ -19,13 +20,25 @@ from benchmarks.harness import ARTICLE_ROWS, Bench, Result, duration, timed
 CLUSTERS = 500
 ALLOWED_EXCESS = 0.01
 LARGE_ROWS = 745_000
-ITERATION_LADDER = (8, 10, 11, 12, 13, 15, 17, 20, 30)
+TARGET = 3
+ITERATION_LADDER = (5, 8, 11, 15, 20, 30)
+SHAPES = (  # Market, rows, window, clusters.
+    ("eurusd_h1", 10_000, 2, 8),
+    ("eurusd_h1", 57_000, 2, CLUSTERS),
+    ("eurusd_h1", ARTICLE_ROWS, 20, 8),
+    ("xauusd_h1", 57_000, 20, 64),
+    ("xauusd_h1", 57_000, 20, CLUSTERS),
+    ("eurusd_h1", ARTICLE_ROWS, 20, CLUSTERS),
+    ("eurusd_m1", 200_000, 4, 100),
+    ("eurusd_h1", 20_000, 64, 256),
+)
 
-Peer = Callable[[Float32, int], Float32]
-"""Gives the centres after so many iterations."""
+Peer = Callable[[Float32, int, int], Float32]
+"""Gives that many centres after so many iterations."""
 
 
 def run(bench: Bench) -> Iterator[Result]:
+    yield from _shapes(bench)
     yield from _against_peers(bench)
     yield from _other_data(bench)
     yield from _growth(bench)
@@ -33,35 +46,59 @@ def run(bench: Bench) -> Iterator[Result]:
 
 
 def _against_peers(bench: Bench) -> Iterator[Result]:
-    """Each peer runs the fewest iterations that bring it within 1% of scikit-learn."""
     rows = bench.standardised()
-    job = f"k-means {_shape(rows, CLUSTERS)}"
-    result, converged = _against_scikit_learn(bench, job, rows, CLUSTERS, target=10)
-    yield result
-    for name, peer in PEERS.items():
+    yield _against_scikit_learn(bench, f"k-means {_shape(rows, CLUSTERS)}", rows, CLUSTERS, 10)
+    yield _against_quickest(bench, "EURUSD", rows, CLUSTERS, {"faiss": _faiss})
+
+
+def _shapes(bench: Bench) -> Iterator[Result]:
+    for market, count, window, clusters in SHAPES:
+        rows = bench.standardised(market, count, window)
+        yield _against_quickest(bench, market, rows, clusters, SUPER_KMEANS)
+    for count, width, clusters in (200_000, 32, 100), (20_000, 512, 256):
+        yield _against_quickest(
+            bench, "blobs", _blobs(count, width, clusters, 1), clusters, SUPER_KMEANS
+        )
+
+
+def _against_quickest(
+    bench: Bench, data: str, rows: Float32, clusters: int, peers: dict[str, Peer]
+) -> Result:
+    """The quickest peer and iterations that come within 1% of barlens' error, else the closest."""
+    ours = timed(partial(_fit, rows, clusters, bench.compute), budget=3)
+    points, runs = Points(rows, clusters, bench.compute), []
+    for name, peer in peers.items():
         for iterations in ITERATION_LADDER:
-            excess = _mean_square(rows, peer(rows, iterations)) / converged - 1
-            if excess <= ALLOWED_EXCESS:
+            theirs = timed(partial(peer, rows, clusters, iterations), repeats=3, budget=0.2)
+            error = points.nearest(theirs.value)[1].mean(dtype=np.float64)
+            excess = error / ours.value.mean_squared_distance - 1
+            runs.append((max(excess, ALLOWED_EXCESS), theirs.seconds, name, iterations, excess))
+            if excess <= ALLOWED_EXCESS or theirs.seconds > TARGET * ours.seconds:
                 break
-        theirs = timed(partial(peer, rows, iterations), repeats=3)
-        ours = timed(partial(_fit, rows, CLUSTERS, bench.compute))
-        target = 3 if excess <= ALLOWED_EXCESS else None
-        note = f"peer {excess:+.2%} after {iterations} iterations"
-        yield Result(job, ours.seconds, name, theirs.seconds, target, note)
+    _, seconds, name, iterations, excess = min(runs)
+    note = f"the peer's error is {excess:+.1%} after {iterations} iterations"
+    job = f"k-means, {data}, {_shape(rows, clusters)}"
+    return Result(job, ours.seconds, name, seconds, TARGET, note)
 
 
 def _other_data(bench: Bench) -> Iterator[Result]:
-    rng = np.random.default_rng(0)
-    noise = rng.standard_normal((50_000, 160), np.float32)
-    blobs = noise + 3 * rng.standard_normal((200, 160), np.float32)[rng.integers(200, size=50_000)]
     cases = {
         "BTC": (bench.standardised("btcusdt_h1"), CLUSTERS),
         "gold": (bench.standardised("xauusd_h1"), CLUSTERS),
-        "noise": (noise, 200),
-        "separate blobs": (blobs - blobs.mean(axis=0), 200),
+        "noise": (_blobs(50_000, 160, 1, 0), 200),
+        "separate blobs": (_blobs(50_000, 160, 200, 3), 200),
     }
     for name, (rows, clusters) in cases.items():
-        yield _against_scikit_learn(bench, f"{name} {_shape(rows, clusters)}", rows, clusters)[0]
+        yield _against_scikit_learn(bench, f"{name} {_shape(rows, clusters)}", rows, clusters)
+
+
+def _blobs(count: int, width: int, blobs: int, spread: float) -> Float32:
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((count, width), np.float32)
+    rows += (
+        spread * rng.standard_normal((blobs, width), np.float32)[rng.integers(blobs, size=count)]
+    )
+    return rows - rows.mean(axis=0)
 
 
 def _growth(bench: Bench) -> Iterator[Result]:
@@ -102,7 +139,7 @@ def _back_ends(bench: Bench) -> Iterator[Result]:
 
 def _against_scikit_learn(
     bench: Bench, job: str, rows: Float32, clusters: int, target: float | None = None
-) -> tuple[Result, float]:
+) -> Result:
     theirs = timed(lambda: KMeans(clusters, random_state=0).fit(rows), repeats=1)
     ours = timed(partial(_fit, rows, clusters, bench.compute))
     converged, reached = (
@@ -110,7 +147,7 @@ def _against_scikit_learn(
         for centers in (theirs.value.cluster_centers_, ours.value.centers)
     )
     note = f"mean squared distance {reached:.2f}, {reached / converged - 1:+.2%} on the peer's"
-    return Result(job, ours.seconds, "scikit-learn", theirs.seconds, target, note), converged
+    return Result(job, ours.seconds, "scikit-learn", theirs.seconds, target, note)
 
 
 def _fit(rows: Float32, clusters: int, compute: Compute) -> Clustering:
@@ -127,22 +164,23 @@ def _shape(rows: Float32, clusters: int) -> str:
     return f"{len(rows):,} × {rows.shape[1]:,}, k = {clusters:,}"
 
 
-def _super_kmeans(rows: Float32, iterations: int, **options: object) -> Float32:
-    options |= {"iters": iterations, "iters_refinement": iterations, "early_termination": False}
-    return SuperKMeans(CLUSTERS, rows.shape[1], sampling_fraction=1.0, **options).train(rows)
+def _super_kmeans(rows: Float32, clusters: int, iterations: int, **options: object) -> Float32:
+    usual = {"hierarchical": False, "sampling_fraction": 1.0, "early_termination": False}
+    options = {**usual, "iters": iterations, "iters_refinement": iterations, **options}
+    return SuperKMeans(clusters, rows.shape[1], **options).train(rows)
 
 
-def _faiss(rows: Float32, iterations: int) -> Float32:
-    model = faiss.Kmeans(rows.shape[1], CLUSTERS, niter=iterations)
+def _faiss(rows: Float32, clusters: int, iterations: int) -> Float32:
+    model = faiss.Kmeans(rows.shape[1], clusters, niter=iterations)
     model.train(rows)
     return model.centroids
 
 
-PEERS: dict[str, Peer] = {
+SUPER_KMEANS: dict[str, Peer] = {
     "SuperKMeans": _super_kmeans,
     "SuperKMeans, 8-bit": partial(
         _super_kmeans, quantizer="sq8", full_precision_final_centroids=True
     ),
     "SuperKMeans, hierarchical": partial(_super_kmeans, hierarchical=True),
-    "faiss": _faiss,
+    "SuperKMeans, on its default sample": partial(_super_kmeans, sampling_fraction=0.3),
 }

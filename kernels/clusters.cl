@@ -43,8 +43,8 @@ __kernel void sum_offsets(__global const float *restrict rows, int width,
 }
 
 // One work-item a piece. Each cluster from `first_cluster` on has `listed` centres, its own first,
-// in `lists` and packed in `panels`. Gives each row's distance to its own centre, and the nearest
-// of the other listed centres with its distance.
+// in `lists` and packed in `panels`. Gives each member's distance to its own centre, and the
+// nearest of the other listed centres with its distance.
 __kernel void nearest_rivals(__global const float *rows, int width, __global const int *members,
                              __global const Piece *pieces, int piece_count, int first_cluster,
                              __global const int *lists, int listed, __global const floats *panels,
@@ -62,7 +62,7 @@ __kernel void nearest_rivals(__global const float *rows, int width, __global con
         float own[ROWS];
         UNROLL for (int r = 0; r < ROWS; r++) {
             tile[r] = row_at(rows, members[SMALLER(first + r, piece.stop - 1)], width);
-            next[r] = row_at(rows, members[SMALLER(first + ROWS + r, piece.stop - 1)], width);
+            next[r] = row_at(rows, members[SMALLER(first + 2 * ROWS + r, piece.stop - 1)], width);
             rankings[r] = empty_ranking();
         }
         for (int start = 0; start < listed; start += PANEL) {
@@ -78,11 +78,11 @@ __kernel void nearest_rivals(__global const float *rows, int width, __global con
             }
         }
         UNROLL for (int r = 0; r < ROWS; r++) {
-            int row = members[SMALLER(first + r, piece.stop - 1)];
+            int place = SMALLER(first + r, piece.stop - 1);
             float least = least_lane(rankings[r].least);
-            own_distance[row] = own[r];
-            rival[row] = lists[list + winner(&rankings[r], least)];
-            rival_distance[row] = least;
+            own_distance[place] = own[r];
+            rival[place] = lists[list + winner(&rankings[r], least)];
+            rival_distance[place] = least;
         }
     }
 }

@@ -60,8 +60,9 @@ def test_rivals_are_the_nearest_of_each_clusters_list(shape, every_compute, monk
     count = len(centers)
     lists = np.full((count, LISTED), -1, np.int32)
     lists[:, :count] = (np.arange(count)[:, None] + np.arange(min(count, LISTED))) % count
-    distances = cdist(rows, centers, "sqeuclidean")
-    row_lists = lists[partition.assignment, :count]
+    members = np.argsort(partition.assignment, kind="stable")
+    distances = cdist(rows[members], centers, "sqeuclidean")
+    row_lists = lists[partition.assignment[members], :count]
     listed = np.take_along_axis(distances, row_lists, axis=1)
 
     rivals = partition.rivals(centers, lists)

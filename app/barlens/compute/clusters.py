@@ -5,8 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from barlens.arrays import Flags, Float32, Float64, Indices, Int32, blocks
-from barlens.compute.distances import MOST_ROW_VISITS, TILES, Points, pack_panels, squared_norms
+from barlens.arrays import Flags, Float32, Float64, Floats, Indices, Int32, blocks
+from barlens.compute.distances import (
+    MOST_ROW_VISITS,
+    TILES,
+    DotProducts,
+    Points,
+    pack_panels,
+    squared_norms,
+)
 from barlens.compute.pool import Argument, DevicePool, Output, Program
 
 _ON_A_CPU = {"COLUMN_ITEMS": 1, "PIECE_ROWS": 320}
@@ -35,7 +42,10 @@ _VISITS_TO_A_ROW = {"sum_offsets": 1, "nearest_rivals": LISTED, "split_clusters"
 
 
 class Rivals(NamedTuple):
-    """For each row: the distance to its own centre, and the nearest other listed centre."""
+    """Each row's distance to its own centre, and its nearest other listed centre.
+
+    They are in the order of a partition's `members`, since scattered writes would be slow.
+    """
 
     own_distance: Float32
     cluster: Int32
@@ -57,10 +67,17 @@ class Partition:
         # NumPy sorts keys of up to 16 bits by radix.
         keys = assignment.astype(np.min_scalar_type(clusters))
         order = keys.argsort(kind="stable")
-        self._members = (order if rows is None else rows[order]).astype(np.int32)
+        self.members: Int32 = (order if rows is None else rows[order]).astype(np.int32)
+        """The rows' numbers, cluster by cluster."""
 
-    def members(self, cluster: int) -> Int32:
-        return self._members[self._starts[cluster] : self._stops[cluster]]
+    def by_cluster(self, fold: np.ufunc, values: Floats) -> Float64:
+        """(k,) from a value for each of `members`, such as their sums. An empty cluster has 0."""
+        folded, filled = np.zeros(len(self.sizes)), self.sizes > 0
+        folded[filled] = fold.reduceat(values, self._starts[filled])
+        return folded
+
+    def members_of(self, cluster: int) -> Int32:
+        return self.members[self._starts[cluster] : self._stops[cluster]]
 
     def means(self, centers: Float32) -> Float32:
         """Summed as offsets from the nearby `centers` (k, d). An empty cluster keeps its centre."""
@@ -87,17 +104,8 @@ class Partition:
         )
         if self.points.pool:
             self._rivals_on_device(self.points.pool, centers, lists, rivals)
-            return rivals
-        others = lists[:, 1 : len(centers)]
-        for cluster, members, offsets in self._offsets(self._pieces(_SUMMED_ROWS), centers):
-            # About the cluster's own centre, the dot-product shortcut has little to cancel.
-            steps = centers[others[cluster]] - centers[cluster]
-            scores = offsets @ (-2 * steps).T
-            scores += squared_norms(steps)
-            best = scores.argmin(axis=1)
-            rivals.own_distance[members] = own = squared_norms(offsets)
-            rivals.cluster[members] = others[cluster][best]
-            rivals.distance[members] = own + scores[np.arange(len(best)), best]
+        else:
+            self._rivals_on_host(centers, lists[:, 1 : len(centers)], rivals)
         return rivals
 
     def splits(self, means: Float32, clusters: Indices, seeds: Indices) -> tuple[Flags, Float64]:
@@ -113,7 +121,7 @@ class Partition:
         if self.sizes.max() <= most_rows:
             return self
         strides = 1 + self.sizes // most_rows
-        kept = np.concatenate([self.members(c)[::stride] for c, stride in enumerate(strides)])
+        kept = np.concatenate([self.members_of(c)[::step] for c, step in enumerate(strides)])
         return Partition(self.points, self.assignment[kept], len(strides), kept.astype(np.int64))
 
     def _mean_split_gains(
@@ -128,9 +136,9 @@ class Partition:
             outputs = Output(leaves), Output(gains)
             self._launch(pool, "split_clusters", len(clusters), pieces, *inputs, *outputs)
         else:
-            for number, (cluster, members, offsets) in enumerate(self._offsets(pieces, means)):
+            for number, (cluster, places, offsets) in enumerate(self._offsets(pieces, means)):
                 seed = self.points.rows[seeds[number]] - means[cluster]
-                leaves[members], gains[number] = _split(offsets, seed)
+                leaves[self.members[places]], gains[number] = _split(offsets, seed)
         return leaves, gains
 
     def _offset_sums(self, centers: Float32) -> Float32:
@@ -164,12 +172,21 @@ class Partition:
             (cluster, start, np.minimum(start + most_rows, self._stops[cluster]))
         )
 
-    def _offsets(self, pieces: Indices, centers: Float32) -> Iterator[tuple[int, Int32, Float32]]:
+    def _offsets(self, pieces: Indices, centers: Float32) -> Iterator[tuple[int, slice, Float32]]:
+        """Each piece's cluster, its places in `members`, and its rows less their centre."""
         for cluster, start, stop in pieces.tolist():
-            members = self._members[start:stop]
-            offsets = self.points.rows.take(members, axis=0)
+            offsets = self.points.rows.take(self.members[start:stop], axis=0)
             offsets -= centers[cluster]
-            yield cluster, members, offsets
+            yield cluster, slice(start, stop), offsets
+
+    def _rivals_on_host(self, centers: Float32, others: Int32, rivals: Rivals) -> None:
+        for cluster, places, offsets in self._offsets(self._pieces(_SUMMED_ROWS), centers):
+            # About the cluster's own centre, the dot-product shortcut has little to cancel.
+            scores = DotProducts(centers[others[cluster]] - centers[cluster]).scores(offsets)
+            best = scores.argmin(axis=1)
+            rivals.own_distance[places] = own = squared_norms(offsets)
+            rivals.cluster[places] = others[cluster][best]
+            rivals.distance[places] = own + scores[np.arange(len(best)), best]
 
     def _rivals_on_device(
         self, pool: DevicePool, centers: Float32, lists: Int32, rivals: Rivals
@@ -187,7 +204,7 @@ class Partition:
     def _launch(
         self, pool: DevicePool, kernel: str, items: int, pieces: Indices, *arguments: Argument
     ) -> None:
-        grouped = self.points.buffer, self.points.width, self._members
+        grouped = self.points.buffer, self.points.width, self.members
         arguments = *grouped, pieces.astype(np.int32), len(pieces), *arguments
         longest = int((pieces[:, 2] - pieces[:, 1]).max(initial=0))
         work = longest * _VISITS_TO_A_ROW[kernel] * self.points.width

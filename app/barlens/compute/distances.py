@@ -10,6 +10,7 @@ import numpy as np
 from barlens.arrays import Flags, Float32, Float64, Floats, Indices, Int32, blocks
 from barlens.compute.backend import Compute
 from barlens.compute.pool import Argument, Buffer, DevicePool, Family, Output, Program
+from barlens.compute.threads import in_threads
 
 TILES: Mapping[Family, Mapping[str, int]] = {
     "avx512": {"LANES": 16, "VECTORS": 2, "ROWS": 8},
@@ -24,9 +25,9 @@ MOST_ROW_VISITS = 6 * 4096
 LARGEST_NORM = float(np.finfo(np.float32).max) / 64
 """Of a row, squared. Past this, its distances could leave float32."""
 
-
 # Large enough for BLAS to reach its speed, and small enough to stay in cache.
 SCORE_BLOCK_VALUES = 1 << 19
+_THREAD_VALUES = 1 << 21
 
 # A distance is kept from the shortcut if it is this many times the doubt about it.
 _TRUSTED_DOUBTS = 1000
@@ -98,15 +99,16 @@ class Points:
 
     @cached_property
     def norms(self) -> Floats:
-        """Each row's squared norm."""
-        if self.pool is None:
+        """Each row's squared norm, which may be infinite."""
+        if self.pool:
+            return self.nearest(np.zeros((1, self.width), np.float32))[1]
+        with np.errstate(over="ignore"):
             return squared_norms(self.rows)
-        return self.nearest(np.zeros((1, self.width), np.float32))[1]
 
     def nearest(self, centers: Float32) -> tuple[Indices, Floats]:
         """Each row's nearest centre, the lower of a tie, and its squared distance."""
         if self.pool is None:
-            return DotProducts(centers).nearest(self.rows, self.norms)
+            return self._nearest_on_host(DotProducts(centers), len(centers))
         nearest, least = np.empty(self.count, np.int32), np.empty(self.count, np.float32)
         panels = Panels(self.pool, centers)
         panels.launch("nearest_centers", self.buffer, self.count, Output(nearest), Output(least))
@@ -122,6 +124,13 @@ class Points:
         distances = DotProducts(those.astype(np.float64)).scores(doubles)
         distances += squared_norms(doubles)[:, None]
         return np.maximum(distances, 0, dtype=np.float32)
+
+    def _nearest_on_host(self, products: "DotProducts", centers: int) -> tuple[Indices, Floats]:
+        rows, norms = self.rows, self.norms
+        parts = blocks(self.count, centers + self.width, _THREAD_VALUES)
+        found = in_threads(lambda part: products.nearest(rows[part], norms[part]), parts)
+        nearest, distance = map(np.concatenate, zip(*found, strict=True))
+        return nearest, distance
 
 
 def squared_norms(rows: Floats) -> Floats:

@@ -102,6 +102,26 @@ def test_one_outlier_does_not_blur_the_other_rows(compute):
     assert sorted(np.bincount(found.assignment)) == [1, 99, 100]
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_start_from_a_sample_is_as_good_and_finds_the_far_row_that_it_missed(seed, compute):
+    blobs = np.arange(13_000) % 3
+    rows = np.random.default_rng(seed).normal(size=(13_000, 20)) + 3 * blobs[:, None]
+    found = fit(centred(rows), 3, compute, seed)
+    assert found.iterations == 1
+    best = np.mean([rows[blobs == blob].var(axis=0).sum() for blob in range(3)])
+    assert found.mean_squared_distance == pytest.approx(best, rel=1e-4)
+
+    rows[77] = 5000
+    found = fit(centred(rows), 3, compute, seed)
+    assert_exact(centred(rows), found)
+    assert np.bincount(found.assignment).min() == 1
+
+
+def test_distinct_rows_too_rare_for_a_sample_still_get_their_centres(compute):
+    found = fit(centred([0] * 13_000 + [1, 2]), 3, compute)
+    assert sorted(np.bincount(found.assignment)) == [1, 1, 13_000]
+
+
 @pytest.mark.parametrize("exponent", [-100, -24, 50])
 def test_units_do_not_matter(exponent, compute):
     rows = sample("blobs")[:500]

@@ -31,10 +31,17 @@ _OPTIMISM = 1.3
 class Descent:
     """`error` is the summed squared distance. Each step says whether another is worth taking."""
 
-    def __init__(self, points: Points, centers: Float32, assignment: Indices, tol: float) -> None:
+    def __init__(
+        self,
+        points: Points,
+        centers: Float32,
+        assignment: Indices,
+        tol: float,
+        error: float = np.inf,
+    ) -> None:
         self.centers = centers
         self.assignment = assignment
-        self.error = np.inf
+        self.error = error
         self.steps = 0
         self._points = points
         self._tol = tol
@@ -119,9 +126,11 @@ def _reassign(partition: Partition, rivals: Rivals, by_hartigan: bool) -> Indice
     leaving: Floats = rivals.distance
     if by_hartigan:
         sizes = partition.sizes.astype(np.float32)
-        staying = staying * (sizes / np.maximum(sizes - 1, 1)).take(partition.assignment)
+        staying = staying * (sizes / np.maximum(sizes - 1, 1)).repeat(partition.sizes)
         leaving = leaving * (sizes / (sizes + 1)).take(rivals.cluster)
-    return np.where(leaving < staying, rivals.cluster, partition.assignment)
+    movers, assignment = np.flatnonzero(leaving < staying), partition.assignment.copy()
+    assignment[partition.members[movers]] = rivals.cluster[movers]
+    return assignment
 
 
 def neighbour_lists(points: Points, centers: Float32, step: int) -> Int32:
@@ -161,7 +170,7 @@ def relocate(
     `neighbour` (k,) is each centre's nearest other. Returns the expected fall in the error.
     """
     costs = _dissolving_costs(partition, means, rivals, neighbour)
-    errors = np.bincount(partition.assignment, rivals.own_distance, len(means))
+    errors = partition.by_cluster(np.add, rivals.own_distance)
     # A split cannot gain more than the cluster's whole error.
     wide = np.argsort(-errors, kind="stable")[: len(means) // 2 + 1]
     wide = wide[errors[wide] * _OPTIMISM > costs.min()]
@@ -175,12 +184,13 @@ def relocate(
     dissolved, split = np.array(pairs).T
     is_dissolved = np.zeros(len(means), np.bool_)
     is_dissolved[dissolved] = True
-    homeless = np.flatnonzero(is_dissolved[assignment])
-    own, rival = partition.assignment[homeless], rivals.cluster[homeless]
+    places = np.flatnonzero(is_dissolved.take(assignment).take(partition.members))
+    homeless = partition.members[places]
+    own, rival = partition.assignment[homeless], rivals.cluster[places]
     refuge = np.where(is_dissolved[rival], neighbour[own], rival)
     assignment[homeless] = np.where(is_dissolved[own], refuge, own)
     for freed, cluster in pairs:
-        members = partition.members(cluster)
+        members = partition.members_of(cluster)
         assignment[members[leaves[members]]] = freed
     return float((gains_by_cluster[split] - costs[dissolved]).sum())
 
@@ -191,16 +201,15 @@ def _dissolving_costs(
     """The cheaper of handing each row to its rival, and merging with the nearest cluster."""
     sizes = partition.sizes
     rises = np.maximum(rivals.distance - rivals.own_distance, 0)
-    handing_over = np.bincount(partition.assignment, rises, len(means))
+    handing_over = partition.by_cluster(np.add, rises)
     weights = sizes * sizes[neighbour] / np.maximum(sizes + sizes[neighbour], 1)
     costs: Float64 = np.minimum(handing_over, weights * squared_norms(means - means[neighbour]))
     return costs
 
 
 def _farthest_members(partition: Partition, rivals: Rivals) -> Indices:
-    farthest = np.zeros(len(partition.sizes), np.float32)
-    np.maximum.at(farthest, partition.assignment, rivals.own_distance)
-    rows = np.flatnonzero(rivals.own_distance == farthest[partition.assignment])
+    farthest = partition.by_cluster(np.maximum, rivals.own_distance).astype(np.float32)
+    rows = partition.members[rivals.own_distance == farthest.repeat(partition.sizes)]
     members = np.zeros(len(farthest), np.int64)
     members[partition.assignment[rows]] = rows
     return members

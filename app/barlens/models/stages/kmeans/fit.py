@@ -22,8 +22,13 @@ _SMALLEST_NORM = 2.0**-60
 _CIRCLE_SIZES = (4, 12, 36)
 _SEEDING_SHARE = 0.25
 _USUAL_STEPS = 6
-
 _ORIGIN_SAMPLE = 255
+
+# One row in this many is clustered first, if that leaves each cluster enough of them.
+_SAMPLING = 8
+_SAMPLE_ROWS_A_CLUSTER = 512
+# The share of the error by which a sample may mislead.
+_SAMPLE_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -100,15 +105,46 @@ def fit_kmeans(
     if points.norms.max() < _SMALLEST_NORM and rows.any():
         return _fit_magnified(rows, params, rng, compute, progress)
 
-    seeds = spread_seeds(points, clusters, rng, lambda done: progress(done * _SEEDING_SHARE))
-    descent = Descent(points, *seeds, params.tol)
-    is_worth_more = True
+    if start := _from_sample(points, params, rng, compute, lambda done: progress(0)):
+        descent, is_worth_more = start
+    else:
+        seeds = spread_seeds(points, clusters, rng, lambda done: progress(done * _SEEDING_SHARE))
+        descent, is_worth_more = Descent(points, *seeds, params.tol), True
     while is_worth_more and descent.steps < params.max_iter:
         while clusters > 1 and descent.steps < params.max_iter - 1 and descent.nearby_step():
             progress(1 - (1 - _SEEDING_SHARE) * _USUAL_STEPS / (_USUAL_STEPS + descent.steps))
         is_worth_more = descent.exact_step(rng)
     progress(1.0)
     return Clustering(descent.centers, descent.assignment, descent.error / len(rows), descent.steps)
+
+
+def _from_sample(
+    points: Points,
+    params: KMeansParams,
+    rng: np.random.Generator,
+    compute: Compute,
+    progress: Progress,
+) -> tuple[Descent, bool] | None:
+    """One exact step on from a sample's clustering, and whether more steps are worth taking.
+
+    None if the rows are too few to sample, or the sample has missed some that need a centre.
+    """
+    size, clusters = points.count // _SAMPLING, params.cluster_count(points.count)
+    if size < _SAMPLE_ROWS_A_CLUSTER * clusters:
+        return None
+    # A row from each run of them, since a fixed step could pick the same hour of every day.
+    numbers = np.arange(size) * _SAMPLING + rng.integers(_SAMPLING, size=size)
+    if _distinct_rows(sample := points.rows[numbers], clusters) < clusters:
+        return None
+    rough = fit_kmeans(sample, params, rng, compute, progress)
+    assignment, distance = points.nearest(rough.centers)
+    error = float(distance.sum(dtype=np.float64))
+    if distance[distance > distance[numbers].max()].sum() > _SAMPLE_TOLERANCE * error:
+        return None
+    expected = rough.mean_squared_distance * points.count
+    was_typical = math.isclose(error, expected, rel_tol=_SAMPLE_TOLERANCE)
+    descent = Descent(points, rough.centers, assignment, params.tol, error)
+    return descent, descent.exact_step(rng) or not was_typical
 
 
 def _continued(
