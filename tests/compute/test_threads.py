@@ -11,7 +11,7 @@ def fewest_blas_threads():
 
 @pytest.fixture(autouse=True)
 def _two_cores(monkeypatch):
-    monkeypatch.setattr(threads, "_THREAD_COUNT", 2)
+    monkeypatch.setattr(threads, "THREAD_COUNT", 2)
     with threadpool_limits(2):
         yield
 

@@ -6,6 +6,7 @@ find exactly the same neighbours. Rounding moves a distance by about 1e-7 of the
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from barlens.arrays import Float32, Float64, Indices, Int32
 from barlens.compute.backend import Compute
 from barlens.compute.pool import Argument, DevicePool, Launch, Output, Program
-from barlens.compute.threads import CALL_VALUES
+from barlens.compute.threads import CALL_VALUES, THREAD_COUNT, in_threads
 
 NEIGHBOURS = Program(
     "neighbours",
@@ -154,28 +155,40 @@ class HostSearch:
         self._stored: list[Float32] = []
 
     def store(self, metric: Metric) -> None:
-        self._stored = [distances.astype(np.float32) for distances in self._distances(metric)]
+        measure = partial(self._distances, self._weighted(metric), 0.0)
+        numbers = range(len(self._blocks))
+        self._stored = in_threads(lambda number: measure(number).astype(np.float32), numbers)
 
     def nearest(self, metric: Metric) -> Indices:
+        weighted, numbers = self._weighted(metric), range(len(self._blocks))
+        shares = [numbers[first::THREAD_COUNT] for first in numbers[:THREAD_COUNT]]
+        keys = in_threads(partial(self._keys, weighted, metric.stored_weight), shares)
+        return _nearest_of(np.array(keys))
+
+    def _keys(self, weighted: Int32, stored_weight: float, numbers: range) -> Indices:
+        """(2, n): each row's nearest hit and miss in these blocks."""
         found = np.full((2, len(self._twins)), NO_NEIGHBOUR)
         hits, misses = np.full(len(self._twins), _BARRED, np.uint32), np.zeros_like(self._twins)
-        masks = self._masks or map(self._mask, self._blocks)
-        for block, mask, marks in zip(self._blocks, masks, self._distances(metric), strict=True):
-            marks |= mask
+        for number in numbers:
+            block, marks = self._blocks[number], self._distances(weighted, stored_weight, number)
+            marks |= self._masks[number] if self._masks else self._mask(block)
             _keep_nearer(hits, found[0], marks.view(np.uint32), block)
             _keep_nearer(misses, found[1], marks, block)
-        return found
+        distances = np.array([hits, misses & _BARRED], np.int64)
+        return np.where(found == NO_NEIGHBOUR, _NO_KEY, distances << 32 | found)
 
-    def _distances(self, metric: Metric) -> Iterator[Int32]:
-        weighted = (self._columns[metric.features] * metric.weights[:, None]).astype(np.int32)
-        for number, block in enumerate(self._blocks):
-            own, later = weighted[:, block], weighted[:, block.start :]
-            if metric.stored_weight:
-                distances = (self._stored[number] * metric.stored_weight).astype(np.int32)
-            else:
-                distances = np.zeros((own.shape[1], later.shape[1]), np.int32)
-            _add_manhattan(own, later, distances)
-            yield distances
+    def _weighted(self, metric: Metric) -> Int32:
+        return (self._columns[metric.features] * metric.weights[:, None]).astype(np.int32)
+
+    def _distances(self, weighted: Int32, stored_weight: float, number: int) -> Int32:
+        block = self._blocks[number]
+        own, later = weighted[:, block], weighted[:, block.start :]
+        if stored_weight:
+            distances = (self._stored[number] * stored_weight).astype(np.int32)
+        else:
+            distances = np.zeros((own.shape[1], later.shape[1]), np.int32)
+        _add_manhattan(own, later, distances)
+        return distances
 
     def _mask(self, block: slice) -> Int32:
         later = slice(block.start, None)
@@ -213,8 +226,16 @@ def _keep_nearer(least: NDArray[Any], found: Indices, marks: NDArray[Any], block
     found[block.stop + nearer] = block.start + marks.T[len(marks) + nearer].argmin(axis=1)
 
     peers = marks.argmin(axis=1)
-    is_nearer = marks[np.arange(len(marks)), peers] < least[block]
+    offered = marks[np.arange(len(marks)), peers]
+    is_nearer = offered < least[block]
+    least[block][is_nearer] = offered[is_nearer]
     found[block][is_nearer] = block.start + peers[is_nearer]
+
+
+def _nearest_of(keys: Indices) -> Indices:
+    """From several lists (lists, 2, n) of distance << 32 | row. Ties go to the lowest row."""
+    least = keys.min(axis=0)
+    return np.where(least < _NO_KEY, least & 0xFFFFFFFF, NO_NEIGHBOUR)
 
 
 class DeviceSearch:
@@ -248,8 +269,7 @@ class DeviceSearch:
         keys = np.full((self._slots, 2, self._padded_rows), _NO_KEY, np.int64)
         inputs: list[Argument] = [self._stored, metric.stored_weight, *self._per_row, self._gap]
         self._measure("nearest_hit_and_miss", metric, *inputs, Output(keys))
-        least = keys.min(axis=0)[:, : self._rows]
-        return np.where(least < _NO_KEY, least & 0xFFFFFFFF, NO_NEIGHBOUR)
+        return _nearest_of(keys)[:, : self._rows]
 
     def _measure(self, kernel: str, metric: Metric, *arguments: Argument) -> None:
         chosen = metric.features.astype(np.int32)

@@ -21,8 +21,8 @@ CALL_VALUES = 1 << 18
 """What one NumPy call should cover. After smaller ones, threads queue for Python's lock."""
 
 # More would mostly wait for that lock.
-_THREAD_COUNT = min(usable_cores(), 8)
-_THREADS = ThreadPoolExecutor(_THREAD_COUNT, "blocks")
+THREAD_COUNT = min(usable_cores(), 8)
+_THREADS = ThreadPoolExecutor(THREAD_COUNT, "blocks")
 
 
 @cache
@@ -44,7 +44,7 @@ def in_threads(work: Callable[[Block], Result], blocks: Iterable[Block]) -> list
     A block should be about a millisecond's work or more, and `work` must not call this again.
     """
     blocks = list(blocks)
-    if len(blocks) < 2 or _THREAD_COUNT < 2:
+    if len(blocks) < 2 or THREAD_COUNT < 2:
         return list(map(work, blocks))
     with one_blas_thread():
         return list(_THREADS.map(work, blocks))
