@@ -50,6 +50,7 @@ class Settings(BaseSettings):
 
     worker_timeout_seconds: PositiveFloat = 15.0
     short_job_seconds: float = Field(30, gt=0, allow_inf_nan=False)
+    search_processes: PositiveInt = 4
     training_priority: Literal["low", "normal"] = "low"
     kept_jobs: PositiveInt = 1000
     log_level: Literal["debug", "info", "warning", "error"] = "info"

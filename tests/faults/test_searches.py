@@ -7,11 +7,12 @@ from contextlib import closing
 
 import pytest
 
+from barlens.compute.devices import usable_cores
 from barlens.store.database import Store
 from tests.faults.calls import finish, look_up, submit
 from tests.faults.conftest import Site
 from tests.support.processes import wait_for, wait_until_gone
-from tests.support.searches import QUICK, hinted_walk
+from tests.support.searches import QUICK, Search, hinted_walk
 from tests.support.service import ok
 from tests.support.workers import trainer_of, worker_of
 
@@ -76,6 +77,25 @@ def test_three_workers_with_one_killed_give_what_one_does(postgres, tmp_path):
             site.traps.caught()
             assert finish(api, start(api, {}))["result"]["earlier_searches"] == 2
         assert finish(api, slow)["result"]["earlier_searches"] == 3
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="a worker runs no more processes than it has cores")
+def test_a_spare_process_takes_fits_and_a_death_changes_nothing(tmp_path, numpy_compute):
+    with closing(Site(f"sqlite:///{tmp_path}/barlens.db", tmp_path)) as site:
+        api, bars = site.serve(search_processes=2), hinted_walk(2000, seed=1)
+        api.upload("market", bars)
+        with site.traps.at(FIT_ANSWERS):
+            job = start(api, GRID)
+            (first := site.traps.caught()).suspend()
+            # At this pace, the rest is worth another process.
+            time.sleep(0.5)
+        with site.traps.at(FIT_ANSWERS):
+            first.resume()
+            held = site.traps.caught()
+            alone = Search(bars, numpy_compute, vary=GRID, folds=2).result
+            wait_for(lambda: len(fits_logged([api], job, "ended")) > 3, "the other process's fits")
+            held.kill()
+        assert finish(api, job)["result"] == alone.model_dump(mode="json")
 
 
 def test_it_shows_its_progress_yields_to_a_training_and_can_be_cancelled(api, traps, name):

@@ -32,6 +32,7 @@ PATIENCE = 30
 
 @pytest.fixture
 def cores(monkeypatch):
+    monkeypatch.setattr(side_by_side, "_FEWEST_VALUES", 0)
     return lambda count: monkeypatch.setattr(side_by_side, "usable_cores", lambda: count)
 
 

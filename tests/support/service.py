@@ -17,7 +17,12 @@ BARLENS = (sys.executable, "-m", "barlens")
 KEY, READ_KEY = "full-key-4f9a", "read-key-77c1"
 
 # At a low priority, a training on a busy test machine would be slow. Few tests need a bulk process.
-QUICK_SETTINGS = {"backend": "numpy", "training_priority": "normal", "spare_bulk_processes": 0}
+QUICK_SETTINGS = {
+    "search_processes": 1,
+    "backend": "numpy",
+    "training_priority": "normal",
+    "spare_bulk_processes": 0,
+}
 
 _numbers = itertools.count()
 

@@ -46,7 +46,7 @@ class AbandonedError(Exception):
 
 
 class _Children:
-    """A worker's training processes: one that is kept warm, and another while both are needed."""
+    """A worker's training processes: one that is kept warm, and more while they are needed."""
 
     def __init__(self, settings: Settings, choice: DeviceChoice) -> None:
         self._start = partial(Child, settings, choice)
@@ -97,7 +97,7 @@ class Runner:
         self._store = store
         self._worker_id = worker_id
         self._settings = settings
-        self._in_hand: dict[str, threading.Event] = {}
+        self._in_hand: dict[str, object] = {}
         self.children = _Children(settings, choice)
 
     async def run_job(self, job_id: str) -> None:
@@ -120,13 +120,13 @@ class Runner:
 
     def _run_to_end(self, seconds: float, job_id: str, abandoned: threading.Event) -> None:
         while job_id in persist(self._store.runs.open_jobs, abandoned):
-            with self._holding(job_id, abandoned) as is_mine:
+            with self.holding(job_id) as is_mine:
                 if is_mine and self._run(job_id, seconds, abandoned):
                     continue
             abandoned.wait(_RETRY_SECONDS)
 
     def _run_or_hand_back(self, seconds: float, job_id: str, abandoned: threading.Event) -> None:
-        with self._holding(job_id, abandoned) as is_mine:
+        with self.holding(job_id) as is_mine:
             try:
                 if is_mine:
                     self._run(job_id, seconds, abandoned)
@@ -136,14 +136,20 @@ class Runner:
                 persist(hand_back, self.children.closed)
 
     @contextmanager
-    def _holding(self, job_id: str, attempt: threading.Event) -> Iterator[bool]:
-        """The job's row keeps two workers apart, and this keeps one worker's two queues apart."""
-        is_mine = self._in_hand.setdefault(job_id, attempt) is attempt
+    def holding(self, key: str) -> Iterator[bool]:
+        """False if another of this worker's threads has the job or fit with this key in hand."""
+        claim = object()
+        is_mine = self._in_hand.setdefault(key, claim) is claim
         try:
             yield is_mine
         finally:
             if is_mine:
-                del self._in_hand[job_id]
+                del self._in_hand[key]
+
+    @property
+    def has_job(self) -> bool:
+        """Whether it runs any but a search, whose fits' keys have a number after the job's id."""
+        return any("-" not in key for key in self._in_hand.copy())
 
     def _run(self, job_id: str, seconds: float, abandoned: threading.Event) -> bool:
         """False if the job could not be claimed."""

@@ -13,6 +13,8 @@ from barlens.models.training.examples import Material
 
 Result = TypeVar("Result")
 
+# Smaller fits spend their time in Python, and threads would only queue for its lock.
+_FEWEST_VALUES = 1 << 20
 # What the fits that run at once may take together. One that needs more runs alone.
 _MOST_BYTES = 512 << 20
 _BYTES_A_FIT, _BYTES_A_VALUE = 24 << 20, 8
@@ -27,8 +29,6 @@ def side_by_side(
 
     A fit's key goes in front of its stages' names in the progress.
     """
-    fit_bytes = _BYTES_A_FIT + _BYTES_A_VALUE * material.values
-    at_once = max(1, min(usable_cores(), _MOST_BYTES // fit_bytes))
     material, joint = material.with_rows_built(), _JointProgress(list(fits), progress)
 
     def run(name: str) -> Result:
@@ -36,11 +36,16 @@ def side_by_side(
         joint.finish(name)
         return result
 
-    with one_blas_thread(), ThreadPoolExecutor(at_once) as threads:
+    with one_blas_thread(), ThreadPoolExecutor(_at_once(material.values)) as threads:
         try:
             return list(threads.map(run, fits))
         finally:
             joint.is_over = True
+
+
+def _at_once(values: int) -> int:
+    affordable = _MOST_BYTES // (_BYTES_A_FIT + _BYTES_A_VALUE * values)
+    return 1 if values < _FEWEST_VALUES else max(1, min(usable_cores(), affordable))
 
 
 class _JointProgress:

@@ -20,6 +20,7 @@ from barlens.research.searches.request import SearchRequest, Trial
 from barlens.schema import Schema
 
 _LOCKED_PARTS = 5
+_SMALL_FIT_VALUES = 2_000_000
 _MOMENT = np.timedelta64(1, "us")
 
 
@@ -34,6 +35,8 @@ class Fit(Schema):
     """Which of the job's series it reads."""
     edges: list[datetime]
     """Where each fold starts, and lastly where the locked rows do."""
+    is_small: bool = False
+    """Whether a worker has the memory to run several of its search's fits at once."""
 
     @property
     def times(self) -> Times:
@@ -63,12 +66,14 @@ def plan_search(
     shared = _shared_times(times, {draft.names for draft in drafts})
     lock = shared[len(shared) * (_LOCKED_PARTS - 1) // _LOCKED_PARTS]
 
-    plans, ready = [], shared[0]
+    plans, ready, most_values = [], shared[0], 0
     for draft in drafts:
         with draft.trials[0].blamed():
             data = [series[name] for name in draft.names]
             plans.append(_plan(draft.training, data, lock, max_values))
             ready = max(ready, _first_example(plans[-1], data, period))
+            rows = sum(len(table) for table, _ in data)
+            most_values = max(most_values, rows * len(plans[-1].features))
     edges = _edges(shared[(shared >= ready) & (shared < lock)], lock, request.folds)
 
     fits, names = [], list(series)
@@ -82,6 +87,7 @@ def plan_search(
                 plan=plan,
                 places=[names.index(name) for name in draft.names],
                 edges=edges.tolist(),
+                is_small=most_values <= _SMALL_FIT_VALUES,
             )
         )
     return fits
