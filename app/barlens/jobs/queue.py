@@ -1,6 +1,7 @@
 """DBOS, which hands each workflow to one worker, and to another if that one dies."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Coroutine, Mapping
@@ -94,6 +95,8 @@ class Consumer(Producer):
         self._worker_id = worker_id
         self._running: dict[str, tuple[str, float]] = {}
         """Each running workflow's queue, and when it started."""
+        self._last_ends: dict[str, float] = {}
+        """By queue."""
         self._seemed_dropped: set[str] = set()
         self._closed = threading.Event()
         # If connecting failed, DBOS would back off for up to 90 s, and sleep past the outage's end.
@@ -129,11 +132,17 @@ class Consumer(Producer):
                 return await body(key)
             finally:
                 self._running.pop(key, None)
+                self._last_ends[workflow.queue] = time.monotonic()
 
     def busy_seconds(self, queue: str) -> float | None:
         """For how long the queue's oldest workflow has been running here, if any is."""
         starts = self._starts(queue)
         return time.monotonic() - min(starts) if starts else None
+
+    def has_just_ended(self, queue: str, seconds: float) -> bool:
+        """Whether nothing of the queue runs here now, but something did within so long."""
+        since = time.monotonic() - self._last_ends.get(queue, -math.inf)
+        return since < seconds and not self._starts(queue)
 
     def has_room(self, queue: str) -> bool:
         """Whether a workflow that joined this queue would start here at once."""

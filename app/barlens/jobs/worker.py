@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 # How soon a new job is noticed. One small query, where DBOS's own poll is several.
 _POLL_SECONDS = 0.04
+# For a moment after a job, since the next of a script's jobs or a search's fits follows at once.
+_EAGER_POLL_SECONDS, _EAGER_SECONDS = 0.005, 0.25
 _OUTAGE_POLL_SECONDS = 0.5
 _LONGEST_BEAT_SECONDS = 2
 _PRUNE_SECONDS = 60
@@ -89,7 +91,8 @@ class _Rounds:
         self._offered: set[str] = set()
         self._unheld: set[str] = set()
 
-    def poll(self) -> None:
+    def poll(self) -> float:
+        """Returns the seconds until the next."""
         if time.monotonic() >= self._beat_due:
             self._beat()
             self._runner.children.keep_warm()
@@ -106,6 +109,8 @@ class _Rounds:
             is_held_up = (self._queue.busy_seconds(RUN_JOB.queue) or 0) > _LONG_JOB_SECONDS
             if is_held_up and time.monotonic() >= self._offer_due:
                 self._offer_try()
+        is_eager = self._queue.has_just_ended(RUN_JOB.queue, _EAGER_SECONDS)
+        return _EAGER_POLL_SECONDS if is_eager else _POLL_SECONDS
 
     def _offer_try(self) -> None:
         """Newest first, so that a backlog of long jobs does not hold up a short one."""
@@ -145,21 +150,21 @@ class _Rounds:
         self._queue.prune(open_jobs)
 
 
-def _repeat(poll: Callable[[], None], is_told_to_stop: Callable[[], bool]) -> None:
+def _repeat(poll: Callable[[], float], is_told_to_stop: Callable[[], bool]) -> None:
     is_cut_off = False
     while not is_told_to_stop():
         try:
             with explained_failures():
-                poll()
+                pause = poll()
         except UnavailableError as error:
             if not is_cut_off:
                 log.warning("The worker is waiting for the database. %s", error)
-            is_cut_off = True
+            is_cut_off, pause = True, _OUTAGE_POLL_SECONDS
         else:
             if is_cut_off:
                 log.info("The database is back")
             is_cut_off = False
-        time.sleep(_OUTAGE_POLL_SECONDS if is_cut_off else _POLL_SECONDS)
+        time.sleep(pause)
 
 
 def _sign_off(store: Store, worker_id: str) -> None:
