@@ -1,8 +1,8 @@
 """Array types, and matrices that are too large to hold whole."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ Int32 = NDArray[np.int32]
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Times = NDArray[np.datetime64]
+
+Record = TypeVar("Record")
 
 # A block of this many float64 values stays in a core's cache.
 BLOCK_VALUES = 1 << 16
@@ -67,6 +69,15 @@ class MappedRows:
 
     def __getitem__(self, rows: slice | Indices, /) -> Float64:
         return self.convert(self.source[rows])
+
+
+def concatenated(parts: Sequence[Record]) -> Record:
+    """Dataclasses whose fields are all arrays or None, end to end as one."""
+    joined = {
+        name: None if first is None else np.concatenate([getattr(part, name) for part in parts])
+        for name, first in vars(parts[0]).items()
+    }
+    return type(parts[0])(**joined)
 
 
 def spread_sample(rows: int, most: int) -> Indices:

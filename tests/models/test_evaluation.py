@@ -131,6 +131,11 @@ def panel(times=300, symbols=5):
     return Table(planted(times * symbols).columns, np.datetime64("2020-01-01", "us") + hours)
 
 
+def test_a_step_shorter_than_one_times_rows_leaves_no_empty_fold(numpy_compute):
+    report, _ = walk_over(panel(10, 20), numpy_compute, {"kind": "kmeans", "buy": "buy"}, step=8)
+    assert [fold.rows for fold in report.folds] == [20] * 5
+
+
 def test_where_times_repeat_the_horizon_counts_times(numpy_compute):
     info = fit(panel(), numpy_compute, "kmeans", buy="buy", horizon=2, refit=False).info
     assert np.datetime64(info.report.start) - np.datetime64(info.trained_until) == 3 * HOUR

@@ -106,7 +106,7 @@ def _continuing(
 def checked_rows(
     plan: Plan, data: Sequence[Series], period: Period, outcomes: Outcomes, max_values: int
 ) -> int:
-    """How many examples there can be, if that is some and not too many."""
+    """The most examples that the data can give. Refuses data that gives none, or too many."""
     data, lists = outcomes.apart(data)
     for table, source in data:
         with naming(source.dataset, data):
@@ -135,7 +135,9 @@ def checked_rows(
 def require_fit(plan: Plan, rows: int, which: str, fits: int = 1) -> None:
     if rows < 2:
         raise InvalidInputError(
-            "too_few_rows", f"There are {max(0, rows)} usable {which}, and training needs 2."
+            "too_few_rows",
+            f"There are {max(0, rows)} usable {which}, and training needs 2. Give it more data, or "
+            "less of it to score: fewer `folds`, or a smaller `holdout`.",
         )
     workload = Workload(rows, len(plan.features), which, fits)
     KINDS[plan.kind].params(**plan.params).require_fit(workload)

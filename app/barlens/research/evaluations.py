@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from barlens.arrays import concatenated
 from barlens.compute.backend import Compute
 from barlens.market.series import Series
 from barlens.market.times import iso_times
@@ -17,7 +18,7 @@ from barlens.models.report.schema import Report
 from barlens.models.report.signals import exits, signal_names
 from barlens.models.report.trading import TradeList
 from barlens.models.stages.fitting import StageProgress
-from barlens.models.training.examples import Material
+from barlens.models.training.examples import NEVER, Material
 from barlens.models.training.gathering import gather
 from barlens.models.training.side_by_side import side_by_side
 from barlens.models.training.train import baseline_of, fit, score
@@ -51,8 +52,12 @@ def walk_forward(
     """The report over all the folds, with their out-of-sample signals and trades."""
     assert request.train is not None
     material = gather(plan, data, request.train, request.train, request.train.target, memo)
-    folds = walk_folds(material, request.fold_edges(len(material.examples)), compute, progress)
-    scored, setting = Scored.join(folds), material.setting
+    examples = material.examples
+    # Rows of one time stay together, so a fold that lies within one time has none.
+    moments = np.append(examples.moments, NEVER)
+    edges = [(a, b) for a, b in request.fold_edges(len(examples)) if moments[a] < moments[b]]
+    folds = walk_folds(material, edges, compute, progress)
+    scored, setting = concatenated(folds), material.setting
     report, trades = build_report(scored, setting)
     report = report.model_copy(update={"folds": [build_report(f, setting)[0] for f in folds]})
     signals = _signals_file(material, scored, list(map(len, folds)), report.proven)

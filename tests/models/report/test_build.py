@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import brier_score_loss, precision_score, roc_auc_score
 
+from barlens.arrays import concatenated
 from barlens.market.table import Table
 from barlens.market.trades import Costs
 from barlens.models.report.build import Scored, Setting, build_report
@@ -194,7 +195,7 @@ def test_joined_folds_score_as_the_whole():
         replace(whole, **{name: getattr(whole, name)[rows] for name in present})
         for rows in (slice(1000), slice(1000, None))
     ]
-    assert report_on(Scored.join(folds)) == report_on(whole)
+    assert report_on(concatenated(folds)) == report_on(whole)
 
 
 @given(

@@ -1,7 +1,7 @@
 """Puts a report together from forecasts and what happened."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -75,15 +75,6 @@ class Scored:
             return self
         known, forecasts = ~np.isnan(self.profits), ("probabilities", "base_rates", "naive")
         return replace(self, **{name: getattr(self, name) * known for name in forecasts})
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        """The rows of consecutive folds as one series."""
-        joined: dict[str, Any] = {}
-        for field in fields(cls):
-            arrays = [getattr(part, field.name) for part in parts]
-            joined[field.name] = None if arrays[0] is None else np.concatenate(arrays)
-        return cls(**joined)
 
 
 def build_report(scored: Scored, setting: Setting) -> tuple[Report, TradeList | None]:

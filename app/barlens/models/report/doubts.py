@@ -15,9 +15,10 @@ _ABOUT_TRADES_ALONE = ("no_costs", "few_hours")
 _MOST_HOURS = 3
 # The other hours add noise, so a share like this may be all of the profit.
 _MOST_OF_PROFIT = 2 / 3
-# With less, the hours must also pay more a trade, by so many margins of error. That goes by how
-# many of two things hold: the other hours make nothing for sure, and these are the rollover.
+# A smaller share counts only if those hours also make clearly more a trade than the average.
 _MUCH_OF_PROFIT = 1 / 3
+# How clearly, in margins of error, when none, one or both of these hold: the other hours show no
+# sure profit, and the hours include the rollover.
 _MARGINS = (np.inf, 1.5, 1.0)
 # Midnight on a broker's clock, and 17:00 in New York as UTC has it, with the hour on each side.
 _ROLLOVER_HOURS = (21, 22, 23, 0, 1)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from barlens.arrays import ChosenRows, Flags, Float64, Indices, Rows, Times
+from barlens.arrays import ChosenRows, Flags, Float64, Indices, Rows, Times, concatenated
 from barlens.market.labels import forward_returns
 from barlens.market.quality import Fault
 from barlens.market.series import Series, by_series
@@ -86,11 +86,7 @@ class Examples:
         """In order of time."""
         if len(parts) == 1:
             return parts[0]
-        joined: dict[str, Any] = {}
-        for field in fields(cls):
-            arrays = [getattr(part, field.name) for part in parts]
-            joined[field.name] = None if arrays[0] is None else np.concatenate(arrays)
-        examples = cls(**joined)
+        examples = concatenated(parts)
         return examples.take(np.argsort(examples.moments, kind="stable"))
 
 

@@ -45,7 +45,7 @@ def warnings_for(
             + (f" The emptiest columns are {emptiest}." if emptiest else "")
             + (" POST /features shows where formulas have values." if plan.recipe else "")
         )
-    yield from _held_back(request, material)
+    yield from _shortened_base(request, material)
     given = (request.buy, request.sell, request.side, request.target, request.returns)
     if request.dataset and table.time is not None and list in map(type, given):
         yield (
@@ -76,7 +76,7 @@ def warnings_for(
         yield "Every holdout row has the same label, so the report says little. Are rows sorted?"
 
 
-def _held_back(request: Training, material: Material) -> Iterator[str]:
+def _shortened_base(request: Training, material: Material) -> Iterator[str]:
     """All symbols have the same features, so the shortest history decides for the others."""
     recipe = material.plan.recipe
     if len(material.data) == 1 or not (recipe and recipe.base_formulas):
@@ -161,13 +161,16 @@ def _labels_persist(examples: Examples, horizon: int) -> bool:
 
 def _outliers(material: Material, examples: Examples, fitting: Fitting) -> Iterator[str]:
     """Each as its column and row."""
-    scale, numbers = fitting.pipeline.get(Scale), examples.numbers
+    scale, numbers = fitting.pipeline.get(Scale), material.as_given(examples).numbers
     for name, mean, deviation in zip(
         material.plan.features, scale.mean, scale.deviation, strict=True
     ):
         offsets = np.abs(material.column_of(examples, name) - mean)
         if deviation and offsets.max() > deviation * np.sqrt(len(numbers) * 0.8):
-            yield f"{name} in row {numbers[offsets.argmax()] + 1}"
+            row = offsets.argmax()
+            dataset = material.data[examples.series[row]].source.dataset
+            place = f" of {dataset}" if len(material.data) > 1 else ""
+            yield f"{name} in row {numbers[row] + 1}{place}"
 
 
 def _has_copies(rows: Rows) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import safetensors.numpy
 
-from barlens.arrays import Float64
+from barlens.arrays import Float64, concatenated
 from barlens.compute.backend import Compute
 from barlens.compute.threads import one_blas_thread
 from barlens.errors import InvalidInputError
@@ -17,7 +17,6 @@ from barlens.market.series import Series
 from barlens.market.times import in_microseconds
 from barlens.market.trades import Int8
 from barlens.models.memo import Memo
-from barlens.models.report.build import Scored
 from barlens.models.report.figures import Blocks, skill_gain
 from barlens.models.report.trading import Traded, daily_totals, trade_figures
 from barlens.models.stages.fitting import StageProgress
@@ -60,7 +59,7 @@ def run_fit(
     if any(market.moves is None for market in setting.markets):
         raise InvalidInputError("no_returns", " ".join(doubt.detail for doubt in setting.doubts))
     folds = walk_folds(material, edges, compute, progress)
-    scored = Scored.join(folds)
+    scored = concatenated(folds)
     blocks = Blocks(len(scored), setting.horizon)
     rates = scored.base_rates
     skill = skill_gain(scored.probabilities, rates, rates, scored.labels, blocks).value

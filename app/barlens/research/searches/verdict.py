@@ -24,7 +24,7 @@ def verdict(result: SearchResult, searches_elsewhere: int, final_error: str | No
     opening = f"{'Proven' if result.proven else 'Not proven'}: {_count(len(trials), 'variant')}"
     opening += " was tried" if len(trials) == 1 else " were tried"
     if best.error:
-        return f"{opening}, and none could be scored. The first failed thus: {best.error.detail}"
+        return f"{opening}, and none could be scored. The first failed with: {best.error.detail}"
     failed = sum(trial.error is not None for trial in trials)
     sentences = [
         f"{opening}, of which {failed:,} failed." if failed else f"{opening}.",
