@@ -38,7 +38,7 @@ _START_BYTES = 1024
 _MOST_LAYERS = 2
 _DATA_NAME = re.compile(r"(?i).*\.([ct]sv|jsonl?|parquet|feather|arrow|gz|xlsx?)")
 _FOREIGN_WORD = re.compile(r"[A-Za-z0-9]{0,12}[^\0-\x7f](?:[A-Za-z0-9]|[^\0-\x7f]){0,12}")
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE = (
     OSError,
     EOFError,
     ValueError,
