@@ -68,6 +68,9 @@ def test_a_period_equals_a_slice_of_the_whole(datasets):
             part = datasets.load("a", table.time[first].item(), table.time[last], lookback)
             assert part.first_row == max(0, first - lookback)
             assert_same_table(part.table, table.take(slice(part.first_row, last + 1)))
+        for rows in (1, CHUNK, CHUNK + 1):
+            newest = datasets.newest("a", table.time[first], table.time[last], rows)
+            assert_same_table(newest, table.take(slice(max(first, last + 1 - rows), last + 1)))
     assert len(datasets.load("a", start=table.time[-5])[1]) == 5
     assert len(datasets.load("a", end=table.time[4])[1]) == 5
     for start, end in [(1, 59), (-120, -60), (10**8, 10**9), (60 * 2 * CHUNK, 0)]:

@@ -67,6 +67,11 @@ def test_written_times_read_back(moments, pattern):
     assert parse_times([moment.strftime(pattern) for moment in moments], str).tolist() == moments
 
 
+def test_many_iso_times_are_written_as_one_is():
+    time = np.datetime64("1001-01-01", "us") + np.arange(4000) * np.timedelta64(61_234_567, "s")
+    assert iso_times(time[::2]) == [each.isoformat() for each in time[::2].tolist()]
+
+
 def test_iso_times_keep_fractions():
     time = np.array(["2024-01-02T03:00:00.25"], "datetime64[us]")
     assert iso_times(time) == ["2024-01-02T03:00:00.250000"]

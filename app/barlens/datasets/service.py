@@ -150,6 +150,13 @@ class Datasets:
         table = end.table.take(slice(max(0, len(end.table) - rows), None))
         return Part(info, table, info.rows - len(table))
 
+    def newest(self, name: str, start: Moment | None, end: Moment | None, rows: int) -> Table:
+        """Up to `rows` of the newest rows from `start` to `end`, inclusive."""
+        if start is None and end is None:
+            return self.tail(name, rows).table
+        with self._repository.view(name) as view:
+            return Stored(view).newest_of_period(start, end, rows)
+
     def snapshot(self, name: str) -> tuple[DatasetInfo, builtins.list[Chunk]]:
         """Every chunk, for a job to pin."""
         with self._repository.view(name) as view:

@@ -1,5 +1,6 @@
 """A stored dataset: what is known of it, and reading only the chunks concerned."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -140,11 +141,18 @@ class Stored:
     ) -> Part:
         info, size = self.info, self._view.chunk_rows
         first, last = self.positions_between(start, end)
-        first = max(0, min(first, last) + -lookback // size)
-        table = self.table(first, last - -lookahead // size)
+        first = max(0, min(first, last) - math.ceil(lookback / size))
+        table = self.table(first, last + math.ceil(lookahead / size))
         rows = self.rows_between(table, start, end)
         begin = max(0, rows.start - lookback)
         return Part(info, table.take(slice(begin, rows.stop + lookahead)), first * size + begin)
+
+    def newest_of_period(self, start: Moment | None, end: Moment | None, rows: int) -> Table:
+        first, last = self.positions_between(start, end)
+        first = max(min(first, last), last - math.ceil(rows / self._view.chunk_rows))
+        table = self.table(first, last)
+        found = self.rows_between(table, start, end)[-rows:]
+        return table.take(slice(found.start, found.stop))
 
     def read_end(self, rows: int) -> End:
         """With at least so many rows, if the dataset has them."""

@@ -16,6 +16,7 @@ from barlens.schema import Schema
 from barlens.serving.history import judge_window, judged_features, load_part
 from barlens.serving.reply import Reply, require_reply_size
 from barlens.serving.request import FeaturesRequest
+from barlens.writers import write_json
 
 
 class BarsQuery(Period):
@@ -30,15 +31,11 @@ class RecentBars(Schema):
     close: list[float]
 
 
-def recent_bars(datasets: Datasets, name: str, query: BarsQuery) -> RecentBars:
-    if query.start or query.end:
-        table = datasets.load(name, query.start, query.end).table
-    else:
-        table = datasets.tail(name, query.limit).table
-    bars = table.take(slice(-query.limit, None))
-    time = require_bars(bars)
-    prices = {price: bars.columns[price].tolist() for price in PRICE_COLUMNS}
-    return RecentBars(time=iso_times(time), **prices)
+def recent_bars(datasets: Datasets, name: str, query: BarsQuery) -> bytes:
+    """`RecentBars`, as JSON."""
+    bars = datasets.newest(name, query.start, query.end, query.limit)
+    time = iso_times(require_bars(bars))
+    return write_json({"time": time} | {price: bars.columns[price] for price in PRICE_COLUMNS})
 
 
 def show_features(request: FeaturesRequest, datasets: Datasets, max_numbers: int | None) -> Reply:

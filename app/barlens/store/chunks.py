@@ -21,6 +21,8 @@ Item = TypeVar("Item")
 _HASHES_PER_STATEMENT = 500
 _CHUNKS_AT_ONCE = 8
 
+SELECT_CHUNKS = sa.select(chunks).execution_options(fetches_bytes=True)
+
 _THESE = chunks.c.sha256.in_(sa.bindparam("hashes", expanding=True))
 _STORED = sa.select(chunks.c.sha256).where(_THESE)
 _STORE = sa.insert(chunks)

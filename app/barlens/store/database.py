@@ -129,10 +129,11 @@ def open_engine(url: sa.URL, patient_until: threading.Event | None = None) -> sa
         sa.event.listen(engine, "connect", _set_up_sqlite)
         return engine
     # psycopg is slow to import, and SQLite has no use for it.
-    from barlens.store.postgres import Connector
+    from barlens.store.postgres import Connector, fetch_bytes_as_they_are
 
     engine = sa.create_engine(url, pool_pre_ping=True, **options)
     sa.event.listen(engine, "do_connect", Connector(patient_until))
+    sa.event.listen(engine, "do_execute", fetch_bytes_as_they_are)
     return engine
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from barlens.store.chunks import Chunk, collect_chunks, store_chunks
-from barlens.store.tables import chunks, dataset_appends, dataset_chunks, datasets
+from barlens.store.chunks import SELECT_CHUNKS, Chunk, collect_chunks, store_chunks
+from barlens.store.tables import dataset_appends, dataset_chunks, datasets
 from barlens.store.transactions import Transactions
 from barlens.store.watched import require_unwatched_dataset
 
@@ -26,7 +26,7 @@ _DESCRIBE = sa.update(datasets).where(datasets.c.name == sa.bindparam("dataset")
 _CHOSEN = _OF_DATASET & dataset_chunks.c.position.between(
     sa.bindparam("first"), sa.bindparam("last")
 )
-_CHUNKS = sa.select(chunks).join(dataset_chunks).where(_CHOSEN).order_by(dataset_chunks.c.position)
+_CHUNKS = SELECT_CHUNKS.join(dataset_chunks).where(_CHOSEN).order_by(dataset_chunks.c.position)
 _LINK = sa.insert(dataset_chunks)
 _UNLINK = sa.delete(dataset_chunks).where(_CHOSEN).returning(dataset_chunks.c.sha256)
 _POSITION_BEFORE = (

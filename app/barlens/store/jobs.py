@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from barlens.errors import ConflictError, OverloadedError
-from barlens.store.chunks import Chunk, collect_chunks, store_chunks, unlink_chunks
+from barlens.store.chunks import SELECT_CHUNKS, Chunk, collect_chunks, store_chunks, unlink_chunks
 from barlens.store.models import NewModel, add_version
 from barlens.store.tables import chunks, job_chunks, jobs, openings
 from barlens.store.transactions import Transactions
@@ -133,7 +133,7 @@ class JobRepository:
     def chunks(self, job_id: str, only: str | None = None) -> JobChunks:
         """An open job's inputs, or a finished job's outputs: all, or those of one role."""
         rows = self._transactions.query(
-            sa.select(job_chunks.c.role, chunks)
+            SELECT_CHUNKS.add_columns(job_chunks.c.role)
             .join_from(job_chunks, chunks)
             .where(job_chunks.c.job == job_id, job_chunks.c.role == only if only else sa.true())
             .order_by(job_chunks.c.role, job_chunks.c.position)

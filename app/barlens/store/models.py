@@ -65,7 +65,7 @@ class ModelRepository:
         with self._transactions.read() as connection:
             chosen = _one_version(name, resolve_version(connection, name, version))
             blob: bytes = connection.execute(
-                sa.select(model_versions.c.blob).where(chosen)
+                sa.select(model_versions.c.blob).where(chosen).execution_options(fetches_bytes=True)
             ).scalar_one()
             return blob
 

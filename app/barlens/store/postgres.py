@@ -128,6 +128,14 @@ class Connector:
         return False
 
 
+def fetch_bytes_as_they_are(
+    cursor: psycopg.Cursor[Any], _statement: str, _parameters: object, context: Any
+) -> None:
+    """For a statement that has the option `fetches_bytes`. As text they take five times as long."""
+    if context.execution_options.get("fetches_bytes"):
+        cursor.format = psycopg.pq.Format.BINARY
+
+
 @contextmanager
 def changing_schema(engine: sa.Engine) -> Iterator[None]:
     """Lets one process migrate at a time, and names the rights that it lacks if it fails.

@@ -10,8 +10,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from barlens.store.chunks import Chunk, store_chunks
-from barlens.store.tables import chunks, job_chunks, jobs, openings
+from barlens.store.chunks import SELECT_CHUNKS, Chunk, store_chunks
+from barlens.store.tables import job_chunks, jobs, openings
 from barlens.store.transactions import Transactions
 
 
@@ -35,7 +35,7 @@ class SearchRepository:
     def parts(self, job_id: str, role: str, numbers: Collection[int]) -> list[Chunk]:
         """Those that exist, in order."""
         chosen = _of(job_id, role) & job_chunks.c.position.in_(list(numbers))
-        query = sa.select(chunks).join(job_chunks).where(chosen).order_by(job_chunks.c.position)
+        query = SELECT_CHUNKS.join(job_chunks).where(chosen).order_by(job_chunks.c.position)
         return [Chunk(row.sha256, row.content) for row in self._transactions.query(query)]
 
     def save(self, job_id: str, number: int, parts: Mapping[str, Chunk]) -> None:

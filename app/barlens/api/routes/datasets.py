@@ -103,14 +103,12 @@ def describe_dataset(services: Injected, name: Name) -> DatasetInfo:
     return services.datasets.describe(name)
 
 
-@router.get("/datasets/{name}/bars")
-def get_bars(services: Injected, name: Name, query: Annotated[BarsQuery, Query()]) -> RecentBars:
+@router.get("/datasets/{name}/bars", response_model=RecentBars)
+def get_bars(services: Injected, name: Name, query: Annotated[BarsQuery, Query()]) -> Response:
     """The newest bars of a period, for a chart."""
     if query.limit > _MOST_LIGHT_BARS:
         bulk.hand_over()
-    if query.start or query.end:
-        hand_over_if_large(services, name, period=query)
-    return recent_bars(services.datasets, name, query)
+    return Response(recent_bars(services.datasets, name, query), media_type="application/json")
 
 
 @router.delete("/datasets/{name}", status_code=204)
