@@ -84,7 +84,9 @@ def describe_spacing(seconds: int) -> str:
 
 def _gaps(time: Times) -> Indices:
     """Whole seconds between distinct times, evened out for clock changes and months' lengths."""
-    gaps: Indices = (np.diff(in_microseconds(time)) + MICROSECONDS // 2) // MICROSECONDS
+    gaps: Indices = np.diff(in_microseconds(time))
+    gaps += MICROSECONDS // 2
+    gaps //= MICROSECONDS
     gaps = gaps[gaps > 0]
     is_long = gaps >= DAY - HOUR
     long = gaps[is_long]

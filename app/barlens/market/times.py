@@ -177,7 +177,9 @@ def _from_mixed(values: Sequence[Any]) -> Times:
     texts = [str(value).strip() if type(value) in (int, float, str) else "" for value in values]
     is_number = np.array([bool(_NUMBER.fullmatch(text)) for text in texts])
     # Polars takes neither an hour without minutes, nor half of a surrogate pair.
-    cells = pl.Series([_HOUR_ALONE.sub(r"\1:00", text) * text.isprintable() for text in texts])
+    cells = pl.Series(
+        [_HOUR_ALONE.sub(r"\1:00", each) if each.isprintable() else "" for each in texts]
+    )
     times = np.full(len(values), NOT_A_TIME)
     if is_number.any():
         times[is_number] = times_from_numbers(cells.filter(is_number).cast(pl.Float64).to_numpy())

@@ -44,7 +44,7 @@ def csv_sheet(text: Content, options: ReadOptions, max_bytes: int) -> Sheet:
     # A small file needs neither its times converted early, nor room set aside for its columns.
     is_large = len(text) > _BLOCK_BYTES
     types = CellTypes.of(outline, options.decimal, with_times=is_large)
-    columns = [_Gathered((rows + 2) * is_large) for _ in range(outline.width)]
+    columns = [_Gathered(rows + 2 if is_large else 0) for _ in range(outline.width)]
     data = _Data(outline, types, columns, next_row=len(outline.above) + 1)
     start = sum(map(len, head[: outline.above[-1].end])) if outline.above else 0
     tail = max(_SMALLEST_TAIL, _MOST_FOOTER_LINES * max(map(len, head)))
@@ -96,13 +96,14 @@ class _Gathered:
 
 @dataclass
 class _Data:
-    """The rows below the header, gathered a block at a time."""
+    """The rows below the header, gathered a block at a time. `Sheet` explains the last fields."""
 
     outline: Outline
     types: CellTypes
     columns: list[_Gathered]
     next_row: int
     aside: list[int] = field(default_factory=list)
+    """The numbers of rows that are comments or repeated headers."""
     footer_lines: int = 0
     unended: list[list[str]] = field(default_factory=list)
 
@@ -113,14 +114,8 @@ class _Data:
 
     def add_lines(self, block: bytes, is_last: bool) -> None:
         outline, rows = self.outline, all_rows(block, self.outline.separator, self.next_row)
-        is_unended = is_last and block[-1:] not in b"\r\n"
-        is_cut = is_unended and outline.is_cut_within_its_time(rows[-1])
-        for _ in range(_MOST_FOOTER_LINES * (is_last and not is_cut)):
-            if not rows or not outline.is_footer(Row.of(rows[-1])):
-                break
-            self.footer_lines += len(last := rows.pop()) > 1 or bool("".join(last).strip())
-        if is_unended and not self.footer_lines:
-            self.unended = rows[-_MOST_FOOTER_LINES:]
+        if is_last:
+            self._drop_footer(rows, is_unended=block[-1:] not in b"\r\n")
         kept = []
         for number, cells in enumerate(rows, self.next_row):
             if outline.is_aside(cells):
@@ -130,10 +125,23 @@ class _Data:
                 _require_width(cells, number, outline)
             kept.append(cells)
         self.next_row += len(rows)
+        # The blank row in front gives every column a cell, however short the other rows are.
         columns = islice(zip_longest([""] * outline.width, *kept), outline.width)
         for place, (_, *cells) in enumerate(columns):
             text = pl.Series([cell or None for cell in cells], dtype=pl.String)
             self.columns[place].add(self.types.convert(place, text))
+
+    def _drop_footer(self, rows: list[list[str]], is_unended: bool) -> None:
+        # The start of a time is no footer, but a row that was cut off.
+        is_cut = is_unended and self.outline.is_cut_within_its_time(rows[-1])
+        for _ in range(0 if is_cut else _MOST_FOOTER_LINES):
+            if not rows or not self.outline.is_footer(Row.of(rows[-1])):
+                break
+            last = rows.pop()
+            if len(last) > 1 or "".join(last).strip():
+                self.footer_lines += 1
+        if is_unended and not self.footer_lines:
+            self.unended = rows[-_MOST_FOOTER_LINES:]
 
     def sheet(self) -> Sheet:
         outline = self.outline

@@ -174,28 +174,25 @@ def _choose(found: list[_Found], options: ReadOptions) -> _Found:
         ]
     if len(found) == 1:
         return found[0]
-    if (
-        all(isinstance(each.node, list) for each in found)
-        and len({_shape(each.path) for each in found}) == 1
-    ):
+    are_lists = all(isinstance(each.node, list) for each in found)
+    if are_lists and len({_without_numbers(each.path) for each in found}) == 1:
         # Pages of one series, or a stream's messages.
         return found[0]._replace(node=[row for each in found for row in each.node])
-    differing = next(
-        n
-        for n, keys in enumerate(zip(*(each.path for each in found), strict=False))
-        if len(set(keys)) > 1
-    )
-    parts = {each.path[differing]: each for each in found}
-    if (
-        options.symbol
-        and not options.sheet
-        and any(same_symbol(options.symbol, key) for key in parts)
-    ):
-        return next(each for key, each in parts.items() if same_symbol(options.symbol, key))
+    return _choose_by_key(found, options)
+
+
+def _choose_by_key(found: list[_Found], options: ReadOptions) -> _Found:
+    """By the first key in which their paths differ, which `sheet` or else `symbol` names."""
+    keys_by_depth = zip(*(each.path for each in found), strict=False)
+    keys = next(keys for keys in keys_by_depth if len(set(keys)) > 1)
+    parts = dict(zip(keys, found, strict=True))
+    for key, part in parts.items():
+        if options.symbol and not options.sheet and same_symbol(options.symbol, key):
+            return part
     return parts[choose_part(list(parts), options.sheet, "lists")]
 
 
-def _shape(path: tuple[str, ...]) -> tuple[str, ...]:
+def _without_numbers(path: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(key for key in path if not key.startswith("#"))
 
 

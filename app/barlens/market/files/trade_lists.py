@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from itertools import takewhile
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -53,14 +54,15 @@ def trades_in_report(text: Content, max_bytes: int) -> Sheet | None:
         if {"side", "profit", "size"} <= roles and roles & {"swap", "number"}:
             section = takewhile(lambda n: not _ends_section(rows[n]), range(header + 1, len(rows)))
             numbers = [n for n in section if dated[n]]
-            cells = [
-                pl.Series(
-                    ["".join(rows[n][place : place + 1]) or None for n in numbers], dtype=pl.String
-                )
-                for place in range(len(names))
-            ]
+            cells = [_cells_at(place, rows, numbers) for place in range(len(names))]
             return Sheet(names, cells, np.array(numbers, np.int64) + 1)
     return None
+
+
+def _cells_at(place: int, rows: list[list[str]], numbers: list[int]) -> pl.Series:
+    """Null for an empty cell, and for one that a short row lacks."""
+    cells = (rows[number][place] if place < len(rows[number]) else "" for number in numbers)
+    return pl.Series([cell or None for cell in cells], dtype=pl.String)
 
 
 def _ends_section(row: list[str]) -> bool:
@@ -82,7 +84,7 @@ def read_trades(
         return None
     found = _TradeList(columns, sheet, options)
     side = found.sides() if "profit" in found.roles else None
-    if side is None or not (found.time_parts("entry") or found.time_parts("")):
+    if side is None or not (found.time_parts("entry") or found.time_parts("any")):
         if options.trades:
             raise InvalidInputError(
                 "not_trades",
@@ -138,7 +140,8 @@ class _TradeList:
         if "tester" in self.roles or self._directions() is not None or self._exits().any():
             return True
         known = {column.name for each in self.roles.values() for column in each}
-        known |= {part.name for end in ("entry", "exit", "") for part in self.time_parts(end)}
+        parts = self.time_parts("entry") + self.time_parts("exit") + self.time_parts("any")
+        known |= {part.name for part in parts}
         others = [
             each
             for each, name in zip(self._columns.all, self._columns.written, strict=True)
@@ -151,7 +154,7 @@ class _TradeList:
                     f"With {listed(features)}, this is a table. For trades, pass trades=true."
                 )
             return False
-        times = {part.name for part in self.time_parts("")}
+        times = {part.name for part in self.time_parts("any")}
         is_bare = len(set(numeric) - times) <= 2
         return self._kinds is not None or bool(self.time_parts("entry")) or is_bare
 
@@ -164,7 +167,7 @@ class _TradeList:
             used &= ~(exits & (_words(column) == "open").to_numpy())
         if (is_open := self._numbers("is_open")) is not None:
             used &= is_open != 1
-        parts = self.time_parts("entry") or self.time_parts("")
+        parts = self.time_parts("entry") or self.time_parts("any")
         used &= dealt | _has_digits(parts[0])
         time = np.full(len(side), np.nan)
         time[used] = self._microseconds(parts, used)
@@ -188,13 +191,13 @@ class _TradeList:
         entry_time = time[entries].astype(np.int64).view("datetime64[us]")
         return Table(columns, entry_time), self._sheet.rows[entries]
 
-    def time_parts(self, end: str) -> list[Column]:
-        """The column, or the date and the clock, of the `entry`, the `exit`, or of any time."""
-        if not end:
+    def time_parts(self, end: Literal["entry", "exit", "any"]) -> list[Column]:
+        """The column that holds such a time, or its date and its clock."""
+        if end == "any":
             return find_time(self._columns, self._options)
         found = self.roles.get(f"{end}_time", [])
         if end == "entry" and self._options.time:
-            return self.time_parts("")
+            return self.time_parts("any")
         if end == "exit" and not found:
             # MetaTrader heads both ends of a position with `Time`.
             times = self._columns.with_role("time")

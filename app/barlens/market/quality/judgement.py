@@ -183,9 +183,10 @@ def fault_warnings(table: Table, spacing: int | None) -> list[str]:
 
 def broken_bar_warnings(bars: Table) -> list[str]:
     """A few are no fault, since real feeds have them."""
-    count = bars.count_broken_bars()
-    counted = f"{count:,} bar{'s' * (count > 1)}"
-    return [f"Kept {counted} whose high and low do not enclose the open and close."] * (count > 0)
+    if not (count := bars.count_broken_bars()):
+        return []
+    counted = "1 bar" if count == 1 else f"{count:,} bars"
+    return [f"Kept {counted} whose high and low do not enclose the open and close."]
 
 
 def all_warnings(bars: Table, spacing: int | None) -> list[str]:

@@ -88,10 +88,9 @@ def _mark_patterns(out: Flags, open_: Float64, high: Float64, low: Float64, clos
 
 def missing_prices(bars: Table) -> Indices:
     """Bars with a 0 far from their other prices. A spread passes through 0 by small steps."""
-    open_, high, low, close = bars.prices
-    if np.count_nonzero(open_ * high * low * close) == len(bars):
+    if sum(map(np.count_nonzero, bars.prices)) == 4 * len(bars):
         return np.empty(0, np.int64)
-    prices = np.array(bars.prices)
+    _, high, low, _ = prices = np.array(bars.prices)
     has_zero = (prices == 0).any(axis=0)
     rows = np.flatnonzero(has_zero)
     others = np.where(prices[:, rows] == 0, np.nan, prices[:, rows])
@@ -188,18 +187,24 @@ def breaks(bars: Table, spacing: int | None) -> Breaks:
 def far_moves(bars: Table, spacing: int | None) -> Indices:
     """The few bars that are worth a closer look. Every price that is not above 0 gives one."""
     open_, high, low, close = bars.prices
-    is_far = np.maximum(high, close) >= 1.9 * np.minimum(low, close)
-    is_far |= high < low
+    is_far = high < low
     is_far[0] |= not low[0] <= open_[0] <= high[0]
-    is_far[1:] |= np.abs(open_[1:] - close[:-1]) > 0.029 * close[:-1]
+    for block in blocks(len(bars), 4):
+        is_far[block] |= _is_twofold(high[block], low[block], close[block])
+        before, after = close[:-1][block], open_[1:][block]
+        is_far[1:][block] |= np.abs(after - before) > 0.029 * before
     (rows,) = is_far.nonzero()
     if len(rows):
         is_small = np.abs(open_[rows] - close[rows - 1]) < 0.08 * close[rows - 1]
-        is_narrow = np.maximum(high[rows], close[rows]) < 1.9 * np.minimum(low[rows], close[rows])
+        is_narrow = ~_is_twofold(high[rows], low[rows], close[rows])
         is_narrow &= (high[rows] >= low[rows]) & (rows > 0)
         rows = rows[~(is_small & is_narrow & _follows_pause(bars, rows, spacing))]
     # A wrong close shows as a gap before the next bar.
     return np.union1d(rows, rows[rows > 0] - 1) if len(rows) else rows
+
+
+def _is_twofold(high: Float64, low: Float64, close: Float64) -> Flags:
+    return np.maximum(high, close) >= 1.9 * np.minimum(low, close)
 
 
 def _follows_pause(bars: Table, rows: Indices, spacing: int | None) -> Flags:
