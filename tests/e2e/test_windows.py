@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.faults.calls import finish, look_up, predict, submit, train, wait_for_attempt
+from tests.faults.calls import ROW, finish, look_up, predict, submit, train, wait_for_attempt
 from tests.support.jobs import endless_training
 from tests.support.processes import is_gone, wait_for, wait_until_gone
 from tests.support.service import Service, ok
@@ -118,6 +118,9 @@ def test_start_train_cancel_predict_and_stop(windows, tmp_path):
         answer = ok(predict(service, "after"))
         assert answer["softmax"] == ok(predict(service, "before"))["softmax"]
         assert "barlens_request_seconds_count" in service.http.get("/metrics").text
+        # A large body reaches its bulk process as a file, and a long reply as shared memory.
+        many = service.ask("softmax", "after", rows=[ROW] * 50_000)["softmax"]
+        assert many[-1] == pytest.approx(answer["softmax"], abs=1e-6)
 
         stopped = ok(service.http.post("/models", json=endless))
         wait_for(lambda: look_up(service, stopped)["progress"], "progress")

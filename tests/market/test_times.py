@@ -72,6 +72,19 @@ def test_many_iso_times_are_written_as_one_is():
     assert iso_times(time[::2]) == [each.isoformat() for each in time[::2].tolist()]
 
 
+def test_fractions_of_a_second_may_differ_in_length():
+    fractions = [".123", ".5", "", ".123456", ".1234", ".120000000"]
+    times = parse_times([f"2024-01-02 03:00:00{each}" for each in fractions], str)
+    assert [each.microsecond for each in times.tolist()] == [
+        123000,
+        500000,
+        0,
+        123456,
+        123400,
+        120000,
+    ]
+
+
 def test_iso_times_keep_fractions():
     time = np.array(["2024-01-02T03:00:00.25"], "datetime64[us]")
     assert iso_times(time) == ["2024-01-02T03:00:00.250000"]

@@ -333,7 +333,8 @@ def date_format(cell: str, order: DateOrder | None) -> str | None:
 def _directive(part: str, text: str) -> str:
     if part == "fraction":
         digits = len(text) - 1
-        return f",%{digits}f" if text[0] == "," and digits % 3 == 0 else "%.f"
+        # Polars is quicker with a fixed length, but has directives only for 3, 6 and 9.
+        return f"{text[0]}%{digits}f" if digits % 3 == 0 else "%.f"
     directive = _DIRECTIVES[part]
     return directive if isinstance(directive, str) else directive.get(len(text), directive[4])
 

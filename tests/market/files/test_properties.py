@@ -190,6 +190,7 @@ def test_decimal_commas_in_blocks_read_as_text_does(odd, place):
         *("%Y.%m.%d,%H:%M", "%Y%m%d,%H%M%S", "%d.%m.%Y,%H:%M:%S", "%m/%d/%y,%-H:%M"),
         *("%m/%d/%Y,%I:%M %p", "%d/%m/%Y %H:%M", "%Y-%m-%d 00:00:00,%H:%M", "%Y%m%d %H%M%S"),
         *("%Y-%m-%d %H:%M:%S%:z", "%Y-%m-%dT%H:%M%z", "%Y-%m-%d,%H:%M:%S%:z"),
+        *("%Y-%m-%dT%H:%M:%S.000Z", "%Y-%m-%d %H:%M:%S.000000%:z"),
     ],
 )
 @pytest.mark.parametrize("block_bytes", [60_000, 1 << 20])

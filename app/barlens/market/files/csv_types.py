@@ -15,7 +15,7 @@ from barlens.market.times import date_format, parse_format
 _PLAIN_NUMBER = {mark: re.compile(rf"-?[0-9]*[{mark}]?[0-9]*(?:e-[0-9]+)?") for mark in ".,"}
 _CLEAR_DECIMAL = {mark: re.compile(clear_decimal_pattern(mark)) for mark in ".,"}
 _WHOLE_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})")
-_PLAIN_TIME = re.compile(r"%Y.?%m.?%d.%H(:%M(:%S(%.f)?)?|%M%S)(Z|%#z)?")
+_PLAIN_TIME = re.compile(r"%Y.?%m.?%d.%H(:%M(:%S(%.f|\.%\df)?)?|%M%S)(Z|%#z)?")
 
 
 @dataclass(frozen=True)

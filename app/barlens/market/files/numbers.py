@@ -31,28 +31,14 @@ _SPELLINGS = {
     **dict.fromkeys("(−", "-"),
     **MULTIPLIERS,
 }
+_NO_SIDE = "hold,flat,neutral,none,wait,same,sideways,unchanged,no trade,no_trade,no signal,0"
 _LABELS = {
     **dict.fromkeys(("buy", "long", "up", "bullish"), 1.0),
     **dict.fromkeys(("sell", "short", "down", "bearish"), -1.0),
-    **dict.fromkeys(
-        (
-            "hold",
-            "flat",
-            "neutral",
-            "none",
-            "wait",
-            "same",
-            "sideways",
-            "unchanged",
-            "no trade",
-            "no_trade",
-            "no signal",
-            "0",
-        ),
-        0.0,
-    ),
+    **dict.fromkeys(_NO_SIDE.split(","), 0.0),
 }
 _LABEL_NAMES = ("signal", "side", "label", "direction", "action", "position", "target")
+_GAPS = EMPTY_WORDS - _LABELS.keys()
 _ADVICE = "Pass decimal=point if a point is the decimal mark, or decimal=comma if a comma is."
 
 
@@ -83,11 +69,16 @@ def past_largest(values: Float64) -> Flags:
 
 
 def _plain_numbers(series: pl.Series) -> Float64 | None:
-    """None unless every cell is a number as a program would write it."""
+    """None unless every cell is a number as a program would write it, or a word such as NA."""
     if series.dtype.is_temporal():
         return None
     numbers = series.cast(pl.Float64, strict=False)
-    return numbers.to_numpy() if numbers.null_count() == series.null_count() else None
+    if numbers.null_count() > series.null_count():
+        unread = series.filter(numbers.is_null()).drop_nulls()
+        # The first cell nearly always settles it.
+        if unread[0].lower() not in _GAPS or not unread.str.to_lowercase().is_in(_GAPS).all():
+            return None
+    return numbers.to_numpy()
 
 
 def _labels(column: Column) -> Float64 | None:
@@ -125,7 +116,7 @@ class _Written:
     @cached_property
     def text(self) -> pl.Series:
         """Null for an empty cell, and digits for true and false."""
-        if self.plain is not None:
+        if self.plain is not None and not np.isnan(self.plain).any():
             return self.column.cells
         text = self.column.cells.str.strip_chars()
         words = {**dict.fromkeys(EMPTY_WORDS), **TRUTH_WORDS}
