@@ -1,13 +1,16 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
 import sqlalchemy as sa
 
+from barlens.datasets import Datasets
 from barlens.datasets.chunks import rows_per_chunk
 from barlens.errors import InvalidInputError, NotFoundError, UnavailableError
 from barlens.market.files import Reading
 from barlens.market.table import Table
+from barlens.store.database import Store
 from barlens.store.tables import chunks
 from tests.support.databases import fill_disk
 from tests.support.reading import assert_same_table
@@ -157,3 +160,15 @@ def test_no_rows_are_refused(datasets):
     for write in (datasets.put, datasets.append):
         with pytest.raises(InvalidInputError, match="at least one row"):
             write("a", hourly(0, 0))
+
+
+def test_an_upload_is_safe_in_the_log_until_a_deferred_checkpoint(tmp_path):
+    file, reading = tmp_path / "barlens.db", random_rows(2_500_000, ["x"])
+    with closing(Store(f"sqlite:///{file}")) as store, closing(Store(f"sqlite:///{file}")) as other:
+        other.migrate()
+        store.defer_checkpoints()
+        info = Datasets(store).put("a", reading)
+        assert file.stat().st_size < 1e6
+        assert Datasets(other).describe("a") == info
+        store.checkpoint()
+        assert file.stat().st_size > reading.table.columns["x"].nbytes

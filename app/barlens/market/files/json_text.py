@@ -185,7 +185,7 @@ def _choose_by_key(found: list[_Found], options: ReadOptions) -> _Found:
     """By the first key in which their paths differ, which `sheet` or else `symbol` names."""
     keys_by_depth = zip(*(each.path for each in found), strict=False)
     keys = next(keys for keys in keys_by_depth if len(set(keys)) > 1)
-    parts = dict(zip(keys, found, strict=True))
+    parts: dict[str, _Found] = dict(zip(keys, found, strict=True))
     for key, part in parts.items():
         if options.symbol and not options.sheet and same_symbol(options.symbol, key):
             return part
