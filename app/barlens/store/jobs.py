@@ -52,6 +52,7 @@ class JobFilter:
     under_way: bool = False
     results: bool = True
     """False leaves each job's `request` and `result` unread."""
+    kind: str | None = None
 
 
 class NewOpening(NamedTuple):
@@ -121,6 +122,7 @@ class JobRepository:
         query = query.where(
             jobs.c.model == only.model if only.model else sa.true(),
             jobs.c.version == only.version if only.version else sa.true(),
+            jobs.c.kind == only.kind if only.kind else sa.true(),
             _IS_OPEN if only.under_way else sa.true(),
         )
         rows = self._transactions.query(query.order_by(jobs.c.created_at.desc()).limit(limit))

@@ -17,7 +17,7 @@ from barlens.api.routes.datasets import hand_over_if_large
 from barlens.api.routing import CSV_REPLY, Page, new_router
 from barlens.api.services import Injected, Services, services_of
 from barlens.errors import UnavailableError
-from barlens.jobs.job import Job
+from barlens.jobs.job import Job, JobKind
 from barlens.research.request import EvaluationRequest
 from barlens.research.searches.request import SearchRequest
 from barlens.schema import ModelRef, Name, Schema, Symbol, split_ref
@@ -53,6 +53,7 @@ class ListQuery(Page):
     limit: int = Field(100, ge=1, le=1000)
     model: ModelRef | None = None
     """Only the jobs of this name, or of this one version."""
+    kind: JobKind | None = None
     under_way: bool = False
     """Only those that are queued or running."""
     results: bool = True
@@ -94,7 +95,7 @@ async def search(
 def list_jobs(services: Injected, query: Annotated[ListQuery, Query()]) -> list[Job]:
     """Newest first."""
     name, version = split_ref(query.model) if query.model else (None, None)
-    only = JobFilter(name, version, query.under_way, query.results)
+    only = JobFilter(name, version, query.under_way, query.results, query.kind)
     return query.of(services.jobs.list(query.offset + query.limit, only))
 
 
