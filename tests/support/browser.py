@@ -2,7 +2,6 @@
 
 import shutil
 from contextlib import contextmanager
-from functools import cache
 from urllib.parse import urlsplit
 
 from playwright.sync_api import expect, sync_playwright
@@ -11,6 +10,7 @@ from tests.support.needs import missing
 
 # The deadline only ends a failing test.
 _PATIENCE_MS = 90_000
+PHONE = {"width": 360, "height": 740}
 _OFFLINE_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -29,36 +29,63 @@ def chromium():
         yield playwright.chromium.launch(executable_path=path, args=_OFFLINE_FLAGS)
 
 
-@cache
-def _context(browser, url):
-    """Pages of one service share a cache, and so need not compile Plotly each time."""
-    return browser.new_context(base_url=url, permissions=["clipboard-read", "clipboard-write"])
+def new_page(browser, url):
+    page = browser.new_page(base_url=url, permissions=["clipboard-read", "clipboard-write"])
+    page.set_default_timeout(_PATIENCE_MS)
+    return page
 
 
 @contextmanager
-def watched_page(browser, url):
+def watched(page, url):
     """Fails on a console error, an alert or a call to another host.
 
     Chromium logs each refused request. A test lists those it means to cause in `page.refusals`.
     """
-    with _context(browser, url).new_page() as page:
-        faults, refused, hosts = [], set(), set()
-        page.refusals = set()
-        page.set_default_timeout(_PATIENCE_MS)
+    faults, refused, hosts = [], set(), set()
+    page.refusals = set()
 
-        def note(message):
-            if not message.text.startswith("Failed to load resource: the server responded"):
-                faults.append(message.text)
+    def note(message):
+        if not message.text.startswith("Failed to load resource: the server responded"):
+            faults.append(message.text)
 
-        page.on("console", note)
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("response", lambda reply: reply.status >= 400 and refused.add(reply.status))
-        page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
+    listeners = {
+        "console": note,
+        "pageerror": lambda error: faults.append(error.stack),
+        "dialog": lambda dialog: (faults.append(dialog.message), dialog.dismiss()),
+        "response": lambda reply: reply.status >= 400 and refused.add(reply.status),
+        "request": lambda request: hosts.add(urlsplit(request.url).netloc),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    try:
         yield page
-        assert faults == []
-        assert refused == page.refusals
-        assert hosts - {""} == {urlsplit(url).netloc}
+    finally:
+        for event, listener in listeners.items():
+            page.remove_listener(event, listener)
+    assert faults == [], faults
+    assert refused == page.refusals, refused
+    assert hosts <= {"", urlsplit(url).netloc}
+
+
+@contextmanager
+def watched_page(browser, url):
+    with new_page(browser, url) as page, watched(page, url):
+        yield page
+
+
+def clear(page):
+    """Leaves a page as a new one would be, but for its loaded scripts."""
+    page.unroute_all()
+    page.emulate_media(color_scheme="light")
+    page.goto("/#/cleared")
+    expect_title(page, "This page cannot be shown")
+    page.evaluate(
+        """() => {
+            document.querySelector("dialog")?.close();
+            document.querySelectorAll("main > *, #news > *").forEach((each) => each.remove());
+        }"""
+    )
+    page.set_viewport_size({"width": 1280, "height": 720})
 
 
 def button(scope, name):
@@ -88,6 +115,12 @@ def drop(page, name, content):
         [name, content.decode()],
     )
     page.dispatch_event("h1", "drop", {"dataTransfer": transfer})
+
+
+def expect_to_fit(page):
+    """Nothing makes the page, or a dialog on it, scroll sideways."""
+    too_wide = "parts => parts.filter(part => part.scrollWidth > part.clientWidth).length"
+    assert page.locator("html, dialog").evaluate_all(too_wide) == 0
 
 
 def chart(page, name):

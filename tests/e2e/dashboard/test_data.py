@@ -7,15 +7,20 @@ import pytest
 from playwright.sync_api import expect
 
 from barlens.market.table import Table
+from barlens.market.times import iso_times
 from tests.support.bars import as_csv
 from tests.support.browser import (
+    PHONE,
     answer_dialog,
     button,
     choose,
     drop,
     expect_title,
+    expect_to_fit,
     follow,
     label,
+    plotted,
+    unfold,
     visit,
 )
 from tests.support.service import ok
@@ -35,12 +40,12 @@ def add_rows(page, name, content):
 
 def test_an_ambiguous_file_is_settled_then_replaced_extended_and_deleted(page, service):
     page.refusals = {422}
-    page.goto("/#/upload")
+    visit(page, "upload", "Upload data")
     drop(page, "dates.csv", DAY_OR_MONTH)
     button(page, "Upload").click()
-    expect(page.get_by_role("alert")).to_contain_text("“Date order” to dmy")
+    expect(page.get_by_role("alert")).to_contain_text("“Date order” to Day first")
     expect(page.get_by_label("Date order")).to_be_focused()
-    page.get_by_label("Date order").select_option(label="dmy")
+    page.get_by_label("Date order").select_option(label="Day first")
     button(page, "Upload").click()
     expect_title(page, "dates")
     assert stored(service, "dates")["first_time"] == "2024-02-01T00:00:00"
@@ -145,3 +150,57 @@ def test_a_slow_upload_shows_progress_is_sent_once_and_leaves_another_form_alone
     upload.continue_()
     expect(page.locator("#news")).to_contain_text("Upload: done")
     expect(label(page, "Name")).to_have_value("half-typed")
+
+
+def test_a_file_of_several_symbols_is_picked_from_and_then_added_by_its_symbol(page, service):
+    def two_symbols(*days):
+        rows = (f"2024-01-{day:02},{s},{n},3,1,2\n" for day in days for n, s in enumerate("AB", 1))
+        return "".join(["time,symbol,open,high,low,close\n", *rows]).encode()
+
+    page.refusals = {422}
+    visit(page, "upload", "Upload data")
+    drop(page, "pair.csv", two_symbols(1, 2, 3))
+    button(page, "Upload").click()
+    expect(page.get_by_role("alert")).to_contain_text("Enter one of them as “Symbol”")
+    label(page, "Symbol (optional)").fill("B")
+    button(page, "Upload").click()
+    expect(page.locator("#sidebar [aria-current]")).to_have_text("pair1 day")
+    add_rows(page, "pair", two_symbols(4, 5))
+    expect(page.locator(".notice.good")).to_have_text("Added 2 new rows to pair.")
+    assert plotted(page, "The newest 5 bars", "open") == [2] * 5
+
+
+def test_older_bars_are_looked_at_and_deleted_on_a_phone_by_keyboard(page, service, walk):
+    name, times = "long" * 25, iso_times(walk.time[:100])
+    service.upload(name, walk.take(slice(100)))
+    page.set_viewport_size(PHONE)
+    visit(page, f"datasets/{name}", name)
+    label(page, "Up to").fill(times[0][:10])
+    first_day = sum(time[:10] == times[0][:10] for time in times)
+    closes = plotted(page, f"The newest {first_day} bars", "close")
+    assert closes == list(walk.columns["close"][:first_day])
+
+    unfold(page, "Delete some rows")
+    label(page, "From").press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("Give “From”, “To” or both.")
+    # The service would read this as an epoch, and so as the start of the data.
+    label(page, "From").fill("202001")
+    expect(page.locator("input:invalid")).to_have_count(1)
+    label(page, "From").fill(times[90][:16].replace("T", " "))
+    label(page, "From").press("Enter")
+    expect(button(page, "Cancel")).to_be_focused()
+    expect_to_fit(page)
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator(".notice.good")).to_contain_text("Deleted 10 rows")
+    assert stored(service, name)["last_time"] == times[89]
+    expect_to_fit(page)
+
+
+def test_a_long_list_of_datasets_leaves_the_rest_of_the_sidebar_in_sight(page, service):
+    many = [stored(service, "walk") | {"name": f"d{number}"} for number in range(50)]
+    page.route("**/datasets", lambda route: route.fulfill(json=[*many, stored(service, "walk")]))
+    visit(page, "datasets/walk", "walk")
+    expect(page.locator("#sidebar")).to_contain_text("Datasets · 51")
+    expect(page.locator("#sidebar [aria-current]")).to_be_in_viewport()
+    expect(page.get_by_role("heading", name="Watches")).to_be_in_viewport()

@@ -23,7 +23,7 @@ from tests.support.watches import CHEAP_MODEL
 
 
 def test_a_default_kmeans_walks_forward_over_many_folds(page, service):
-    page.goto("/#/models/kmeans")
+    page.goto("/#/models/kmeans/forecast")
     follow(page, "Walk forward")
     page.get_by_label("Folds").fill("20")
     label(page, "Cost in basis points").fill("1.5")
@@ -38,7 +38,7 @@ def test_a_default_kmeans_walks_forward_over_many_folds(page, service):
     assert (
         len(list(csv.DictReader(signals.value.path().read_text().splitlines()))) == report["rows"]
     )
-    page.goto("/#/models/kmeans")
+    page.goto("/#/models/kmeans/forecast")
     expect(page.get_by_role("link", name="Walk-forward, 20 folds")).to_be_visible()
 
 
@@ -65,10 +65,12 @@ def test_a_version_shows_only_its_own_tests_however_old(page, service, trends):
 
 
 def test_a_stored_model_is_scored_on_other_data_at_another_cost(page, service, trends):
-    service.train("scored", dataset="walk", **CHEAP_MODEL)
+    service.train("scored", dataset="walk", to="2020-02-27", **CHEAP_MODEL)
     service.upload("unseen", random_walk(700, seed=77))
     page.goto("/#/models/scored")
     follow(page, "Score")
+    expect(label(page, "From")).to_have_value("2020-02-28")
+    label(page, "From").clear()
     choose(page, "Dataset", "unseen")
     expect(label(page, "Cost in basis points")).to_have_value("0.5")
     label(page, "Cost in basis points").fill("4")
@@ -81,32 +83,56 @@ def test_a_stored_model_is_scored_on_other_data_at_another_cost(page, service, t
 
 def test_a_search_is_ranked_against_luck_and_its_best_is_trained(page, service, trends):
     visit(page, "search?model=trends", "Search")
-    label(page, "Values to try").first.fill("2, 4, 8")
+    expect(page.get_by_role("radio", name="FREL")).to_have_count(0)
+    label(page, "Values to try").first.fill("2 4")
+    button(page, "Add a setting").click()
+    label(page, "Setting to vary").last.select_option(label="Threshold")
+    label(page, "Values to try").last.fill("default, 0.99")
     label(page, "Folds").fill("2")
-    expect(page.locator("form")).to_contain_text("6 trials")
+    expect(page.locator("form")).to_contain_text("8 trials")
     button(page, "Search").click()
     result = shown_job(page, service)["result"]
     luck = "The ranking against luck"
+    assert {each["values"]["threshold"] for each in result["trials"]} == {None, 0.99}
+    expect(card(page, luck)).to_contain_text("4 trials made no trade")
+    expect(page.locator("tbody tr").first).to_contain_text("Threshold: Default")
     assert plotted(page, luck, "y") == [result["luck"]["rare_bps"]] * 2
     beyond = [each["trades"]["mean_bps"] for each in result["trials"] if each["p_value"] < 0.05]
     assert plotted(page, luck, "y", trace=2) == beyond != []
     total = result["final"]["trades"]["total_bps"]
     assert plotted(page, "Equity and drawdown", "y")[-1] == pytest.approx(total)
+
+    page.goto("/#/")
+    expect(card(page, "Searches").locator("tbody tr").first).to_contain_text("trend-a, trend-b")
+    card(page, "Searches").get_by_role("link").first.click()
     follow(page, "Train the best")
     label(page, "Name").fill("best")
     button(page, "Train").click()
     expect_title(page, "best")
-    assert ok(service.http.get("/models/best"))["request"].items() >= result["best"].items()
+    request = ok(service.http.get("/models/best"))["request"]
+    assert {name: request.get(name) for name in result["best"]} == result["best"]
+
+    visit(page, "jobs", "Jobs")
+    choose(page, "Kind", "Search")
+    searches = [job for job in ok(service.http.get("/jobs?limit=1000")) if job["kind"] == "search"]
+    expect(page.locator("tbody a")).to_have_text(["Search"] * len(searches))
+
+    # Luck can explain the best of many, though its last test alone looks proven.
+    job = ok(service.http.get(f"/jobs/{searches[0]['id']}"))
+    job["result"] |= {"proven": False, "final": result["final"] | {"proven": True}}
+    page.route(f"**/jobs/{job['id']}", lambda route: route.fulfill(json=job))
+    page.locator("tbody a").first.click()
+    expect(page.locator(".warning")).to_contain_text("Go by the verdict at the top")
 
 
 def test_a_long_job_shows_progress_and_is_cancelled(page, service):
     body = {"name": "slow", "kind": "frel", "dataset": "walk", "params": {"permutations": 5000}}
     job = ok(service.http.post("/models", json=body))
     try:
-        page.goto("/")
+        page.goto("/#/")
         page.get_by_role("link", name="Training of slow").click()
         expect(page.get_by_role("main").get_by_role("status")).to_have_text(
-            re.compile(r"\d+% · \w+")
+            re.compile(r"\d+% · ranking the features")
         )
         button(page, "Cancel the job").click()
         expect(page.locator("main .badge")).to_have_text("Cancelled")

@@ -12,34 +12,37 @@ from barlens.market.synthetic import random_walk, trending_walk
 from barlens.market.table import Table
 from barlens.market.times import iso_times
 from tests.support.browser import (
+    PHONE,
     answer_dialog,
     button,
     card,
     chart,
+    choose,
     downloaded,
     expect_title,
+    expect_to_fit,
     follow,
     label,
     plotted,
+    unfold,
+    visit,
 )
 from tests.support.service import ok
 from tests.support.watches import CHEAP_MODEL
-
-PHONE = {"width": 360, "height": 740}
 
 
 @pytest.mark.parametrize(
     ("kind", "charts_by_tab"),
     [
         ("frel", {"Weights": 2}),
-        ("kmeans", {"Clusters": 4}),
+        ("kmeans", {"Clusters": 5, "Forecast": 0}),
         ("fptree", {"Rules": 0, "Versions": 0, "Use": 0}),
         ("perceptron", {"Forecast": 7, "Clusters": 3, "Weights": 2, "Training": 1}),
     ],
 )
 def test_each_kind_draws_its_pictures_within_a_phone(page, kind, charts_by_tab):
     page.set_viewport_size(PHONE)
-    page.goto("/")
+    visit(page, "", "Overview")
     button(page, "Menu").click()
     page.locator(f"#sidebar a[href='#/models/{kind}']").click()
     for tab, charts in charts_by_tab.items():
@@ -47,7 +50,7 @@ def test_each_kind_draws_its_pictures_within_a_phone(page, kind, charts_by_tab):
         expect(page.locator(".tabs [aria-current]")).to_have_text(tab)
         expect(page.locator("plotly-chart .cartesianlayer")).to_have_count(charts)
         expect(page.get_by_role("alert")).to_have_count(0)
-        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+        expect_to_fit(page)
 
 
 def test_pictures_show_the_services_numbers(page, service):
@@ -62,7 +65,7 @@ def test_pictures_show_the_services_numbers(page, service):
     body_by_lag = plotted(page, "Weight by feature and lag", "z")[2]
     assert body_by_lag[3] == ranking["weights"][ranking["names"].index("body_3")]
 
-    page.goto("/#/models/kmeans/clusters")
+    page.goto("/#/models/kmeans")
     clusters = ok(service.http.get("/models/kmeans/clusters"))
     page.get_by_label("Cluster", exact=True).select_option("5")
     page.reload()
@@ -70,6 +73,50 @@ def test_pictures_show_the_services_numbers(page, service):
     closes = np.cumsum([centre[f"body_{lag}"] for lag in reversed(range(20))])
     assert plotted(page, "The cluster's average window", "close") == pytest.approx(closes)
     expect(page.locator(".facts")).to_contain_text(f"Buy rate{clusters['buy_rates'][5]:.1%}")
+    shares = np.array(clusters["transitions"])
+    ticks = chart(page, "What follows what").locator(".xtick").all_text_contents()
+    shown = [int(tick) for tick in ticks]
+    assert plotted(page, "What follows what", "z") == shares[np.ix_(shown, shown)].tolist()
+    assert 5 in shown
+    assert np.delete(shares[5], shown).max() <= min(shares[5, n] for n in shown if n != 5)
+
+    bar = chart(page, "Cluster sizes").locator(".point path").first
+    expect(bar).to_have_css("fill", "rgb(111, 159, 200)")
+    page.emulate_media(color_scheme="dark")
+    expect(bar).to_have_css("fill", "rgb(74, 127, 174)")
+
+
+def test_the_overview_explains_its_terms_and_does_not_judge_a_model_without_labels(page):
+    visit(page, "", "Overview")
+    expect(page.locator(".meanings dt")).to_contain_text(["bps", "Skill", "Naive forecast"])
+    row = page.locator("tr", has=page.get_by_role("link", name="kmeans", exact=True))
+    expect(row.locator("[data-header=Verdict]")).to_have_text("Not scored")
+    visit(page, "models/kmeans/forecast", "kmeans")
+    expect(page.locator(".verdict")).to_contain_text("is not judged as a forecast")
+    expect(page.locator("main .card").first.locator(".badge")).to_have_count(0)
+
+
+def test_rules_are_scored_on_other_rows(page, service):
+    visit(page, "models/fptree/rules", "fptree")
+    unfold(page, "Score them on other rows")
+    expect(label(page, "From")).not_to_be_empty()
+    label(page, "From").clear()
+    button(page, "Score the rules").click()
+    expect(page.locator(".warning")).to_contain_text("The model trained on")
+    service.upload("later", random_walk(600, seed=9), symbol="WALK")
+    visit(page, "models/fptree/rules?sort=lift", "fptree")
+    expect(page.locator("[aria-sort]")).to_have_text("Lift")
+    unfold(page, "Score them on other rows")
+    choose(page, "Dataset", "later")
+    label(page, "From").fill("2020-01-20")
+    button(page, "Score the rules").click()
+    button(page, "Rows met").click()
+    rules = ok(service.http.get("/models/fptree/rules?dataset=later&from=2020-01-20"))["rules"]
+    scores = sorted((rule["scored"] for rule in rules), key=lambda score: -score["rows"])[:25]
+    expect(page.locator("[data-header='Rows met']")).to_have_text([str(s["rows"]) for s in scores])
+    expect(page.locator("[data-header='Hit rate']").first).to_have_text(
+        f"{scores[0]['hit_rate']:.1%}"
+    )
 
 
 def test_thousands_of_rules_are_sorted_filtered_and_paged(page, service):
@@ -169,7 +216,9 @@ def test_trades_are_drawn_as_the_report_counts_them(page, service, trends):
         assert plotted(page, f"By {key}", "y") == [
             each["mean_bps"] for each in figures[f"by_{key}"]
         ]
-    expect(chart(page, "By symbol").locator(".xtick")).to_have_text(['A, "<b>"', "B"])
+    expect(chart(page, "By symbol").locator(".xtick")).to_have_text(['@A, "<b>"', "B"])
+    is_pale = [opacity < 1 for opacity in plotted(page, "By hour", "marker.opacity")]
+    assert is_pale == [each["count"] < 30 for each in figures["by_hour"]]
 
     text = downloaded(page, "Download trades").path().read_text()
     trades = [row for row in csv.DictReader(io.StringIO(text)) if row["symbol"] != "B"]
@@ -178,6 +227,9 @@ def test_trades_are_drawn_as_the_report_counts_them(page, service, trends):
     assert drawn == sells[-len(drawn) :] != []
     label(page, "Move through the trades").press("Home")
     expect(chart(page, "Trades on the chart").locator(".scatterlayer .js-line")).to_have_count(1)
+    follow(page, "Training")
+    unfold(page, "What the features are")
+    expect(page.locator("tbody tr")).to_have_text(["move" + CHEAP_MODEL["recipe"]["add"]["move"]])
 
 
 def test_trades_are_not_drawn_on_bars_that_have_since_been_replaced(page, service):

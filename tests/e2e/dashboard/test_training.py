@@ -55,16 +55,20 @@ def test_own_columns_need_a_label_and_one_column_is_not_both_sides(page, service
     assert ok(service.http.get("/jobs?model=labelled-perceptron")) == []
 
 
-def test_training_again_sends_the_same_request(page, service):
-    settings = {"target": "volume", "to": "2020-02-14", "preset": "article", "seed": 3}
+def test_training_again_sends_the_same_request(page, service, walk):
+    volume = walk.columns["volume"]
+    service.upload("returning", Table(walk.columns | {"return": volume}, walk.time))
+    settings = {"target": "return", "to": "2020-02-14", "preset": "article", "seed": 3}
     settings |= {"recipe": {"window": 2, "add": {"a.b c": "close / open"}}, "exclude": ["rsi_1"]}
-    first = service.train("again", "frel", dataset="walk", activate=False, **settings)
+    first = service.train("again", "frel", dataset="returning", activate=False, **settings)
     visit(page, "train?model=again@1", "Train a model")
     expect(label(page, "To")).to_be_visible()
     expect(page.locator(".warning")).to_have_count(0)
     button(page, "Train").click()
     expect(page.locator(".heading")).to_contain_text("version 2")
     assert request_of(service, "again@2") == first["request"]
+    follow(page, "Training")
+    expect(page.locator("dt:text-is('Target column') + dd")).to_have_text("return")
 
 
 def test_settings_outlast_a_change_of_kind_or_dataset_or_are_shown_as_set_aside(page, service):
@@ -81,6 +85,11 @@ def test_settings_outlast_a_change_of_kind_or_dataset_or_are_shown_as_set_aside(
     expect(page.locator(".warning")).to_have_count(0)
     expect(label(page, "Horizon")).to_have_value("7")
     expect(label(page, "Epochs")).to_have_value("9")
+    page.locator("#sidebar a[href='#/jobs']").click()
+    expect_title(page, "Jobs")
+    page.go_back()
+    expect(label(page, "Horizon")).to_have_value("7")
+    expect(label(page, "Epochs")).to_be_visible()
 
 
 def test_a_formula_is_previewed_and_trained_on_with_several_symbols(page, service, trends):
@@ -95,6 +104,10 @@ def test_a_formula_is_previewed_and_trained_on_with_several_symbols(page, servic
     label(page, "Formula").fill("high - lwo")
     button(page, "Preview").click()
     expect(page.get_by_role("alert")).to_contain_text("lwo")
+    for formula, advice in {"high & low": "Write “and” for &", "macd()": "fast=12"}.items():
+        label(page, "Formula").fill(formula)
+        button(page, "Preview").click()
+        expect(page.get_by_role("alert")).to_contain_text(advice)
     label(page, "Formula").fill("high - low")
     button(page, "Preview").click()
     _, high, low, _ = trending_walk(1500, 0).prices
@@ -105,25 +118,31 @@ def test_a_formula_is_previewed_and_trained_on_with_several_symbols(page, servic
     expect(page.locator(".heading")).to_contain_text("trained on trend-a, trend-b")
     recipe = request_of(service, "trend-a-kmeans")["recipe"]
     assert recipe == {"base": "none", "add": {"span": "high - low"}}
+    follow(page, "Use")
+    expect(page.locator("pre").nth(1)).to_contain_text("&datasets=trend-a,trend-b&latest=true")
 
 
-def test_a_list_of_trades_becomes_a_filter(page, service, walk):
+def test_a_list_of_trades_becomes_a_filter(page, service, walk, trends):
     opens, times = walk.columns["open"], iso_times(walk.time)
     rows = (f"{times[n]},buy,{opens[n + 2] - opens[n]:.5f}\n" for n in range(400, 1490, 3))
     visit(page, "upload", "Upload data")
     drop(page, "strategy.csv", "".join(["entry_time,side,profit\n", *rows]).encode())
     button(page, "Upload").click()
     follow(page, "Train a filter")
+    expect(label(page, "Dataset")).to_have_value("")
     choose(page, "Dataset", "walk")
     page.get_by_role("radio", name="k-means").check()
+    expect(label(page, "Name")).to_have_value("strategy-filter")
     label(page, "Name").fill("gate")
     button(page, "Train").click()
     expect_title(page, "gate")
     groups = ok(service.http.get("/models/gate"))["report"]["filter"]
     counts = [str(groups[name]["count"]) for name in ("all", "kept", "skipped")]
     expect(page.locator("table").first.locator("[data-header=Count]")).to_have_text(counts)
+    assert plotted(page, "Kept and skipped", "x") == [groups["all"]["mean_profit"]]
     follow(page, "Use")
     expect(page.locator("main")).to_contain_text(re.compile("A long now(Take|Skip) it"))
+    expect(button(page, "Download Expert Advisor")).to_have_count(0)
 
 
 def test_a_version_from_the_first_release_is_shown_and_trained_again(page, service):

@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 from barlens.market.table import Table
 from tests.support.bars import as_csv
 from tests.support.browser import (
+    PHONE,
     answer_dialog,
     button,
     chart,
@@ -23,6 +24,7 @@ from tests.support.browser import (
     downloaded,
     drop,
     expect_title,
+    expect_to_fit,
     follow,
     label,
     plotted,
@@ -89,9 +91,11 @@ def test_from_an_empty_service_with_keys_to_a_working_curl_line(browser, tmp_pat
     ):
         page.refusals = {401, 403}
         assert httpx.get(f"{service.url}/models", trust_env=False).status_code == 401
+        page.set_viewport_size(PHONE)
         page.goto("/")
         enter("wrong-ключ")
         expect(page.get_by_role("alert")).to_have_text("The service refused that key.")
+        expect_to_fit(page)
         enter(READ_KEY)
         expect_title(page, "Start with your bars")
 
@@ -113,6 +117,14 @@ def test_from_an_empty_service_with_keys_to_a_working_curl_line(browser, tmp_pat
         follow(page, "Train on this")
         page.get_by_role("radio", name="k-means").check()
         choose(page, "Labels", "Fractals")
+        # The form must outlast a key that has stopped working.
+        page.evaluate("sessionStorage.setItem('barlens-key', 'since changed')")
+        button(page, "Train").click()
+        answer_dialog(page, "Cancel")
+        button(page, "Enter the API key").click()
+        enter(KEY)
+        expect(page.get_by_role("alert")).to_have_count(0)
+        expect(label(page, "Labels")).to_have_value('"fractal"')
         button(page, "Train").click()
         expect_title(page, "My-bars-kmeans")
         report = ok(service.http.get("/models/My-bars-kmeans"))["report"]
@@ -129,32 +141,14 @@ def test_from_an_empty_service_with_keys_to_a_working_curl_line(browser, tmp_pat
         assert from_file["buy"] == pytest.approx(latest["buy"])
 
         assert page.evaluate("[localStorage.length, document.cookie]") == [0, ""]
+        expect_to_fit(page)
         button(page, "Forget key").click()
         answer_dialog(page, "Cancel")
         expect(page.get_by_role("alert")).to_contain_text("This service needs a key")
 
 
-def test_a_form_outlasts_a_mistyped_key(browser, keyed_service, walk):
-    keyed_service.upload("keyed", walk)
-    with watched_page(browser, keyed_service.url) as page:
-        page.refusals = {401}
-        page.goto("/#/train?dataset=keyed")
-        label(page, "Key").fill(KEY)
-        page.keyboard.press("Enter")
-        label(page, "Horizon").fill("7")
-        page.evaluate("sessionStorage.setItem('barlens-key', 'since changed')")
-        button(page, "Train").click()
-        answer_dialog(page, "Cancel")
-        button(page, "Enter the API key").click()
-        label(page, "Key").fill(KEY)
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("alert")).to_have_count(0)
-        expect(label(page, "Horizon")).to_have_value("7")
-
-
+@pytest.mark.skipif(not shutil.which("pwsh"), reason="needs PowerShell")
 def test_commands_work_in_powershell(browser, keyed_service, walk, tmp_path):
-    if not shutil.which("pwsh"):
-        pytest.skip("needs PowerShell")
     keyed_service.upload("keyed", walk)
     (tmp_path / "bars.csv").write_bytes(as_csv(walk))
     with watched_page(browser, keyed_service.url) as page:

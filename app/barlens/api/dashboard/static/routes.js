@@ -6,8 +6,6 @@ export function currentRoute() {
   return { page, name, tab, query: new URLSearchParams(query) };
 }
 
-export const refOf = (model) => `${model.name}@${model.version}`;
-
 /** `news` is shown once, under the page's heading. */
 export const showAgain = (news) => dispatchEvent(new CustomEvent("hashchange", { detail: news }));
 
@@ -21,5 +19,5 @@ export function go(address, news) {
 export function remember(name, value) {
   const { query } = currentRoute();
   query.set(name, value);
-  history.replaceState(null, "", `${location.hash.split("?")[0]}?${query}`);
+  history.replaceState(history.state, "", `${location.hash.split("?")[0]}?${query}`);
 }

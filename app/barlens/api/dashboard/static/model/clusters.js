@@ -1,17 +1,18 @@
-// k-means clusters: their sizes and rates, and the centre of a chosen one.
+// k-means clusters: their sizes and rates, which follows which, and a look inside a chosen one.
 
 import { get } from "../api.js";
-import { candles, chart, colour, namesAxis, plain } from "../parts/charts.js";
+import { chart, colour, countAxis, fromZero, heatMap, namesAxis } from "../parts/charts.js";
 import { el } from "../parts/dom.js";
 import { field, select } from "../parts/forms.js";
 import { figure, listing } from "../parts/listing.js";
-import { card, columns, facts, muted, panel, row } from "../parts/widgets.js";
-import { bps, count, counted, fixed, percent, significant, trainedOn } from "../parts/words.js";
-import { refOf, remember } from "../routes.js";
-import { featureWords, isWindow, lagAxis, lagMap } from "./features.js";
-import { suits } from "./use.js";
+import { refOf } from "../parts/stored.js";
+import { card, columns, facts, panel, row } from "../parts/widgets.js";
+import { bps, count, counted, fixed, percent } from "../parts/words.js";
+import { remember } from "../routes.js";
+import { centrePictures } from "./centre.js";
+import { formulaList } from "./features.js";
 
-const MOST_FEATURES_SHOWN = 24;
+const MOST_IN_TRANSITIONS = 12;
 const FIGURES = [
   ["Rows", "sizes", count],
   ["Buy rate", "buy_rates", percent],
@@ -32,7 +33,16 @@ export async function clustersTab(model, query) {
       clusters.buy_rates && ratesCard(clusters, chosen, choose),
     ),
   );
-  const centre = panel((chosen) => centreView(clusters, chosen, model));
+  const centre = panel(async (chosen) => [
+    facts(
+      FIGURES.map(([title, key, written]) => [
+        title,
+        clusters[key] && written(clusters[key][chosen]),
+      ]),
+    ),
+    await centrePictures(clusters, chosen, model),
+  ]);
+  const next = panel((chosen) => clusters.transitions && transitionsCard(clusters, chosen, choose));
   const picker = select(
     null,
     bySize.map((cluster) => [cluster, `${cluster} (${counted(sizes[cluster], "row")})`]),
@@ -43,21 +53,22 @@ export async function clustersTab(model, query) {
   function choose(cluster) {
     picker.value = cluster;
     remember("cluster", cluster);
-    overview.show(cluster);
-    centre.show(cluster);
+    for (const part of [overview, centre, next]) part.show(cluster);
   }
   return [
     await overview.show(first),
     card(
       "Inside a cluster",
-      "Choose one here, in a picture above, or in the list below.",
+      "Choose one here, in a picture, or in the list below.",
       row(field("Cluster", picker)),
       await centre.show(first),
     ),
+    await next.show(first),
     listCard(clusters, (cluster) => {
       choose(cluster);
       picker.focus();
     }),
+    formulaList(model),
   ];
 }
 
@@ -94,7 +105,7 @@ function sizesCard(clusters, bySize, chosen, choose) {
   const layout = {
     bargap: bySize.length > 60 ? 0 : 0.15,
     hovermode: "x",
-    xaxis: { title: "Rank by size", tickformat: "d", dtick: bySize.length < 10 ? 1 : undefined },
+    xaxis: countAxis("Rank by size", bySize.length),
     yaxis: { title: "Rows" },
     annotations: [pointer(chosen, bySize.indexOf(chosen) + 1, clusters.sizes[chosen])],
   };
@@ -122,7 +133,7 @@ function ratesCard(clusters, chosen, choose) {
     text: sizes.map((size, cluster) => hoverText(clusters, cluster)),
     hoverinfo: "text",
   };
-  const axis = (title) => ({ title, tickformat: ".0%" });
+  const axis = (title) => ({ title, tickformat: ".2~%", nticks: 6 });
   const layout = {
     xaxis: axis("Buy rate"),
     yaxis: axis("Sell rate"),
@@ -151,107 +162,42 @@ function pointer(cluster, x, y) {
   };
 }
 
-async function centreView(clusters, cluster, model) {
-  const [{ features, centers, mean, deviation }, { recipe }] = [clusters, model];
-  const values = new Map(features.map((name, place) => [name, centers[cluster][place]]));
-  const scores = new Map(
-    features.map((name, place) => [
-      name,
-      (centers[cluster][place] - mean[place]) / (deviation[place] || 1),
-    ]),
-  );
-  const figures = FIGURES.map(([title, key, written]) => [
-    title,
-    clusters[key] && written(clusters[key][cluster]),
-  ]);
-  const details = isWindow(recipe)
-    ? lagPicture(scores, recipe)
-    : featurePicture(values, scores, recipe);
-  const isWhole = isWindow(recipe) && !model.select;
-  const bars = isWhole ? centreBars(values, recipe) : recipe && (await averageBars(model, cluster));
-  return [facts(figures), bars ? columns(bars, details) : details];
-}
-
-/** A centre that has every feature of the window spells its bars out. */
-function centreBars(values, recipe) {
-  const prices = { open: [], high: [], low: [], close: [] };
-  for (let lag = recipe.window - 1, open = 0; lag >= 0; lag--) {
-    const close = open + values.get(`body_${lag}`);
-    const [high, low] = [open + values.get(`upper_${lag}`), open - values.get(`lower_${lag}`)];
-    for (const [name, price] of Object.entries({ open, high, low, close }))
-      prices[name].push(price);
-    open = close;
-  }
-  return [
-    muted("Its average window, each bar opening at the last close."),
-    windowChart(prices, recipe.relative ? "Move in ATRs" : "Move in price"),
-  ];
-}
-
-/** Any other centre does not, so its bars are looked up in the data. */
-async function averageBars(model, cluster) {
-  const stored = (await get("/datasets")).filter((dataset) => suits(model, dataset));
-  const dataset = trainedOn(model).find((name) => stored.some((each) => each.name === name));
-  if (!dataset) return null;
-  const path = `/models/${refOf(model)}/clusters/${cluster}/bars?dataset=${dataset}`;
-  const { members, ...prices } = await get(path);
-  if (!members) return [muted(`None of the newer bars of ${dataset} falls in this cluster.`)];
-  return [
-    muted(`Its average window, over ${counted(members, "bar")} of ${dataset}.`),
-    windowChart(prices, "From the last close, in ATRs"),
-  ];
-}
-
-function windowChart(prices, title) {
-  const x = prices.close.map((close, bar) => prices.close.length - 1 - bar);
-  const text = x.map(
-    (lag, bar) =>
-      `${counted(lag, "bar")} ago<br>close − open ${significant(prices.close[bar] - prices.open[bar])}`,
-  );
-  const layout = { height: 290, xaxis: lagAxis(x.length), yaxis: { title, nticks: 7 } };
-  return chart("The cluster's average window", [candles({ x, ...prices }, text)], layout);
-}
-
-function lagPicture(scores, recipe) {
-  const look = {
-    zmid: 0,
-    colorscale: [
-      [0, colour("below")],
-      [0.5, colour("grid")],
-      [1, colour("above")],
-    ],
-  };
-  return [
-    muted("How it differs from all rows, in the features that are clustered."),
-    lagMap("The centre by feature and lag", scores, recipe, look),
-  ];
-}
-
-function featurePicture(values, scores, recipe) {
-  const names = [...scores.keys()]
-    .sort((first, second) => Math.abs(scores.get(second)) - Math.abs(scores.get(first)))
-    .slice(0, MOST_FEATURES_SHOWN);
-  const x = names.map((name) => scores.get(name));
-  const bars = {
-    type: "bar",
-    orientation: "h",
-    x,
-    marker: { color: x.map((score) => colour(score < 0 ? "below" : "above")) },
-    hovertext: names.map((name) => `${plain(name)}<br>${significant(values.get(name))}`),
-    hoverinfo: "text",
-  };
-  const yaxis = namesAxis(names.map((name) => featureWords(name, recipe)));
-  const layout = {
-    height: 60 + 24 * names.length,
-    bargap: 0.3,
-    xaxis: { title: "The centre, in scaled units", zeroline: true },
-    yaxis,
-  };
-  return [
-    muted(
-      "The clustered features that set it apart the most. With standard scaling, 0 is the " +
-        "mean and 1 is a standard deviation.",
+/** Of many clusters, it shows the chosen one and those that follow it most often. */
+function transitionsCard({ transitions }, chosen, choose) {
+  const after = (cluster) => (cluster === chosen ? 2 : transitions[chosen][cluster]);
+  const shown = [...transitions.keys()]
+    .sort((first, second) => after(second) - after(first))
+    .slice(0, MOST_IN_TRANSITIONS)
+    .sort((first, second) => first - second);
+  const z = shown.map((from) => shown.map((to) => transitions[from][to]));
+  const text = shown.map((from) =>
+    shown.map(
+      (to) =>
+        `Cluster ${to} follows ${percent(transitions[from][to])} of the bars of cluster ${from}`,
     ),
-    chart("The cluster's centre", [bars], layout),
+  );
+  const colorbar = { tickformat: ".0%" };
+  const names = namesAxis(shown.map((cluster) => `${cluster === chosen ? "▸ " : ""}${cluster}`));
+  const layout = {
+    height: 90 + 26 * shown.length,
+    xaxis: {
+      title: "The next bar's cluster",
+      tickvals: names.tickvals,
+      ticktext: shown,
+      showgrid: false,
+    },
+    yaxis: { title: "This bar's cluster", ...names },
+  };
+  const about = [
+    "Each row is a cluster, and shows where its next bar fell. The diagonal is staying put.",
+    shown.length < transitions.length &&
+      ` These are cluster ${chosen} and those that follow it most.`,
   ];
+  const cells = heatMap({ z, text, hoverinfo: "text", colorbar, ...fromZero() });
+  const title = "What follows what";
+  return card(
+    title,
+    about,
+    chart(title, [cells], layout, ({ y }) => choose(shown[y])),
+  );
 }

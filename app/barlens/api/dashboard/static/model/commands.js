@@ -3,6 +3,7 @@
 
 import { hasKey, save } from "../api.js";
 import { el, fill } from "../parts/dom.js";
+import { trainedOn } from "../parts/stored.js";
 import { action, muted, row } from "../parts/widgets.js";
 
 const IS_WINDOWS = navigator.userAgent.includes("Windows");
@@ -35,6 +36,12 @@ export function commands(model, ref, route, dataset, shell) {
   return [
     route === "weights" && snippet("The ranked weights.", curl("")),
     dataset && snippet(`The newest row of ${dataset}.`, curl(`&dataset=${dataset}&latest=true`)),
+    trainedOn(model).length > 1 &&
+      route !== "weights" &&
+      snippet(
+        "The newest row of each of its datasets.",
+        curl(`&datasets=${trainedOn(model)}&latest=true`),
+      ),
     model.recipe &&
       snippet(
         `Your own file of at least ${model.bars_needed} closed bars, here bars.csv.`,

@@ -1,6 +1,9 @@
 // Features built from bars are named value_lag, such as rsi_3. A table's names mean nothing to us.
 
-import { chart, colour, namesAxis } from "../parts/charts.js";
+import { chart, heatMap, namesAxis } from "../parts/charts.js";
+import { el } from "../parts/dom.js";
+import { section } from "../parts/forms.js";
+import { table } from "../parts/widgets.js";
 import { counted } from "../parts/words.js";
 
 const VALUES = {
@@ -25,6 +28,17 @@ export function featureWords(name, recipe) {
   return lag === "0" ? VALUES[value] : `${VALUES[value]} ${counted(Number(lag), "bar")} ago`;
 }
 
+/** What names such as range_24 stand for. The window's are in words wherever they are shown. */
+export function formulaList({ recipe, features }) {
+  const formulas = new Map(Object.entries({ ...recipe?.base_formulas, ...recipe?.add }));
+  const rows = features
+    .filter((name) => formulas.has(name))
+    .map((name) => [name, el("code", {}, formulas.get(name))]);
+  return (
+    rows.length > 0 && section("What the features are", table(["Feature", "Formula"], rows, 2))
+  );
+}
+
 /** `numbers` is a Map by feature name. Time runs to the right, as on a price chart. */
 export function lagMap(summary, numbers, { window }, look) {
   const lags = [...Array(window).keys()];
@@ -32,18 +46,8 @@ export function lagMap(summary, numbers, { window }, look) {
     lags.map((lag) => numbers.get(`${value}_${lag}`) ?? null),
   );
   const text = Object.keys(VALUES).map((value) => lags.map((lag) => `${value}_${lag}`));
-  const colorbar = { thickness: 8, outlinewidth: 0, xpad: 4, tickfont: { color: colour("muted") } };
-  const trace = {
-    type: "heatmap",
-    x: lags,
-    z,
-    text,
-    xgap: 1,
-    ygap: 1,
-    colorbar,
-    hovertemplate: "%{text}: %{z:.3~f}<extra></extra>",
-    ...look,
-  };
+  const hovertemplate = "%{text}: %{z:.3~f}<extra></extra>";
+  const trace = heatMap({ x: lags, z, text, hovertemplate, ...look });
   return chart(summary, [trace], {
     height: 290,
     xaxis: lagAxis(window),

@@ -3,25 +3,25 @@
 import { get } from "../api.js";
 import { barsAxis, chart, colour, sideMarker } from "../parts/charts.js";
 import { el } from "../parts/dom.js";
-import { field, select } from "../parts/forms.js";
-import { card, linkButton, panel, records, row, warnings } from "../parts/widgets.js";
-import {
-  barTime,
-  capitalised,
-  counted,
-  localTime,
-  percent,
-  period,
-  SIDES,
-  trainedOn,
-} from "../parts/words.js";
-import { scoreCards } from "../report/scores.js";
+import { switchable } from "../parts/forms.js";
+import { datasetsOf, refOf, trainedOn } from "../parts/stored.js";
+import { card, linkButton, period, records, row, warnings } from "../parts/widgets.js";
+import { barTime, capitalised, counted, localTime, percent, SIDES } from "../parts/words.js";
+import { filterCard, scoreCards } from "../report/scores.js";
 import { tradeCards } from "../report/trades.js";
-import { SCORE_HEADERS, scoreCells, termWords, verdictCard } from "../report/verdict.js";
-import { refOf } from "../routes.js";
-import { datasetsOf } from "../training/settings.js";
+import {
+  judgedReport,
+  SCORE_HEADERS,
+  scoreCells,
+  termWords,
+  verdictCard,
+  verdictText,
+} from "../report/verdict.js";
 
 const LENGTHS = [120, 250, 500];
+const NO_HOLDOUT =
+  "No rows were held back, so nothing shows whether this model forecasts anything. " +
+  "Train it again with a holdout, or walk it forward.";
 const FRACTAL_CAUTION =
   "Skill at calling fractals is not profit: half of a fractal is known when its bar " +
   "closes, so even a random walk scores well.";
@@ -29,13 +29,9 @@ const FRACTAL_CAUTION =
 export async function forecastTab(model) {
   const [ref, { report }] = [refOf(model), model];
   const checks = checksCard(model, await get(`/jobs?model=${ref}&limit=1000`));
-  if (!report)
+  if (!judgedReport(model))
     return [
-      card(
-        "Not scored",
-        "No rows were held back, so nothing shows whether this model forecasts anything. " +
-          "Train it again with a holdout, or walk it forward.",
-      ),
+      report ? card(null, null, verdictText(report.verdict)) : card("Not scored", NO_HOLDOUT),
       warnings(model.warnings),
       checks,
     ];
@@ -45,37 +41,31 @@ export async function forecastTab(model) {
       datasets: trainedOn(model),
       fileName: `${model.name}-${model.version}-trades.csv`,
     }),
-    !report.filter && get(`/models/${ref}/holdout`).then((rows) => signalsCard(rows, report)),
+    !report.filter && signalsCard(model),
   ]);
   return [
     verdictCard(report, model.label?.type === "fractal" && FRACTAL_CAUTION),
     warnings(model.warnings),
-    trades,
+    report.filter ? filterCard(report.filter) : trades,
     checks,
     signals,
     scoreCards(report),
   ];
 }
 
-async function signalsCard(holdout, { threshold }) {
-  const picture = panel((length) => {
+async function signalsCard(model) {
+  const holdout = await get(`/models/${refOf(model)}/holdout`);
+  function picture(length) {
     const newest = Object.entries(holdout).map(([name, values]) => [name, values?.slice(-length)]);
-    return signalsChart(Object.fromEntries(newest), threshold);
-  });
-  const length = select(
-    null,
-    LENGTHS.map((rows) => [rows, `The newest ${counted(rows, "row")}`]),
-    LENGTHS[0],
-    picture.show,
-  );
-  const timing = holdout.close ? "Each is known only once its bar has closed." : "";
-  const about = `Forecasts by the fit that had not seen these rows. ${timing}`;
-  return card(
-    "Signals on the holdout",
-    about,
-    row(field("Show", length)),
-    await picture.show(LENGTHS[0]),
-  );
+    return signalsChart(Object.fromEntries(newest), model.report.threshold);
+  }
+  const lengths = LENGTHS.map((rows) => [rows, `The newest ${counted(rows, "row")}`]);
+  const about = [
+    "The holdout is the newest rows, forecast by a fit that had not seen them.",
+    holdout.close && " Each forecast is known only once its bar has closed.",
+    trainedOn(model).length > 1 && " Only the first of its symbols is shown.",
+  ];
+  return card("Signals on the holdout", about, await switchable("Show", lengths, picture));
 }
 
 function signalsChart({ row: rowNumbers, time, close, signal, ...probabilities }, threshold) {
@@ -117,17 +107,16 @@ function signalsChart({ row: rowNumbers, time, close, signal, ...probabilities }
       dash: side === "sell" ? "2px,2px" : "solid",
     }),
   );
+  const level = {
+    ...{ type: "line", xref: "paper", x0: 0, x1: 1, y0: threshold, y1: threshold },
+    line: { color: colour("faint"), width: 1 },
+  };
   const layout = {
     height: close ? 420 : 280,
     showlegend: true,
     xaxis: barsAxis(labels),
-    yaxis: {
-      title: "Probability",
-      domain: [0, close ? 0.26 : 1],
-      range: [-0.05, 1.05],
-      tickvals: [0, threshold ?? 0.5, 1],
-      tickformat: ".0%",
-    },
+    yaxis: { title: "Probability", domain: [0, close ? 0.26 : 1], nticks: 4, tickformat: ".1~%" },
+    shapes: threshold ? [level] : [],
     yaxis2: close && { title: "Close", domain: [0.33, 1], exponentformat: "none" },
   };
   const prices = close ? [line(close, "y2", { color: colour("muted") })] : [];
@@ -158,7 +147,7 @@ function checksCard(model, jobs) {
   return card(
     `More tests of version ${model.version}`,
     "One holdout can be lucky. A walk-forward trains with these settings and scores again and " +
-      "again over time. A watch scores the model on bars that are yet to come.",
+      `again over time.${model.trades ? "" : " A watch scores the model on bars that are yet to come."}`,
     rows.length > 0 && records(["Test", "On", ...SCORE_HEADERS], rows, 3),
     row(
       linkButton("Walk forward", `#/walk-forward?model=${refOf(model)}`),

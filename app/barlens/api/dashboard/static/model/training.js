@@ -1,13 +1,14 @@
 // How a version was trained: its data, every setting as resolved, and a perceptron's loss.
 
 import { get } from "../api.js";
-import { chart, colour } from "../parts/charts.js";
+import { chart, colour, countAxis } from "../parts/charts.js";
 import { flattened } from "../parts/draft.js";
-import { fieldName, valueName } from "../parts/terms.js";
+import { labelWords, refOf, trainedOn } from "../parts/stored.js";
+import { fieldName, settingWords } from "../parts/terms.js";
 import { card, facts, warnings } from "../parts/widgets.js";
-import { count, labelWords, localTime, period, significant, trainedOn } from "../parts/words.js";
-import { refOf } from "../routes.js";
+import { barTime, count, isPresent, localTime, significant } from "../parts/words.js";
 import { FILLED_IN, TERMS } from "../training/settings.js";
+import { formulaList } from "./features.js";
 
 const RESOLVED = ["kind", "params", "label", "trades", "recipe", "select", "scale", ...TERMS];
 const ONLY_AS_SENT = ["from", "to", "target", "preset", "trades_shift_hours"];
@@ -27,19 +28,24 @@ export function settingsOf(model) {
   });
   return new Map(
     [...settings]
-      .filter(([path, value]) => (value ?? null) !== null && !NOT_SHOWN.includes(path))
+      .filter(([path, value]) => isPresent(value) && !NOT_SHOWN.includes(path))
       .map(([path, value]) => [
         (path.startsWith("select.") ? "Selection: " : "") + fieldName(path),
-        valueName(value),
+        settingWords(path, value),
       ]),
   );
 }
+
+export const periodFacts = ({ trained_from, trained_until }) => [
+  ["First row", trained_from && barTime(trained_from)],
+  ["Last row", trained_until && barTime(trained_until)],
+];
 
 export async function trainingTab(model) {
   const { training } = model;
   const summary = facts([
     ["Dataset", trainedOn(model).join(", ") || "Sent with the request"],
-    ["Period", period(model.trained_from, model.trained_until)],
+    ...periodFacts(model),
     ["Rows", count(training.rows)],
     ["Rows left out as incomplete", training.rows_left_out ? count(training.rows_left_out) : null],
     ["Features", count(model.features.length)],
@@ -53,6 +59,7 @@ export async function trainingTab(model) {
     model.kind === "perceptron" && (await lossCard(model)),
     card("Training", null, summary),
     card("Settings", "With every default filled in.", facts([...settingsOf(model)])),
+    formulaList(model),
   ];
 }
 
@@ -74,7 +81,7 @@ async function lossCard(model) {
   const layout = {
     showlegend: true,
     hovermode: "x unified",
-    xaxis: { title: "Epoch", dtick: Math.ceil(training.length / 8) },
+    xaxis: countAxis("Epoch", training.length),
     yaxis: { title: "Cross-entropy" },
   };
   return card(

@@ -3,11 +3,12 @@
 import { download, get, send } from "../api.js";
 import { el } from "../parts/dom.js";
 import { isSame } from "../parts/draft.js";
-import { field, select, valueOf } from "../parts/forms.js";
+import { field, select, valueIn } from "../parts/forms.js";
+import { refOf, suits, trainedOn } from "../parts/stored.js";
 import { spelt } from "../parts/terms.js";
-import { action, card, facts, muted, panel, row, sideName } from "../parts/widgets.js";
-import { barTime, counted, percent, significant, trainedOn } from "../parts/words.js";
-import { refOf, remember } from "../routes.js";
+import { action, card, facts, muted, panel, row, sideName, warnings } from "../parts/widgets.js";
+import { barTime, counted, percent, significant } from "../parts/words.js";
+import { remember } from "../routes.js";
 import { commands, SHELLS, USUAL_SHELL } from "./commands.js";
 
 export async function useTab(model, query) {
@@ -24,10 +25,10 @@ export async function useTab(model, query) {
   const shells = Object.entries(SHELLS).map(([shell, { name }]) => [shell, name]);
   const shell = select(null, shells, query.get("shell") ?? USUAL_SHELL, (chosen) => {
     remember("shell", chosen);
-    lines.show(valueOf(picker));
+    lines.show(valueIn(picker));
   });
   const lines = panel((dataset) =>
-    commands(model, model.active ? model.name : refOf(model), route, dataset, valueOf(shell)),
+    commands(model, model.active ? model.name : refOf(model), route, dataset, valueIn(shell)),
   );
   const picker = select(
     null,
@@ -54,11 +55,11 @@ export async function useTab(model, query) {
         await answer.show(first),
       ),
     card("Call it", about, row(field("Shell", shell)), await lines.show(first)),
-    route !== "weights" && exportCard(model),
+    route !== "weights" && exportCard(model, route),
   ];
 }
 
-function exportCard(model) {
+function exportCard(model, route) {
   const saving = (text, format, ending) =>
     action(text, () =>
       download(
@@ -72,16 +73,12 @@ function exportCard(model) {
       "MetaTrader 5 and its Strategy Tester.",
     row(
       saving("Download ONNX", "onnx", "onnx"),
-      model.recipe && saving("Download Expert Advisor", "mql5", "zip"),
+      model.recipe &&
+        !model.trades &&
+        route === "probability" &&
+        saving("Download Expert Advisor", "mql5", "zip"),
     ),
   );
-}
-
-/** The service knows a symbol's other spellings, so it is left to refuse another symbol. */
-export function suits({ recipe, features, data }, dataset) {
-  if (recipe) return dataset.kind === "bars" && dataset.spacing_seconds === data.spacing_seconds;
-  const columns = new Set(dataset.columns);
-  return features.every((feature) => columns.has(feature));
 }
 
 function rowWords({ time, usable_from, row }) {
@@ -128,7 +125,7 @@ async function latestAnswer(model, route, dataset) {
       : el("a", { href: `#/models/${refOf(model)}/clusters?cluster=${cluster}` }, cluster);
   const figures = answer.signal
     ? [
-        ["Signal", sideName(answer.signal)],
+        ["Signal", model.trades ? null : sideName(answer.signal)],
         ["Buy probability", percent(answer.buy)],
         ["Sell probability", percent(answer.sell)],
         ...tradeFigures(answer),
@@ -147,6 +144,6 @@ async function latestAnswer(model, route, dataset) {
     facts([...figures, ["Nearest cluster", clusterLink]], "large"),
     muted(rowWords(answer)),
     rules.length > 0 && (await decidingRules(model, rules)),
-    cautions.length > 0 && el("p", { class: "notice warning" }, cautions.join(" ")),
+    cautions.length > 0 && warnings(cautions),
   ];
 }

@@ -3,11 +3,12 @@
 import { get, send } from "../api.js";
 import { confirmed } from "../parts/dialogs.js";
 import { el } from "../parts/dom.js";
-import { action, badge, card, records, row, table } from "../parts/widgets.js";
-import { count, counted, localTime, NO_VALUE, period, trainedOn } from "../parts/words.js";
-import { SCORE_HEADERS, scoreCells } from "../report/verdict.js";
-import { currentRoute, go, refOf } from "../routes.js";
-import { settingsOf } from "./training.js";
+import { refOf, trainedOn } from "../parts/stored.js";
+import { action, badge, card, period, records, row, table } from "../parts/widgets.js";
+import { count, counted, localTime, NO_VALUE } from "../parts/words.js";
+import { judgedReport, SCORE_HEADERS, scoreCells } from "../report/verdict.js";
+import { currentRoute, go } from "../routes.js";
+import { periodFacts, settingsOf } from "./training.js";
 
 const MOST_NAMES = 6;
 
@@ -24,13 +25,13 @@ export async function versionsTab({ name }) {
           action("Activate", () => activate(version)),
           action("Delete", () => remove(version), "danger"),
         ),
-    version.report
+    judgedReport(version)
       ? [
           counted(version.report.rows, "row"),
           el("small", {}, period(version.report.from, version.report.to)),
         ]
       : NO_VALUE,
-    ...scoreCells(version.report),
+    ...scoreCells(judgedReport(version)),
   ]);
   const about =
     "Scores compare fairly only where the labels and the scored period are the same. " +
@@ -61,7 +62,7 @@ function differencesCard(versions) {
       ["Dataset", trainedOn(version).join(", ") || null],
       ["Symbol", version.data.symbol],
       ["The data's checksum", version.data.sha256.slice(0, 8)],
-      ["Period", period(version.trained_from, version.trained_until)],
+      ...periodFacts(version),
       ["Rows", count(version.training.rows)],
       ["Features", featureSummary(version, features)],
     ];
@@ -103,29 +104,16 @@ export async function activate({ name, version }) {
 }
 
 async function remove(model) {
-  if (
-    !(await confirmed(
-      `Delete version ${model.version}?`,
-      `Clients that ask for ${refOf(model)} will get an error. This cannot be undone.`,
-      "Delete",
-    ))
-  )
-    return;
+  const consequence = `Clients that ask for ${refOf(model)} will get an error. This cannot be undone.`;
+  if (!(await confirmed(`Delete version ${model.version}?`, consequence, "Delete"))) return;
   await send("DELETE", `/models/${refOf(model)}`);
   const remains = (await get("/models")).some(({ name }) => name === model.name);
   go(remains ? `#/models/${model.name}/versions` : "#/");
 }
 
 async function removeAll(name, versions) {
-  if (
-    !(await confirmed(
-      `Delete ${name}?`,
-      `Its ${counted(versions, "version")} will be lost, and clients that ask for it will ` +
-        "get an error.",
-      "Delete",
-    ))
-  )
-    return;
+  const consequence = `Its ${counted(versions, "version")} will be lost, and clients that ask for it will get an error.`;
+  if (!(await confirmed(`Delete ${name}?`, consequence, "Delete"))) return;
   await send("DELETE", `/models/${name}`);
   go("#/");
 }

@@ -1,12 +1,12 @@
 // FREL's weights: ranked, and by feature and lag.
 
 import { get } from "../api.js";
-import { chart, colour, namesAxis, plain } from "../parts/charts.js";
-import { field, select } from "../parts/forms.js";
-import { card, muted, panel, row, warnings } from "../parts/widgets.js";
+import { chart, colour, fromZero, namesAxis, plain } from "../parts/charts.js";
+import { switchable } from "../parts/forms.js";
+import { refOf } from "../parts/stored.js";
+import { card, muted, warnings } from "../parts/widgets.js";
 import { count, fixed } from "../parts/words.js";
-import { refOf } from "../routes.js";
-import { featureWords, isWindow, lagMap } from "./features.js";
+import { featureWords, formulaList, isWindow, lagMap } from "./features.js";
 
 const FIRST_SHOWN = 20;
 const MOST_SHOWN = 1000;
@@ -14,9 +14,9 @@ const SIGNIFICANT = 0.05;
 
 export async function weightsTab(model) {
   const ranking = await get(`/weights?model=${refOf(model)}`);
-  const picture = panel((length) => rankedChart(ranking, length, model.recipe));
   const most = Math.min(ranking.names.length, MOST_SHOWN);
-  const lengths = [FIRST_SHOWN, most].map((length) => [length, `The heaviest ${count(length)}`]);
+  const lengths = most > FIRST_SHOWN ? [FIRST_SHOWN, most] : [most];
+  const choices = lengths.map((length) => [length, `The heaviest ${count(length)}`]);
   const about = [
     "The weights add up to 100.",
     ranking.spread.some(Boolean)
@@ -27,14 +27,14 @@ export async function weightsTab(model) {
   const ranked = card(
     "Ranked weights",
     about.filter(Boolean).join(" "),
-    most > FIRST_SHOWN && row(field("Show", select(null, lengths, FIRST_SHOWN, picture.show))),
-    await picture.show(FIRST_SHOWN),
+    await switchable("Show", choices, (length) => rankedChart(ranking, length, model.recipe)),
     muted(significanceWords(ranking)),
   );
   return [
     model.kind === "frel" && warnings(model.warnings),
     ranked,
     isWindow(model.recipe) && lagCard(ranking, model.recipe),
+    formulaList(model),
   ];
 }
 
@@ -98,19 +98,11 @@ function rankedChart({ names, weights, spread, p_values }, length, recipe) {
 
 function lagCard({ names, weights }, recipe) {
   const byName = new Map(names.map((name, rank) => [name, weights[rank]]));
-  const look = {
-    zmin: 0,
-    colorscale: [
-      [0, colour("grid")],
-      [0.25, colour("bar")],
-      [1, colour("accent")],
-    ],
-  };
   const flags = "Lower low and higher high have no lag, so they are only in the ranking.";
   const about = `Where in the window the weight lies. ${recipe.relative ? flags : ""}`;
   return card(
     "Weight by feature and lag",
     about,
-    lagMap("Weight by feature and lag", byName, recipe, look),
+    lagMap("Weight by feature and lag", byName, recipe, fromZero()),
   );
 }

@@ -3,16 +3,43 @@
 import { get } from "../api.js";
 import { el } from "../parts/dom.js";
 import { dropZone, offerFile } from "../parts/files.js";
-import { badge, card, columns, heading, linkButton, muted, records } from "../parts/widgets.js";
-import { count, datasetKind, KINDS, labelWords, period } from "../parts/words.js";
-import { SCORE_HEADERS, scoreCells } from "../report/verdict.js";
+import { contents, datasetsOf, KINDS, labelWords } from "../parts/stored.js";
+import {
+  badge,
+  card,
+  columns,
+  heading,
+  linkButton,
+  livePanel,
+  muted,
+  period,
+  records,
+  row,
+} from "../parts/widgets.js";
+import { bps, count, localTime } from "../parts/words.js";
+import {
+  judgedReport,
+  meanings,
+  provenBadge,
+  SCORE_HEADERS,
+  scoreCells,
+} from "../report/verdict.js";
+import { stateBadge } from "./job.js";
 import { FORMATS } from "./upload.js";
-import { alarmBadges } from "./watch.js";
+import { alarmBadges, WATCH_PAUSE_MS } from "./watch.js";
 
-export async function homePage() {
-  const [datasets, models, watches] = await Promise.all(
-    ["/datasets", "/models", "/watches"].map(get),
-  );
+const NEWEST_SEARCHES = 5;
+
+export async function homePage({ signal }) {
+  const [datasets, models, searches, watches] = await Promise.all([
+    ...["/datasets", "/models", `/jobs?kind=search&limit=${NEWEST_SEARCHES}`].map(get),
+    livePanel(
+      () => get("/watches"),
+      (all) => all.length > 0 && watchList(all),
+      signal,
+      WATCH_PAUSE_MS,
+    ),
+  ]);
   const importing = linkButton("Import a model", "#/import");
   if (!datasets.length && !models.length)
     return [heading("Start with your bars", "Nothing is stored yet.", importing), firstSteps()];
@@ -25,10 +52,11 @@ export async function homePage() {
       linkButton("Search", "#/search"),
       linkButton("Train", "#/train", "primary"),
     ),
-    watches.length > 0 && watchList(watches),
+    watches,
     models.length
       ? modelList(models)
       : card("Models", "None yet. The defaults are a good place to start."),
+    searches.length > 0 && searchList(searches),
     datasets.length ? datasetList(datasets) : card("Datasets", null, dropZone(FORMATS, offerFile)),
   ];
 }
@@ -65,13 +93,27 @@ function modelList(models) {
     [el("a", { href: `#/models/${model.name}` }, model.name), !model.active && badge("Not active")],
     KINDS[model.kind].name,
     labelWords(model),
-    ...scoreCells(model.report),
+    ...scoreCells(judgedReport(model)),
   ]);
   const about =
     "Each model's active version, scored on rows that it had not seen. Proven means that its " +
-    "trades clearly made money. The naive forecast is what needs no model, and a gain over it " +
-    "is not yet profit.";
-  return card("Models", about, records(["Model", "Kind", "Labels", ...SCORE_HEADERS], rows, 4));
+    "trades clearly made money.";
+  const list = records(["Model", "Kind", "Labels", ...SCORE_HEADERS], rows, 4);
+  return card("Models", about, list, meanings());
+}
+
+function searchList(jobs) {
+  const rows = jobs.map(({ id, request, result, created_at, state }) => [
+    el("a", { href: `#/jobs/${id}` }, localTime(created_at)),
+    datasetsOf(request).join(", "),
+    result ? provenBadge(result) : stateBadge({ state }),
+    count(result?.trials.length),
+    bps(result?.final?.trades?.mean_bps),
+  ]);
+  const headers = ["Sent", "On", "Verdict", "Trials", "A trade, on unseen rows"];
+  const more =
+    jobs.length === NEWEST_SEARCHES && row(linkButton("All searches", "#/jobs?kind=search"));
+  return card("Searches", null, records(headers, rows, 3), more);
 }
 
 function watchList(watches) {
@@ -88,10 +130,14 @@ function watchList(watches) {
 function datasetList(datasets) {
   const rows = datasets.map((dataset) => [
     el("a", { href: `#/datasets/${dataset.name}` }, dataset.name),
-    datasetKind(dataset),
+    contents(dataset),
     dataset.symbol,
     period(dataset.first_time, dataset.last_time),
     count(dataset.rows),
   ]);
-  return card("Datasets", null, records(["Dataset", "Kind", "Symbol", "Period", "Rows"], rows, 4));
+  return card(
+    "Datasets",
+    null,
+    records(["Dataset", "Timeframe or kind", "Symbol", "Period", "Rows"], rows, 4),
+  );
 }

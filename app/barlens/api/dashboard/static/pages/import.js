@@ -3,8 +3,8 @@
 import { mayReplaceActive } from "../model/versions.js";
 import { dropZone, suggestName } from "../parts/files.js";
 import { field, fields, form, nameInput, select } from "../parts/forms.js";
+import { refOf } from "../parts/stored.js";
 import { card, heading } from "../parts/widgets.js";
-import { refOf } from "../routes.js";
 
 export function importPage() {
   const name = nameInput();

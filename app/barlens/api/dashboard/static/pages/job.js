@@ -2,6 +2,9 @@
 
 import { download, get, send } from "../api.js";
 import { el, fill } from "../parts/dom.js";
+import { field, select } from "../parts/forms.js";
+import { listing } from "../parts/listing.js";
+import { datasetsOf, isUnderWay, JOBS, jobTitle } from "../parts/stored.js";
 import {
   action,
   badge,
@@ -11,17 +14,16 @@ import {
   linkButton,
   livePanel,
   muted,
-  records,
+  notice,
   row,
 } from "../parts/widgets.js";
-import { bps, capitalised, isUnderWay, jobTitle, localTime, percent } from "../parts/words.js";
-import { foldsCard, scoreCards } from "../report/scores.js";
+import { bps, capitalised, counted, localTime, percent } from "../parts/words.js";
+import { filterCard, foldsCard, scoreCards } from "../report/scores.js";
 import { searchCards, trialWords } from "../report/search.js";
 import { tradeCards } from "../report/trades.js";
 import { verdictCard } from "../report/verdict.js";
-import { showAgain } from "../routes.js";
+import { go, showAgain } from "../routes.js";
 import { refreshSidebar } from "../sidebar.js";
-import { datasetsOf } from "../training/settings.js";
 
 const TONES = { succeeded: "good", failed: "bad" };
 const FORMS = {
@@ -30,28 +32,38 @@ const FORMS = {
   evaluation: "score",
   search: "search",
 };
+const STAGES = {
+  frel: "ranking the features",
+  kmeans: "clustering",
+  network: "training the network",
+  rules: "finding rules",
+  score: "scoring",
+};
 const RETRY_MS = 3000;
 
-const stateBadge = ({ state }) => badge(capitalised(state), TONES[state]);
+export const stateBadge = ({ state }) => badge(capitalised(state), TONES[state]);
 
-export async function jobsPage({ signal }) {
+export async function jobsPage({ query, signal }) {
+  const kind = query.get("kind") ?? "";
   async function load() {
-    const lists = ["/jobs?under_way=true&limit=1000", "/jobs?results=false"];
-    const [underWay, newest] = await Promise.all(lists.map(get));
-    const jobs = new Map([...underWay, ...newest].map((job) => [job.id, job]));
-    return [...jobs.values()].map((job) => ({ ...job, progress: 0, stage: null, so_far: null }));
+    const newest = `/jobs?results=false&limit=1000${kind && `&kind=${kind}`}`;
+    const jobs = (await Promise.all([`${newest}&under_way=true`, newest].map(get))).flat();
+    // Progress is not shown, so a change in it is no reason to draw the list again.
+    const still = { progress: 0, stage: null, so_far: null };
+    return [...new Map(jobs.map((job) => [job.id, { ...job, ...still }])).values()];
   }
-  function build(jobs) {
+  const columns = [
+    { title: "Job", cell: (job) => el("a", { href: `#/jobs/${job.id}` }, jobTitle(job)) },
+    { title: "State", cell: stateBadge },
+    { title: "Sent", cell: ({ created_at }) => localTime(created_at) },
+  ];
+  const list = listing(columns, { firstFigure: 2, length: 50, none: "No such job has been sent." });
+  function update(jobs) {
     refreshSidebar();
-    const rows = jobs.map((job) => [
-      el("a", { href: `#/jobs/${job.id}` }, jobTitle(job)),
-      stateBadge(job),
-      localTime(job.created_at),
-    ]);
-    return rows.length
-      ? records(["Job", "State", "Sent"], rows, 2)
-      : muted("No job has been sent yet.");
+    list.refresh(jobs);
   }
+  const choices = [["", "All"], ...Object.entries(JOBS)];
+  const kinds = select(null, choices, kind, (chosen) => go(`#/jobs?kind=${chosen}`));
   return [
     heading(
       "Jobs",
@@ -60,7 +72,7 @@ export async function jobsPage({ signal }) {
       linkButton("Walk forward", "#/walk-forward"),
       linkButton("Train a model", "#/train", "primary"),
     ),
-    card(null, null, await livePanel(load, build, signal)),
+    card(null, null, row(field("Kind", kinds)), await livePanel(load, update, signal), list),
   ];
 }
 
@@ -72,8 +84,8 @@ export async function jobPage({ name: id, signal }) {
   const again = job.request && linkButton("Change the settings", `#/${FORMS[job.kind]}?job=${id}`);
   if (isUnderWay(job)) return [title(), progressCard(job, signal)];
   if (job.kind === "search" && job.result) {
-    const best =
-      job.result.best && linkButton("Train the best", `#/train?job=${id}&best`, "primary");
+    const tone = job.result.proven ? "primary" : "";
+    const best = job.result.best && linkButton("Train the best", `#/train?job=${id}&best`, tone);
     return [title(again, best), searchCards(job.result), await lockedCards(job)];
   }
   if (job.result) {
@@ -98,30 +110,45 @@ async function reportCards(report, path, request) {
   const source = { path, datasets: datasetsOf(request), fileName: "trades.csv" };
   return [
     verdictCard(report),
-    await tradeCards(report, source),
+    report.filter ? filterCard(report.filter) : await tradeCards(report, source),
     report.folds && foldsCard(report),
     scoreCards(report),
   ];
 }
 
-async function lockedCards({ id, result: { final, best } }) {
+async function lockedCards({ id, result: { final, best, proven } }) {
   const title = el(
     "h2",
     { class: "part" },
     "The best trial on the newest rows, which no trial saw",
   );
-  return final && [title, await reportCards(final, `/jobs/${id}/trades?final=true`, best)];
+  const caution =
+    "Go by the verdict at the top. The one below does not allow for the other trials.";
+  return (
+    final && [
+      title,
+      final.proven !== proven && notice("warning", caution),
+      await reportCards(final, `/jobs/${id}/trades?final=true`, best),
+    ]
+  );
 }
 
 function progressWords({ state, stage, progress, so_far }) {
   if (state === "queued") return "Waiting for a worker";
-  if (!so_far) return `${percent(progress, 0)} · ${stage ?? "starting"}`;
-  const { finished, trials, best } = so_far;
+  const doing = stage?.replace(/\w+$/, (name) => STAGES[name] ?? "fitting") ?? "starting";
+  if (!so_far) return `${percent(progress, 0)} · ${doing}`;
+  const { finished, trials, best, seconds_left } = so_far;
+  const left =
+    seconds_left > 60 && ` · about ${counted(Math.round(seconds_left / 60), "minute")} left`;
   const leader =
     best?.trades &&
     `Best so far, before allowing for luck: ${bps(best.trades.mean_bps)} a trade, with ` +
       trialWords(best).join(", ");
-  return [`${percent(progress, 0)} · ${finished} of ${trials} trials`, el("small", {}, leader)];
+  return [
+    `${percent(progress, 0)} · ${finished} of ${trials} trials`,
+    left,
+    el("small", {}, leader),
+  ];
 }
 
 function progressCard(job, signal) {

@@ -9,9 +9,9 @@ import { useTab } from "../model/use.js";
 import { activate, versionsTab } from "../model/versions.js";
 import { weightsTab } from "../model/weights.js";
 import { el } from "../parts/dom.js";
+import { KINDS, labelWords, refOf, trainedOn } from "../parts/stored.js";
 import { action, badge, heading, linkButton, panel } from "../parts/widgets.js";
-import { capitalised, KINDS, labelWords, trainedOn } from "../parts/words.js";
-import { refOf } from "../routes.js";
+import { capitalised } from "../parts/words.js";
 
 function tabsOf({ serves, kind }) {
   const tabs = [
@@ -36,7 +36,8 @@ async function findModel(ref) {
 export async function modelPage({ name: ref = "", tab, query }) {
   const model = await findModel(ref);
   const tabs = tabsOf(model);
-  const shown = tabs.has(tab) ? tab : [...tabs.keys()][0];
+  const first = !model.is_judged && tabs.has("clusters") ? "clusters" : [...tabs.keys()][0];
+  const shown = tabs.has(tab) ? tab : first;
   const links = [...tabs.keys()].map((each) =>
     el(
       "a",

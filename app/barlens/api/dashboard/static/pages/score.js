@@ -1,13 +1,12 @@
 // Scores a stored version on other data, or at another cost.
 
 import { get, send } from "../api.js";
-import { suits } from "../model/use.js";
 import { draftForm } from "../parts/draft.js";
 import { fields } from "../parts/forms.js";
 import { loadSchema } from "../parts/schema.js";
+import { refOf, suits } from "../parts/stored.js";
 import { card, heading, muted } from "../parts/widgets.js";
 import { barTime } from "../parts/words.js";
-import { refOf } from "../routes.js";
 import * as parts from "../training/fields.js";
 import { settingsFrom, TERMS, withData } from "../training/settings.js";
 
@@ -21,13 +20,15 @@ export async function scorePage({ query }) {
   const datasets = stored.filter((dataset) => suits(model, dataset));
   const settings = settingsFrom(job?.request ?? ownRequest(model));
   for (const path of ["model", "_labels"]) settings.delete(path);
+  const own = datasets.find(({ name }) => name === settings.get("dataset"));
+  if (!job) settings.set("from", parts.firstUnseenDay(model, own));
 
   function build() {
     const dataset = datasets.find(({ name }) => name === settings.get("dataset"));
     const roles = ["buy", "sell", "side", "returns"];
     const seen =
       `It learned from rows up to ${barTime(model.trained_until)}. A score on those ` +
-      "is in sample, and proves nothing.";
+      "is in sample, and proves nothing: to try another cost on them, walk it forward.";
     const data = dataset && [
       model.trades
         ? parts.tradeListFields(stored, settings)
@@ -35,7 +36,7 @@ export async function scorePage({ query }) {
             parts.moreSymbols(dataset, datasets, settings),
             !model.label && fields(parts.outcomeFields(dataset, settings, roles)),
           ],
-      parts.periodFields(dataset, settings),
+      fields(parts.periodFields(dataset, settings)),
       model.trained_until && muted(seen),
     ];
     const about = "An empty field keeps the version's own setting.";
@@ -53,7 +54,7 @@ export async function scorePage({ query }) {
   }
   return [
     heading(`Score ${refOf(model)}`, "The version stays as it is, and nothing is trained."),
-    draftForm(settings, build, "Score", submit),
+    draftForm(settings, build, "Score", submit).keepInHistory(),
   ];
 }
 

@@ -5,13 +5,13 @@ import { mayReplaceActive } from "../model/versions.js";
 import { draftForm, isSame } from "../parts/draft.js";
 import { field, fields, nameInput, requestIn, section } from "../parts/forms.js";
 import { loadSchema, schemaFields } from "../parts/schema.js";
+import { isTradeList, refOf } from "../parts/stored.js";
 import { card, heading, linkButton, row, warnings } from "../parts/widgets.js";
-import { isTradeList } from "../parts/words.js";
-import { refOf } from "../routes.js";
 import * as parts from "../training/fields.js";
 import { settingsFrom, startingPoint, TERMS, withData } from "../training/settings.js";
 import { varyEditor } from "../training/vary.js";
 
+const ONLY_IF_STORED = ["name", "holdout", "refit", "activate", "params.start_from"];
 const FIRST_GRID = { "label.horizon": [4, 12], "label.atr_multiple": [1, 2] };
 
 export const trainPage = ({ query }) =>
@@ -19,7 +19,7 @@ export const trainPage = ({ query }) =>
     title: "Train a model",
     about: "The newest rows are held back first, to score the model on rows that it has not seen.",
     button: "Train",
-    isNamed: true,
+    isStored: true,
     lastPart: (settings) =>
       section(
         "Holdout and activation",
@@ -35,7 +35,7 @@ export const walkForwardPage = ({ query }) =>
     title: "Walk forward",
     about: "Trains on the past and scores what came next, again and again. It stores no model.",
     button: "Walk forward",
-    unused: ["name", "holdout", "refit", "activate", "of"],
+    unused: [...ONLY_IF_STORED, "of"],
     lastPart: (settings) =>
       card(null, null, fields(schemaFields("EvaluationRequest", ["folds", "step"], settings))),
     start: ({ folds, step, ...train }, of) =>
@@ -49,16 +49,13 @@ export const searchPage = ({ query }) =>
       "Walks many settings forward, allows for the luck of trying so many, and tests the best " +
       "on the newest rows, which no trial sees.",
     button: "Search",
-    unused: ["name", "refit", "activate"],
+    unused: ONLY_IF_STORED,
     lastPart: (settings, others) =>
       card(
         null,
         null,
         varyEditor(others, settings.get("vary") ?? firstGrid(others)),
-        fields(
-          schemaFields("SearchRequest", ["folds"], settings),
-          schemaFields("TrainingRequest", ["holdout"], settings),
-        ),
+        fields(schemaFields("SearchRequest", ["folds"], settings)),
       ),
     start: ({ folds, vary, ...train }) => send("POST", "/searches", { train, vary, folds }),
   });
@@ -68,7 +65,7 @@ const firstGrid = (others) =>
 
 async function trainingForm(
   query,
-  { title, about, button, isNamed, unused = [], lastPart, start },
+  { title, about, button, isStored, unused = [], lastPart, start },
 ) {
   const [datasets, { model, request }] = await Promise.all([
     get("/datasets"),
@@ -85,7 +82,7 @@ async function trainingForm(
 
   function build() {
     const dataset = datasets.find(({ name }) => name === settings.get("dataset"));
-    const data = dataCard(dataset, datasets, settings, isNamed);
+    const data = dataCard(dataset, datasets, settings, isStored);
     if (!dataset) return data;
     const others = [data, ...settingCards(dataset, datasets, settings)];
     return [others, lastPart(settings, others)];
@@ -99,14 +96,20 @@ async function trainingForm(
   const form = draftForm(settings, build, button, submit);
   const untouched = requestIn(form);
   const origin = model && ` The settings start as those of ${refOf(model)}.`;
-  return [heading(title, [about, origin]), warnings(unrecorded(model, request)), form];
+  return [
+    heading(title, [about, origin]),
+    warnings(unrecorded(model, request)),
+    form.keepInHistory(),
+  ];
 }
 
 /** For a form that starts from nothing, and asks the money question first. */
 function firstSettings(query, datasets) {
   const trades = query.get("trades");
   const usable = datasets.filter((each) => (trades ? each.kind === "bars" : !isTradeList(each)));
-  const dataset = query.get("dataset") ?? usable[0]?.name;
+  // Nothing says which of several markets a strategy traded.
+  const dataset =
+    query.get("dataset") ?? (trades && usable.length > 1 ? undefined : usable[0]?.name);
   const settings = settingsFrom({ dataset, label: { type: "barrier" }, ...(trades && { trades }) });
   return settings.set("_guesses", true);
 }
@@ -124,18 +127,26 @@ function unrecorded(model, request) {
   ].filter(Boolean);
 }
 
-function dataCard(dataset, datasets, settings, isNamed) {
-  const suggested = dataset && `${dataset.name.slice(0, 80)}-${settings.get("kind")}`;
-  const name = nameInput(settings.get("name") ?? suggested);
+function dataCard(dataset, datasets, settings, isStored) {
+  const filters = dataset ? isFilter(dataset, settings) : settings.get("_labels") === "trades";
+  const [stem, ending] = filters
+    ? [settings.get("trades"), "filter"]
+    : [dataset?.name, settings.get("kind")];
+  const name = nameInput(settings.get("name") ?? (stem && `${stem.slice(0, 80)}-${ending}`));
   return card(
     null,
     null,
     fields(
-      parts.datasetField("dataset", datasets, settings),
-      isNamed && field("Name", name, "A name that exists gets a new version."),
+      parts.datasetField(
+        "dataset",
+        datasets,
+        settings,
+        filters && "The bars that the strategy traded.",
+      ),
+      isStored && field("Name", name, "A name that exists gets a new version."),
     ),
-    dataset && !isFilter(dataset, settings) && parts.moreSymbols(dataset, datasets, settings),
-    parts.kindChoices(settings),
+    dataset && !filters && parts.moreSymbols(dataset, datasets, settings),
+    parts.kindChoices(settings, filters || !isStored),
   );
 }
 
@@ -154,7 +165,7 @@ function settingCards(dataset, datasets, settings) {
     section(
       "Features and period",
       parts.featureFields(dataset, settings),
-      parts.periodFields(dataset, settings),
+      fields(parts.periodFields(dataset, settings)),
     ),
     section("Parameters", parts.parameterFields(dataset, settings)),
   ].filter(Boolean);

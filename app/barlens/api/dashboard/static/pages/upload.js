@@ -5,18 +5,18 @@ import { confirmed } from "../parts/dialogs.js";
 import { el, fill } from "../parts/dom.js";
 import { dropZone, suggestName } from "../parts/files.js";
 import { field, fields, form, nameInput, reveal, section, select } from "../parts/forms.js";
-import { loadSchema, schemaField } from "../parts/schema.js";
+import { loadSchema, queryFields } from "../parts/schema.js";
+import { lossOfRows } from "../parts/stored.js";
 import { fieldName, spelt } from "../parts/terms.js";
-import { card, errorNotice, heading, muted, warnings } from "../parts/widgets.js";
-import { counted, lossOfRows } from "../parts/words.js";
+import { card, errorNotice, heading, muted, notice, warnings } from "../parts/widgets.js";
+import { counted } from "../parts/words.js";
 
 export const FORMATS = "CSV, Excel, JSON, Parquet or Feather, plain or zipped";
 
 export async function uploadPage({ query }) {
-  const [schema, datasets] = await Promise.all([loadSchema(), get("/datasets")]);
-  const options = schema.paths["/datasets/{name}"].put.parameters
-    .filter(({ name }) => name !== "name" && name !== "symbol")
-    .map(({ name, schema }) => schemaField(name, schema, undefined, false, spelt(name)));
+  const [datasets] = await Promise.all([get("/datasets"), loadSchema()]);
+  const isOption = (name) => name !== "name" && name !== "symbol";
+  const options = queryFields("put", "/datasets/{name}", isOption, spelt);
   const name = nameInput(query.get("name"));
   const target = targetFields(name, datasets, query.has("add"));
   const zone = dropZone(FORMATS, (file) => {
@@ -60,9 +60,13 @@ function targetFields(name, datasets, isAdding) {
     [true, "Yes"],
   ];
   const symbol = el("input", { name: "symbol", maxlength: 64 });
-  const kept = el("input", { readonly: true });
+  const kept = el("input", { name: "symbol", readonly: true });
   const [ifNew, ifTagged, ifTaken, ifAdding] = [
-    field("Symbol (optional)", symbol, "Models then refuse another symbol's data."),
+    field(
+      "Symbol (optional)",
+      symbol,
+      "Picks one from a file of several. Models then refuse another symbol's data.",
+    ),
     field("Symbol", kept, "It stays with this name. Give another market another name."),
     field("This name exists", adds, "Added bars merge by time, and the file's values win."),
     field(
@@ -98,7 +102,7 @@ async function upload(zone, { name, adds, ...options }) {
   }
   const now = await zone.send("POST", `${path}/rows?skip_copies=true&${query}`, file);
   const added = `Added ${counted(now.rows - (stored?.rows ?? 0), "new row")} to ${name}.`;
-  const news = [el("p", { class: "notice good", role: "status" }, added), warnings(now.warnings)];
+  const news = [notice("good", added), warnings(now.warnings)];
   return { address: `#${path}`, news };
 }
 

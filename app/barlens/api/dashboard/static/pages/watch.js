@@ -1,11 +1,9 @@
-// A watch: its alarms, what its journal has made, its challenger, and the form that sets it.
+// A watch: its alarms, what its journal has made, and its challenger.
 
 import { download, get, send } from "../api.js";
 import { confirmed } from "../parts/dialogs.js";
-import { el } from "../parts/dom.js";
-import { byName, field, fields, form, nameInput, select } from "../parts/forms.js";
+import { el, fill } from "../parts/dom.js";
 import { figure, listing } from "../parts/listing.js";
-import { loadSchema, schemaFields } from "../parts/schema.js";
 import { inPageWords, spelt, valueName } from "../parts/terms.js";
 import {
   action,
@@ -15,7 +13,6 @@ import {
   heading,
   linkButton,
   livePanel,
-  records,
   sideName,
 } from "../parts/widgets.js";
 import { barTime, bps, count, counted, localTime, NO_VALUE, percent } from "../parts/words.js";
@@ -26,7 +23,7 @@ import { go } from "../routes.js";
 
 // As many as the watch's own report covers.
 const NEWEST_ENTRIES = 10_000;
-const POLL_MS = 5000;
+export const WATCH_PAUSE_MS = 5000;
 const ALARMS = {
   stale: "No new bars",
   unfamiliar: "Unfamiliar market",
@@ -41,16 +38,14 @@ export const alarmBadges = ({ alarms }) =>
 export async function watchPage({ name, signal }) {
   const path = `/watches/${name}`;
   const { model, dataset } = await get(path);
+  // These stay in place as bars arrive, so that the user keeps the page that they have turned to.
+  const [journal, history, scores] = [journalCard(), historyCard(), el("div", { class: "stack" })];
   async function build(watch) {
-    const journal = await get(`${path}/signals?limit=${NEWEST_ENTRIES}`);
-    return [
-      watch.alarms.map(alarmNotice),
-      stateCard(watch),
-      resultCards(watch, journal),
-      journal.length > 0 && journalCard(journal),
-      watch.history.length > 0 && historyCard(watch),
-      watch.report && scoreCards(watch.report),
-    ];
+    const entries = await get(`${path}/signals?limit=${NEWEST_ENTRIES}`);
+    journal.show(entries);
+    history.show(watch.history);
+    fill(scores, watch.report && scoreCards(watch.report));
+    return [watch.alarms.map(alarmNotice), stateCard(watch), resultCards(watch, entries)];
   }
   const about = [
     el("a", { href: `#/models/${model}` }, model),
@@ -62,8 +57,10 @@ export async function watchPage({ name, signal }) {
     action("Delete", () => remove(name), "danger"),
     action("Download journal", () => download(`${path}/signals?format=csv`, `${name}-journal.csv`)),
     linkButton("Change the settings", `#/watch?name=${name}`),
+    linkButton("Add bars", `#/upload?name=${dataset}&add`),
   ];
-  return [heading(name, about, actions), await livePanel(() => get(path), build, signal, POLL_MS)];
+  const state = await livePanel(() => get(path), build, signal, WATCH_PAUSE_MS);
+  return [heading(name, about, actions), state, journal, history, scores];
 }
 
 function alarmNotice({ code, since, detail }) {
@@ -107,7 +104,18 @@ function resultCards({ report, dataset }, journal) {
   ];
 }
 
-function journalCard(journal) {
+/** Its `show` takes the entries oldest first, and hides the card while there are none. */
+function newestFirst(title, about, columns, firstFigure) {
+  const list = listing(columns, { firstFigure, length: 10 });
+  const element = card(title, about, list);
+  element.show = (entries) => {
+    element.hidden = !entries.length;
+    list.refresh(entries.toReversed());
+  };
+  return element;
+}
+
+function journalCard() {
   const notes = ({ late, unfamiliar, doubt }) =>
     [late && "Late, so not traded", unfamiliar && "Unfamiliar", doubt && spelt(doubt)]
       .filter(Boolean)
@@ -120,23 +128,22 @@ function journalCard(journal) {
     figure("Sell", "sell", percent),
     figure("Made", "net_bps", bps),
   ];
-  return card(
-    "Journal",
-    "Newest first. Each forecast was written down before its outcome was known.",
-    listing(columns, { firstFigure: 2, length: 10 }).show(journal.toReversed()),
-  );
+  const about =
+    "Each forecast was written down before its outcome was known. A signal makes no trade " +
+    `while another is open. The page holds the newest ${count(NEWEST_ENTRIES)}, and the download all.`;
+  return newestFirst("Journal", about, columns, 2);
 }
 
-function historyCard({ history }) {
-  const rows = history
-    .toReversed()
-    .map(({ event, version, time, reason }) => [
-      spelt(event),
-      version ?? NO_VALUE,
-      barTime(time),
-      inPageWords(reason),
-    ]);
-  return card("Retraining", null, records(["Event", "Version", "At the bar", "Why"], rows, 4));
+function historyCard() {
+  const what = ({ event, version, time }) => [
+    version ? `Version ${version}: ${spelt(event).toLowerCase()}` : spelt(event),
+    el("small", { class: "whole" }, barTime(time)),
+  ];
+  const columns = [
+    { title: "Event", cell: what },
+    { title: "Why", cell: ({ reason }) => inPageWords(reason) },
+  ];
+  return newestFirst("Retraining", null, columns, Infinity);
 }
 
 async function remove(name) {
@@ -145,52 +152,4 @@ async function remove(name) {
   if (!(await confirmed(`Delete ${name}?`, consequence, "Delete"))) return;
   await send("DELETE", `/watches/${name}`);
   go("#/");
-}
-
-/** With `?name=` it changes a watch, and with `?model=` it starts one. */
-export async function watchFormPage({ query }) {
-  const [models, datasets, watches] = await Promise.all([
-    ...["/models", "/datasets", "/watches"].map(get),
-    loadSchema(),
-  ]);
-  const stored = watches.find(({ name }) => name === query.get("name"));
-  const model = stored?.model ?? query.get("model");
-  const known = models.find(({ name }) => name === model?.split("@")[0]);
-  const settings = new Map(Object.entries(stored ?? { dataset: known?.data.dataset }));
-  const forecasters = models.filter(
-    ({ serves, trades }) => serves.includes("probability") && !trades,
-  );
-  const choose = (path, choices, chosen) =>
-    Object.assign(select(path, [[undefined, "Choose one"], ...choices], chosen), {
-      required: true,
-    });
-  const refs = new Map([...byName(forecasters), ...(model ? [[model, model]] : [])]);
-  const name = Object.assign(nameInput(stored?.name ?? known?.name), { readOnly: Boolean(stored) });
-  const content = fields(
-    field("Name", name),
-    field("Model", choose("model", [...refs], model), "A name follows its active version."),
-    field("Dataset", choose("dataset", byName(datasets), settings.get("dataset"))),
-    schemaFields(
-      "WatchRequest",
-      ["retrain_every", "promote", "webhook", "webhook_secret"],
-      settings,
-    ),
-  );
-  async function submit({ name, ...request }) {
-    if (!stored && (await get("/watches")).some((watch) => watch.name === name))
-      throw new Error(`There is already a watch called ${name}. Choose another name.`);
-    // The form shows the secret that the service made, which goes when its webhook does.
-    if (!request.webhook && request.webhook_secret === stored?.webhook_secret)
-      delete request.webhook_secret;
-    await send("PUT", `/watches/${name}`, request);
-    return { address: `#/watches/${name}` };
-  }
-  return [
-    heading(
-      stored ? `Change ${stored.name}` : "Watch a model",
-      "The model forecasts each bar that you add to the dataset. The watch keeps a journal, " +
-        "raises alarms, and can train a challenger: a newer version that may take its place.",
-    ),
-    form(card(null, null, content), stored ? "Save" : "Watch", submit),
-  ];
 }

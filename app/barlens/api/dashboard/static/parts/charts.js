@@ -7,8 +7,13 @@ const CONFIG = { displayModeBar: false, showTips: false };
 const LONGEST_LABEL = 25;
 let loading;
 
-export const colour = (name) =>
-  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const DARK_MODE = matchMedia("(prefers-color-scheme: dark)");
+DARK_MODE.onchange = () => document.querySelectorAll("plotly-chart").forEach((each) => each.draw());
+
+/** Looked up each time that a chart is drawn, since dark mode can begin while it is shown. */
+export const colour = (name) => ({
+  toJSON: () => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim(),
+});
 
 /** Plotly reads tags in any text. Users' text goes through this, and never into a template. */
 export const plain = (text) =>
@@ -71,6 +76,27 @@ export function whiskers(values, intervals, color) {
   return { array: reach(1), arrayminus: reach(0), color, thickness: 1.25, width: 3 };
 }
 
+/** Whole numbers, at a step that is round. */
+export function countAxis(title, last) {
+  const dtick = last <= 12 ? 1 : undefined;
+  return { title, range: [0.5, last + 0.5], dtick, tickformat: ",d", showgrid: false };
+}
+
+export const heatMap = ({ colorbar, ...trace }) => ({
+  ...{ type: "heatmap", xgap: 1, ygap: 1, ...trace },
+  colorbar: { thickness: 8, outlinewidth: 0, xpad: 4, ...colorbar },
+});
+
+/** A heat map's look for figures from 0 up. */
+export const fromZero = () => ({
+  zmin: 0,
+  colorscale: [
+    [0, colour("grid")],
+    [0.25, colour("bar")],
+    [1, colour("accent")],
+  ],
+});
+
 function loadPlotly() {
   return (loading ??= new Promise((onload, reject) => {
     const onerror = () => {
@@ -90,7 +116,9 @@ function themed({ xaxis, yaxis, yaxis2, ...layout }) {
     ticklabelstandoff: 4,
     zeroline: false,
     zerolinecolor: colour("muted"),
-    exponentformat: "power",
+    // A raised power needs an inline style, which the page's policy blocks.
+    exponentformat: "e",
+    minexponent: 6,
     title: { text: title, standoff: 8, font: { size: 12 } },
     ...own,
   });
@@ -119,9 +147,7 @@ function themed({ xaxis, yaxis, yaxis2, ...layout }) {
 class Chart extends HTMLElement {
   #plot = el("div");
   #width = 0;
-  #resizes = new ResizeObserver(() =>
-    this.#draw().catch((error) => fill(this, errorNotice(error))),
-  );
+  #resizes = new ResizeObserver(() => this.clientWidth !== this.#width && this.draw());
 
   connectedCallback() {
     fill(this, this.#plot);
@@ -130,15 +156,23 @@ class Chart extends HTMLElement {
 
   disconnectedCallback() {
     this.#resizes.disconnect();
+    this.#width = 0;
     window.Plotly?.purge(this.#plot);
   }
 
-  async #draw() {
-    await loadPlotly();
-    if (!this.clientWidth || this.clientWidth === this.#width) return;
+  async draw() {
     this.#width = this.clientWidth;
-    await Plotly.newPlot(this.#plot, this.traces, { ...this.layout, width: this.#width }, CONFIG);
-    this.#plot.on("plotly_click", ({ points }) => this.onPoint?.(points[0]));
+    try {
+      await loadPlotly();
+      // One chart at a time, so that the page shows its text and takes clicks between them.
+      await new Promise((resume) => setTimeout(resume));
+      if (!this.clientWidth) return;
+      const [traces, layout] = JSON.parse(JSON.stringify([this.traces, this.layout]));
+      await Plotly.newPlot(this.#plot, traces, { ...layout, width: this.clientWidth }, CONFIG);
+      this.#plot.on("plotly_click", ({ points }) => this.onPoint?.(points[0]));
+    } catch (error) {
+      fill(this, errorNotice(error));
+    }
   }
 }
 customElements.define("plotly-chart", Chart);

@@ -5,16 +5,16 @@ export function el(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (isPresent(value)) element.setAttribute(name, value === true ? "" : value);
+    else if (isShown(value)) element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, children);
 }
 
 export function fill(element, ...children) {
   const content = new DocumentFragment();
-  for (const child of children.flat(Infinity).filter(isPresent)) content.append(child);
+  for (const child of children.flat(Infinity).filter(isShown)) content.append(child);
   element.replaceChildren(content);
   return element;
 }
 
-const isPresent = (value) => value !== null && value !== undefined && value !== false;
+const isShown = (value) => value !== null && value !== undefined && value !== false;

@@ -1,8 +1,10 @@
 // A form that changes shape with its choices, and loses nothing that it was given.
 
 import { el, fill } from "./dom.js";
-import { form, reveal, valueOf, valuesIn } from "./forms.js";
-import { fieldName, valueName } from "./terms.js";
+import { form, reveal, valueIn, valuesIn } from "./forms.js";
+import { fieldName, settingWords } from "./terms.js";
+import { bullets } from "./widgets.js";
+import { isPresent } from "./words.js";
 
 const GROUPS = ["params", "label", "recipe", "select"];
 
@@ -24,7 +26,10 @@ export function shaping(part) {
 
 export const isSame = (first, second) => JSON.stringify(first) === JSON.stringify(second);
 
-/** `build()` makes the fields from `settings`, a Map by path that keeps all that is entered. */
+/**
+ * `build()` makes the fields from `settings`, a Map by path that keeps all that is entered.
+ * After `keepInHistory()`, that also outlasts a reload, or leaving the page and going back.
+ */
 export function draftForm(settings, build, buttonText, submit) {
   const [body, setAside] = [
     el("div", { class: "stack" }),
@@ -51,26 +56,35 @@ export function draftForm(settings, build, buttonText, submit) {
   function onEntry({ type, target }) {
     const control = target.closest("[name]");
     if (!control) return;
-    settings.set(control.name, valueOf(control));
+    settings.set(control.name, valueIn(control));
     if (type === "change" && "shapes" in control.dataset) {
       rebuild();
       named(control.name)?.focus();
     }
     showSetAside();
   }
+  function start() {
+    rebuild();
+    for (const [path, value] of settings) if (isGiven(value) && named(path)) reveal(named(path));
+    showSetAside();
+    return element;
+  }
+  element.keepInHistory = () => {
+    const address = location.hash;
+    element.onchange = element.onclick = () => {
+      if (location.hash === address) history.replaceState([...settings], "");
+    };
+    for (const [path, value] of history.state ?? []) settings.set(path, value);
+    return history.state ? start() : element;
+  };
   body.oninput = body.onchange = onEntry;
-  rebuild();
-  for (const [path, value] of settings) if (isGiven(value) && named(path)) reveal(named(path));
-  showSetAside();
-  return element;
+  return start();
 }
 
-const isGiven = (value) => value !== undefined && value !== null && value.length !== 0;
+const isGiven = (value) => isPresent(value) && value.length !== 0;
 
 function setAsideNotice(unused) {
-  const items = unused.map(([path, value]) =>
-    el("li", {}, `${fieldName(path)}: ${valueName(value)}`),
-  );
+  const items = unused.map(([path, value]) => `${fieldName(path)}: ${settingWords(path, value)}`);
   const title = el("strong", {}, "Set aside, since they do not fit these choices");
-  return el("div", { class: "notice warning set-aside" }, title, el("ul", {}, items));
+  return el("div", { class: "notice warning set-aside" }, title, bullets(items));
 }

@@ -3,7 +3,7 @@
 import { go } from "../routes.js";
 import { el } from "./dom.js";
 import { inPageWords } from "./terms.js";
-import { announce, attempt, linkButton, row } from "./widgets.js";
+import { announce, attempt, linkButton, panel, row } from "./widgets.js";
 
 let fieldCount = 0;
 
@@ -29,8 +29,15 @@ export function select(name, choices, chosen, onchange) {
     el("option", { value: JSON.stringify(value) ?? "", selected: value === chosen }, text),
   );
   const control = el("select", { name }, options);
-  if (onchange) control.onchange = () => onchange(valueOf(control));
+  if (onchange) control.onchange = () => onchange(valueIn(control));
   return control;
+}
+
+/** What `build` makes of the first choice, under a list that switches to the others. */
+export async function switchable(label, choices, build, first = choices[0][0]) {
+  const view = panel(build);
+  const picker = field(label, select(null, choices, first, view.show));
+  return [choices.length > 1 && row(picker), await view.show(first)];
 }
 
 export const byName = (things) => things.map(({ name }) => [name, name]);
@@ -85,7 +92,7 @@ export function nameInput(value) {
 }
 
 /** Undefined for an empty control, which leaves the choice to the service. */
-export function valueOf(control) {
+export function valueIn(control) {
   if (control.read) return control.read();
   const text = control.value.trim();
   if (text === "") return undefined;
@@ -96,7 +103,7 @@ export function valueOf(control) {
 /** A Map by path, without the empty controls. */
 export function valuesIn(form) {
   const controls = [...form.querySelectorAll("[name]:not([type=radio]:not(:checked))")];
-  const values = controls.map((control) => [control.name, valueOf(control)]);
+  const values = controls.map((control) => [control.name, valueIn(control)]);
   return new Map(values.filter(([, value]) => value !== undefined));
 }
 
@@ -114,8 +121,8 @@ export function requestIn(form) {
  * `submit` gets the request that the controls spell, and its error shows under the button. It
  * returns the `address` to go on to and any `news` to show there, or nothing to stay.
  */
-export function form(content, buttonText, submit) {
-  const button = el("button", { class: "primary" }, buttonText);
+export function form(content, buttonText, submit, tone = "primary") {
+  const button = el("button", { class: tone }, buttonText);
   const element = el("form", { class: "stack" }, content, row(button));
   async function finish() {
     const { address, news } = (await submit(requestIn(element))) || {};

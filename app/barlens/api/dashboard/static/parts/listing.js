@@ -6,27 +6,32 @@ import { count } from "./words.js";
 
 /**
  * A column is `{title, cell}`, and also sorts if it has a `key` of the items. `order` is the
- * first `{sort, order}`, and `onSort` hears of each later one. `show(items)` fills it.
+ * first `{sort, order}`, and `onSort` hears of each later one. `show(items)` fills it from the first
+ * page, and `refresh(items)` stays on the page that the user has turned to.
  */
 export function listing(columns, { firstFigure = 1, length = 25, order = {}, onSort, none }) {
   const [list, position] = [el("div"), el("span", { role: "status", class: "muted" })];
   const [previous, next] = [
     ["Previous", -1],
     ["Next", 1],
-  ].map(([text, step]) =>
-    el("button", { "data-repeats": true, onclick: () => showPage(page + step) }, text),
-  );
+  ].map(([text, step]) => el("button", { "data-repeats": true, onclick: () => turn(step) }, text));
   const element = el("div", { class: "stack listing" }, list, row(previous, next, position));
-  let items, page;
+  let [items, page] = [[], 0];
 
-  element.show = (found) => {
+  element.show = (found, number = 0) => {
     const sign = order.order === "ascending" ? 1 : -1;
     // An item without the figure comes last either way.
     const rank = (item) => sign * (item[order.sort] ?? sign * Number.MAX_VALUE);
     items = [...found].sort((first, second) => Math.sign(rank(first) - rank(second)));
-    showPage(0);
+    showPage(number * length < items.length ? number : 0);
     return element;
   };
+  element.refresh = (found) => element.show(found, page);
+  function turn(step) {
+    showPage(page + step);
+    // A button that has become disabled would drop the keyboard's place.
+    if (previous.disabled || next.disabled) (next.disabled ? previous : next).focus();
+  }
   function showPage(number) {
     page = number;
     const [start, stop] = [page * length, Math.min((page + 1) * length, items.length)];

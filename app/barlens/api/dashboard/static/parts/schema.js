@@ -20,14 +20,21 @@ function componentOf(name) {
 }
 
 /** The fields at these paths, whose last parts are properties of the component. */
-export function schemaFields(component, paths, settings) {
+export function schemaFields(component, paths, settings, overrides) {
   const { properties, required = [] } = componentOf(component);
   return paths.map((path) => {
     const name = path.split(".").at(-1);
     const hidden = DEFAULTS_VARY.includes(component) && { default: undefined };
-    const property = { ...properties[name], ...hidden };
+    const property = { ...properties[name], ...hidden, ...overrides };
     return schemaField(path, property, settings.get(path), required.includes(name));
   });
+}
+
+/** A field for each of a route's query parameters that `isWanted` picks by name. */
+export function queryFields(method, route, isWanted, labelOf = fieldName) {
+  return description.paths[route][method].parameters
+    .filter(({ name }) => isWanted(name))
+    .map(({ name, schema }) => schemaField(name, schema, undefined, false, labelOf(name)));
 }
 
 /** A field for each property of a component, named `group.property`. */
@@ -40,7 +47,7 @@ export function componentFields(component, group, settings) {
   return schemaFields(component, paths, settings);
 }
 
-export function schemaField(path, property, value, required, label = fieldName(path)) {
+function schemaField(path, property, value, required, label = fieldName(path)) {
   // A choice, such as the decimal `point`, can be spelt like a field.
   const hint = property.description?.replace(/`(\w+)`/g, (whole, word) =>
     choicesOf(property).includes(word) ? `“${valueName(word)}”` : whole,
@@ -57,7 +64,7 @@ const choicesOf = (property) =>
 function control(name, property, value, required) {
   const [[form], choices] = [formsOf(property), choicesOf(property)];
   const usual = valueName(property.default ?? "");
-  const unset = usual ? `Default: ${usual}` : "Default";
+  const unset = usual ? `Default: ${usual}` : choices.length ? "Default" : "Optional";
   if (choices.length) {
     const named = choices.map((choice) => [choice, valueName(choice)]);
     return select(name, [[undefined, unset], ...named], value);

@@ -1,6 +1,7 @@
 // The page's names for the service's fields and values, and the service's messages in those names.
 
-import { capitalised, KINDS } from "./words.js";
+import { KINDS } from "./stored.js";
+import { barTime, capitalised } from "./words.js";
 
 const FIELDS = new Map(
   Object.entries({
@@ -13,6 +14,7 @@ const FIELDS = new Map(
     datasets: "More symbols",
     exclude: "Leave out",
     label: "Labels",
+    limit: "Most rules",
     max_iter: "Most iterations",
     overwrite: "Overwrite history",
     point: "Price of a point",
@@ -40,12 +42,18 @@ const VALUES = new Map([
   ...Object.entries(KINDS).map(([kind, { name }]) => [kind, name]),
   ["article", "As published"],
   ["barrier", "Barrier: the first touched"],
+  ["dmy", "Day first"],
   ["fractal", "Fractals"],
   ["if_proven", "If it is proven"],
   ["if_skill", "If it beats the naive forecast"],
+  ["mdy", "Month first"],
   ["return", "Return: the close's move"],
   ["unless_worse", "Unless it is worse"],
+  ["ymd", "Year first"],
 ]);
+
+// These hold the user's own words: a column called "return" is not the label of that name.
+const NAMING = /^(name|symbol|dataset|trades|buy|sell|side|returns|target|recipe\.add\..*)$/;
 
 // Advice that names a route, or uses a field as a verb.
 const PHRASES = [
@@ -56,6 +64,7 @@ const PHRASES = [
   [/again with PUT/, "again, and choose “Replace its rows”"],
   [/replace the dataset with PUT/, "choose “Replace its rows”"],
   [/DELETE \/datasets\/[\w.-]*\w/, "delete the dataset"],
+  [/(?<=\. )DELETE \/watches\/([\w.-]*\w)/, "Delete the watch $1"],
   [/DELETE \/watches\/([\w.-]*\w)/, "delete the watch $1"],
   [/with POST \/models\/\S+\/activate/, "under Versions"],
   [/with POST \/models/, "under Train"],
@@ -67,17 +76,23 @@ const PHRASES = [
   ],
   [/does not answer \/probability/, "gives no forecast"],
   [/`(return|barrier|spread(?=` column))`/g, "$1"],
-  [/`(none|cp\d+)`/g, "“$1”"],
+  // Words that are typed as they are, and are no fields.
+  [/`(none|cp\d+|and|or|not|on|volume|market)`|`(window)`(?= base|\.$)/g, "“$1$2”"],
+  [/a `cost_bps` of/, "a cost of"],
+  [/Pick one, as in symbol=.*/, "Enter one of them as `symbol`."],
+  [/Turn prune on/, "Set `prune` to Yes"],
+  [/"select": \{"top": \d+\}/, "`select`"],
+  [/Take it out of `datasets`/, "Leave that dataset out"],
   [/^False leaves/, "“No” leaves"],
   [/`exclude` it/, "leave it out"],
   [/\bpass overwrite=true/, "set “Overwrite history” to Yes"],
-  [/\{"type": "return", "horizon": \d+\}/, "choose a return label"],
 ];
 
 const TERMS = new RegExp(
   [
-    // Quoted text is the user's own, and stays as it is.
-    /(?<![\w'])'[^']*'/,
+    // Quoted text is the user's own, and a call is a formula's. Both stay as they are.
+    /(?<![\w'])'[^']*'|"[^"]*'[^"]*"|\w\([^()]*\)/,
+    /(?<time>\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)/,
     /`(?<path>[\w.[\]]+)`/,
     /\b(?<verb>[Pp]ass )?(?<option>[a-z_]+)=(?<value>[\w-]*)/,
     /\b(?<bare>max_(?:rules|length)|min_(?:support|confidence)|bootstrap_size|target_bins|daily_cost_bps)\b/,
@@ -107,14 +122,22 @@ export function valueName(value) {
     .join("; ");
 }
 
+/** The value of the setting at this path. */
+export function settingWords(path, value) {
+  if (value === null) return path.startsWith("recipe.add.") ? "None" : "Default";
+  if (path === "from" || path === "to") return barTime(String(value));
+  return NAMING.test(path) && typeof value === "string" ? value : valueName(value);
+}
+
 export function inPageWords(message) {
   const text = PHRASES.reduce((text, [phrase, words]) => text.replace(phrase, words), message);
   return text.replace(TERMS, (whole, ...found) => {
-    const { bare, path = bare, verb, option, value, kind } = found.at(-1);
+    const { time, bare, path = bare, verb, option, value, kind } = found.at(-1);
+    if (time) return barTime(time);
     if (path) return `“${VALUES.get(path) ?? fieldName(path)}”`;
     if (kind) return KINDS[kind]?.name ?? whole;
     if (!option) return whole;
-    const given = { true: "Yes", false: "No", NAME: "" }[value] ?? value;
+    const given = { true: "Yes", false: "No", NAME: "" }[value] ?? valueName(value);
     const choice = `“${spelt(option)}”${given && ` to ${given}`}`;
     return verb ? `${verb[0] === "P" ? "Set" : "set"} ${choice}` : choice;
   });

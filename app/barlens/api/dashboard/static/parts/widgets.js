@@ -4,6 +4,7 @@ import { enterKey } from "../api.js";
 import { showAgain } from "../routes.js";
 import { el, fill } from "./dom.js";
 import { inPageWords } from "./terms.js";
+import { isPresent } from "./words.js";
 
 export const muted = (...text) => el("p", { class: "muted" }, text);
 export const badge = (text, tone = "") => el("span", { class: `badge ${tone}` }, text);
@@ -17,8 +18,14 @@ export const columns = (...parts) =>
 export const linkButton = (text, href, tone = "") =>
   el("a", { href, class: `button ${tone}` }, text);
 
-const SIDES = { buy: "▲ Buy", sell: "▼ Sell", none: "No signal" };
-export const sideName = (side) => el("span", { class: `side ${side}` }, SIDES[side]);
+const SIDE_NAMES = { buy: "▲ Buy", sell: "▼ Sell", none: "No signal" };
+export const sideName = (side) => el("span", { class: `side ${side}` }, SIDE_NAMES[side]);
+
+/** A line may break between the dates, but not inside one. */
+export function period(from, to) {
+  const day = (time) => el("span", { class: "whole" }, time.slice(0, 10));
+  return from ? [day(from), " to ", day(to)] : null;
+}
 
 export function heading(title, about, ...actions) {
   const text = el("div", {}, el("h1", {}, title), about && muted(about));
@@ -37,7 +44,7 @@ export function card(title, about, ...content) {
 
 /** Takes [name, value] pairs, and skips those without a value. */
 export function facts(pairs, style = "") {
-  const known = pairs.filter(([, value]) => value !== null && value !== undefined);
+  const known = pairs.filter(([, value]) => isPresent(value));
   const entries = known.map(([name, value]) =>
     el("div", {}, el("dt", {}, name), el("dd", {}, value)),
   );
@@ -63,16 +70,18 @@ export function table(headers, rows, firstFigure = 1) {
 /** A table too wide for a phone, where each of its rows becomes a block. */
 export const records = (...parts) => el("div", { class: "records" }, table(...parts));
 
-export function warnings(texts) {
-  const list = el(
+export const bullets = (items) =>
+  el(
     "ul",
     {},
-    texts.map((text) => el("li", {}, inPageWords(text))),
+    items.map((item) => el("li", {}, item)),
   );
-  return (
-    texts.length > 0 && el("div", { class: "notice warning" }, el("strong", {}, "Warnings"), list)
-  );
-}
+
+export const warnings = (texts, title = "Warnings") =>
+  texts.length > 0 &&
+  el("div", { class: "notice warning" }, el("strong", {}, title), bullets(texts.map(inPageWords)));
+
+export const notice = (tone, ...text) => el("p", { class: `notice ${tone}`, role: "status" }, text);
 
 const KEY_NEEDED = {
   unauthorized: "This service needs a key.",
@@ -88,16 +97,16 @@ export function announce(...content) {
 }
 
 export function errorNotice({ message, code }) {
-  const notice = el("div", { class: "notice error", role: "alert" });
-  if (!Object.hasOwn(KEY_NEEDED, code)) return fill(notice, el("p", {}, inPageWords(message)));
+  const alert = el("div", { class: "notice error", role: "alert" });
+  if (!Object.hasOwn(KEY_NEEDED, code)) return fill(alert, el("p", {}, inPageWords(message)));
   async function onclick() {
     if (!(await enterKey(false))) return;
     // Building the page again would empty its form.
-    if (notice.matches(".attempt, form *")) notice.remove();
+    if (alert.matches(".attempt, form *")) alert.remove();
     else showAgain();
   }
   const button = el("button", { type: "button", onclick }, "Enter the API key");
-  return fill(notice, el("p", {}, KEY_NEEDED[code]), button);
+  return fill(alert, el("p", {}, KEY_NEEDED[code]), button);
 }
 
 /** Runs `work` once at a time, and not on a page that is being left. It puts its error after `place`. */
@@ -108,11 +117,11 @@ export async function attempt(button, place, work) {
   try {
     await work();
   } catch (error) {
-    const notice = errorNotice(error);
-    notice.classList.add("attempt");
-    if (!place.isConnected) return announce(el("p", {}, `${button.textContent} failed.`), notice);
-    place.after(notice);
-    notice.scrollIntoView({ block: "nearest" });
+    const alert = errorNotice(error);
+    alert.classList.add("attempt");
+    if (!place.isConnected) return announce(el("p", {}, `${button.textContent} failed.`), alert);
+    place.after(alert);
+    alert.scrollIntoView({ block: "nearest" });
   } finally {
     button.ariaBusy = "false";
   }
@@ -121,7 +130,7 @@ export async function attempt(button, place, work) {
 export function action(text, work, tone = "") {
   const button = el("button", { type: "button", class: tone }, text);
   button.onclick = () =>
-    attempt(button, button.closest(".heading, .scrolls, .row") ?? button, work);
+    attempt(button, button.closest(".heading, .scrolls") ?? button.closest(".row") ?? button, work);
   return button;
 }
 

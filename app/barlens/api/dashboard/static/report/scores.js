@@ -1,8 +1,8 @@
 // How good a report's forecasts are, apart from what its trades made, and how each fold did.
 
-import { chart, colour, namesAxis, sideMarker, whiskers } from "../parts/charts.js";
+import { chart, colour, countAxis, namesAxis, sideMarker, whiskers } from "../parts/charts.js";
 import { el } from "../parts/dom.js";
-import { card, columns, records, sideName, table } from "../parts/widgets.js";
+import { card, columns, period, records, sideName, table } from "../parts/widgets.js";
 import {
   bps,
   capitalised,
@@ -11,16 +11,16 @@ import {
   fixed,
   NO_VALUE,
   percent,
-  period,
   SIDES,
   signed,
+  significant,
 } from "../parts/words.js";
-import { estimate, SCORE_HEADERS, scoreCells } from "./verdict.js";
+import { estimate, filterGroups, SCORE_HEADERS, scoreCells } from "./verdict.js";
 
 const SCORES = [
-  ["brier_skill", "Skill", "0 is the base rate, and 1 is perfect", fixed],
-  ["naive_skill", "The naive forecast's skill", "What needs no model", fixed],
-  ["gain_over_naive", "Gain over naive", "Could be chance if it spans 0", signed],
+  ["brier_skill", "Skill", "0 is none, 1 is perfect", fixed],
+  ["naive_skill", "The naive forecast's skill", "What a model has to beat", fixed],
+  ["gain_over_naive", "Gain over naive", "Unclear if it spans 0", signed],
   ["auc", "AUC", "0.5 is chance", fixed],
   ["calibration_error", "Calibration error", "Lower is better", fixed],
   ["base_rate", "Base rate", "Rows with the label", percent],
@@ -33,7 +33,7 @@ export function scoreCards(report) {
     [title, meaning && el("small", {}, meaning)],
     ...SIDES.map((side) => estimate(report[side], name, written)),
   ]);
-  const about = "Skill is how much closer the probabilities come than the labels' usual rates do.";
+  const about = "How good the probabilities are, whatever the trades made.";
   const headers = ["Score", ...SIDES.map((side) => [sideName(side)])];
   return [
     report.overall.mean_return_bps !== null && sidesCard(report),
@@ -87,6 +87,28 @@ function calibrationCard(report) {
   );
 }
 
+/** `entries` are [name, scores, marker]. Each shows the figure `key`, with its interval. */
+function rangesChart(title, axisTitle, entries, key, written) {
+  const traces = entries.map(
+    ([name, { [key]: mean, [`${key}_interval`]: interval }, marker], place) => ({
+      x: [mean],
+      y: [place],
+      error_x: whiskers([mean], [interval ?? null], marker.color),
+      text: [
+        `${name}: ${written(mean)}${interval ? `<br>${interval.map((end) => written(end)).join(" to ")}` : ""}`,
+      ],
+      hoverinfo: "text",
+      mode: "markers",
+      marker,
+    }),
+  );
+  return chart(title, traces, {
+    height: 70 + 35 * entries.length,
+    xaxis: { title: axisTitle, zeroline: true, rangemode: "tozero" },
+    yaxis: namesAxis(entries.map(([name]) => name)),
+  });
+}
+
 function sidesCard(report) {
   const title = "Buying and selling";
   const drift = { mean_return_bps: report.overall.market_return_bps };
@@ -96,26 +118,21 @@ function sidesCard(report) {
     ["Both", report.overall, { color: colour("text"), size: 10 }],
     ["Always buying", drift, { color: colour("muted"), size: 9, symbol: "diamond-open" }],
   ];
-  const traces = entries.map(
-    ([name, { mean_return_bps: mean, mean_return_bps_interval: interval }, marker], place) => ({
-      x: [mean],
-      y: [place],
-      error_x: whiskers([mean], [interval ?? null], marker.color),
-      text: [`${name}: ${bps(mean)}${interval ? `<br>${interval.map(bps).join(" to ")}` : ""}`],
-      hoverinfo: "text",
-      mode: "markers",
-      marker,
-    }),
-  );
-  const layout = {
-    height: 210,
-    xaxis: { title: "Basis points each", zeroline: true, rangemode: "tozero" },
-    yaxis: namesAxis(entries.map(([name]) => name)),
-  };
   const about =
     "What each side made after costs. A range that crosses 0 could be chance. Always buying " +
     `shows the market's drift over ${counted(report.horizon, "row")}, without cost.`;
-  return card(title, about, chart(title, traces, layout));
+  return card(title, about, rangesChart(title, "bps a trade", entries, "mean_return_bps", bps));
+}
+
+export function filterCard(filter) {
+  const title = "Kept and skipped";
+  const marker = (name) => ({ color: colour(name === "Kept" ? "accent" : "muted"), size: 10 });
+  const entries = filterGroups(filter).map(([name, group]) => [name, group, marker(name)]);
+  return card(
+    title,
+    "A filter is worth using if the trades that it keeps clearly make more than all do, and more than 0.",
+    rangesChart(title, "Mean profit, in the list's own units", entries, "mean_profit", significant),
+  );
 }
 
 export function foldsCard({ folds }) {
@@ -138,17 +155,11 @@ export function foldsCard({ folds }) {
       text: y.map((value) => written(value)),
       hoverinfo: "text",
     };
-    const xaxis = {
-      title: "Fold",
-      dtick: Math.ceil(folds.length / 10),
-      range: [0.5, folds.length + 0.5],
-      showgrid: false,
-    };
     return (
       y.some((value) => value !== null) &&
       chart(`${title} by fold`, [trace], {
         height: 230,
-        xaxis,
+        xaxis: countAxis("Fold", folds.length),
         yaxis: { title, zeroline: true, rangemode: "tozero" },
       })
     );

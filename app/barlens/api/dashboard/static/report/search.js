@@ -1,17 +1,17 @@
 // What a search found: its ranking against what luck gives, and the best trial's last test.
 
-import { chart, colour, plain } from "../parts/charts.js";
+import { chart, colour, countAxis, plain } from "../parts/charts.js";
 import { el } from "../parts/dom.js";
 import { figure, listing } from "../parts/listing.js";
-import { fieldName, inPageWords, valueName } from "../parts/terms.js";
-import { card } from "../parts/widgets.js";
+import { fieldName, inPageWords, settingWords } from "../parts/terms.js";
+import { card, row } from "../parts/widgets.js";
 import { bps, count, counted, fixed, signed } from "../parts/words.js";
-import { provenBadge, verdictText } from "./verdict.js";
+import { meanings, provenBadge, verdictText } from "./verdict.js";
 
 const BEYOND_LUCK = 0.05;
 
 export const trialWords = ({ values }) =>
-  Object.entries(values).map(([path, value]) => `${fieldName(path)}: ${valueName(value)}`);
+  Object.entries(values).map(([path, value]) => `${fieldName(path)}: ${settingWords(path, value)}`);
 
 export function searchCards(result) {
   const trials = result.trials.map((trial, place) => ({
@@ -20,7 +20,7 @@ export function searchCards(result) {
     rank: place + 1,
   }));
   return [
-    card(null, null, el("div", {}, provenBadge(result)), verdictText(result.verdict)),
+    card(null, null, row(provenBadge(result)), verdictText(result.verdict), meanings()),
     result.luck && luckCard(trials, result.luck),
     trialsCard(trials),
   ];
@@ -57,21 +57,22 @@ function luckCard(trials, { usual_bps, rare_bps }) {
   const layout = {
     height: 340,
     showlegend: true,
-    xaxis: { title: "Rank", range: ends, dtick: Math.ceil(trials.length / 12), showgrid: false },
+    xaxis: countAxis("Rank", trials.length),
     yaxis: { title: "bps a trade, after costs", zeroline: true },
   };
-  return card(
-    "The ranking against luck",
-    `The best of ${counted(trials.length, "worthless trial")} would still seem to make about ` +
-      `${bps(usual_bps)} a trade. Trials rank by how sure their gain is, so one with few trades ` +
-      "can lie high and rank low.",
-    chart("The ranking against luck", traces, layout),
-  );
+  const idle = trials.filter(({ count }) => !count).length;
+  const about = [
+    "Each dot is a trial. The shaded band is what the best of so many could seem to make by luck. ",
+    "Trials rank by how sure their gain is, so one with few trades can lie high and rank low.",
+    idle > 0 &&
+      ` ${counted(idle, "trial")} made no trade, and ${idle > 1 ? "have" : "has"} no dot.`,
+  ];
+  return card("The ranking against luck", about, chart("The ranking against luck", traces, layout));
 }
 
 function trialsCard(trials) {
   const settings = (trial) => [
-    trialWords(trial).map((words) => el("div", {}, words)),
+    trialWords(trial).join(" · "),
     trial.error && el("small", {}, `Failed: ${inPageWords(trial.error.detail)}`),
   ];
   const columns = [

@@ -3,7 +3,7 @@
 import { download, get, getText } from "../api.js";
 import { barsAxis, candles, chart, colour, plain, sideMarker } from "../parts/charts.js";
 import { el } from "../parts/dom.js";
-import { field, select } from "../parts/forms.js";
+import { byName, field, switchable } from "../parts/forms.js";
 import { action, card, columns, facts, muted, panel, row } from "../parts/widgets.js";
 import {
   barTime,
@@ -17,10 +17,11 @@ import {
 } from "../parts/words.js";
 
 const SHOWN_BARS = 80;
+const FEW_TRADES = 30;
 const EXITS = { target: "its target", stop: "its stop", time: "its time limit" };
 const GROUPS = [
   ["hour", "By hour", "Of the entry, on the data's own clock."],
-  ["threshold", "By threshold", "The best of these is partly luck. Compare them in a search."],
+  ["threshold", "By threshold", "The probability that a signal needs. The best is partly luck."],
   ["symbol", "By symbol", "Each holds its own position."],
   ["year", "By year", "Of the entry."],
 ];
@@ -29,9 +30,7 @@ const GROUPS = [
 export async function tradeCards({ trades: figures }, { path, datasets, fileName }) {
   if (!figures?.count) return figures && groupCards(figures);
   const [trades, stored] = await Promise.all([getText(path).then(tradesIn), get("/datasets")]);
-  const closed = trades.toSorted((first, second) =>
-    first.exit_time.localeCompare(second.exit_time),
-  );
+  const closed = trades.toSorted(({ exit_time: a }, { exit_time: b }) => (a > b) - (a < b));
   const results = closed.map(({ exit_time, net_bps }) => [exit_time, net_bps]);
   const saving = action("Download trades", () => download(path, fileName));
   const bars = stored.filter(({ name, kind }) => kind === "bars" && datasets.includes(name));
@@ -49,7 +48,9 @@ function tradesIn(csv) {
   return lines.map(([, symbol, rest]) => {
     const trade = Object.fromEntries(rest.split(",").map((cell, place) => [names[place], cell]));
     for (const name of ["entry", "exit", "net_bps"]) trade[name] = parseFloat(trade[name]);
-    return { ...trade, symbol: symbol.replace(/^"(.*)"$/s, "$1").replaceAll('""', '"') };
+    return Object.assign(trade, {
+      symbol: symbol.replace(/^"(.*)"$/s, "$1").replaceAll('""', '"'),
+    });
   });
 }
 
@@ -96,7 +97,7 @@ function tradeFacts(figures) {
   return facts([
     ["Total", bps(figures.total_bps)],
     ["A trade before costs", bps(figures.gross_bps)],
-    ["Deepest drawdown", percent(figures.max_drawdown, 2)],
+    ["Deepest drawdown", bps(-10_000 * figures.max_drawdown)],
     ["Profit factor", fixed(figures.profit_factor, 2)],
     ["Sharpe ratio", fixed(figures.sharpe, 2)],
     ["Time in a position", percent(figures.exposure, 0)],
@@ -104,16 +105,18 @@ function tradeFacts(figures) {
 }
 
 async function chartCard(trades, datasets) {
-  const of = ({ name, symbol }) => trades.filter((trade) => trade.symbol === (symbol ?? name));
-  const traded = datasets.filter((dataset) => of(dataset).some(({ entry }) => !isNaN(entry)));
+  // The file has an apostrophe before a symbol that a spreadsheet would run, such as @ES.
+  const bare = (symbol) => symbol.replaceAll("'", "");
+  const bySymbol = Map.groupBy(trades, ({ symbol }) => bare(symbol));
+  const own = new Map(
+    datasets.map(({ name, symbol }) => [name, bySymbol.get(bare(symbol ?? name))]),
+  );
+  const traded = datasets.filter(({ name }) => own.get(name)?.some(({ entry }) => !isNaN(entry)));
   if (!traded.length) return null;
-  const picture = panel((place) => tradeBrowser(traded[place].name, of(traded[place])));
-  const choices = traded.map(({ name }, place) => [place, name]);
   return card(
     "Trades on the chart",
     "A triangle is an entry. Its line runs to the exit: solid for a gain, dotted for a loss.",
-    traded.length > 1 && row(field("Dataset", select(null, choices, 0, picture.show))),
-    await picture.show(0),
+    await switchable("Dataset", byName(traded), (name) => tradeBrowser(name, own.get(name))),
   );
 }
 
@@ -181,9 +184,13 @@ const tradeWords = ({ side, entry_time, entry, exit, reason, net_bps }) =>
   `Out at ${significant(exit, 7)}, by ${EXITS[reason]}<br>${bps(net_bps)} after costs`;
 
 export function groupCards(figures) {
-  const cards = GROUPS.filter(([key]) => figures[`by_${key}`].length > 1).map(
-    ([key, title, about]) => card(title, about, groupChart(title, key, figures[`by_${key}`])),
-  );
+  const cards = GROUPS.flatMap(([key, title, about]) => {
+    const groups = figures[`by_${key}`];
+    if (groups.length < 2 || !groups.some(({ count }) => count)) return [];
+    const pale = groups.some(({ count }) => count < FEW_TRADES);
+    const caution = pale && ` Pale bars have under ${FEW_TRADES} trades.`;
+    return card(title, [about, caution], groupChart(title, key, groups));
+  });
   return [cards.slice(0, 2), cards.slice(2)].map((pair) => pair.length > 0 && columns(...pair));
 }
 
@@ -195,11 +202,14 @@ function groupChart(title, key, groups) {
       `${capitalised(key)} ${x[place]}<br>${counted(count, "trade")}, ` +
       `${percent(win_rate, 0)} won<br>${bps(mean_bps)} each`,
   );
-  const marker = { color: y.map((mean) => colour(mean < 0 ? "below" : "above")) };
+  const marker = {
+    color: y.map((mean) => colour(mean < 0 ? "below" : "above")),
+    opacity: groups.map(({ count }) => (count < FEW_TRADES ? 0.45 : 1)),
+  };
   return chart(title, [{ type: "bar", x, y, marker, hovertext, hoverinfo: "text" }], {
     height: 230,
     hovermode: "x",
-    xaxis: { type: "category", nticks: 13, showgrid: false },
+    xaxis: { type: "category", nticks: { hour: 13, threshold: 7 }[key], showgrid: false },
     yaxis: { title: "bps a trade, after costs", zeroline: true },
   });
 }

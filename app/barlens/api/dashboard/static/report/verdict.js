@@ -2,12 +2,26 @@
 
 import { el } from "../parts/dom.js";
 import { inPageWords } from "../parts/terms.js";
-import { badge, card, facts, muted, table } from "../parts/widgets.js";
-import { bps, count, NO_VALUE, percent, period, signed, significant } from "../parts/words.js";
+import { badge, bullets, card, facts, muted, period, row, table } from "../parts/widgets.js";
+import { bps, count, NO_VALUE, percent, signed, significant } from "../parts/words.js";
 
 export const SCORE_HEADERS = ["Verdict", "A trade, after costs", "Gain over naive"];
 
-const BPS = "A basis point (bps) is a hundredth of a percent. Ranges hold 19 times in 20.";
+const BPS = ["bps", "Basis points: hundredths of a percent. One is about a pip on EURUSD."];
+const MEANINGS = [
+  [
+    "Skill",
+    "How much better the probabilities are than the usual rates. 0 is none, and 1 is perfect.",
+  ],
+  [
+    "Naive forecast",
+    "A rule that needs no model, such as “busy hours move more”. Beating it is not yet profit.",
+  ],
+  ["Ranges", "The true figure lies within its range 19 times in 20."],
+];
+
+export const meanings = (hasBps = true) =>
+  facts(hasBps ? [BPS, ...MEANINGS] : MEANINGS, "meanings");
 
 /** A figure, with its 95% interval under it. */
 export function estimate(scores, name, written) {
@@ -36,10 +50,14 @@ export function scoreCells(report) {
   ];
 }
 
+/** A k-means that was given no labels has a report, of a forecast that nobody asked for. */
+export const judgedReport = ({ is_judged, report }) => (is_judged ? report : null);
+
 /** The first sentence is the answer, and the others are its reasons. */
 export function verdictText(verdict) {
-  const [, answer, reasons] = inPageWords(verdict).match(/^(.*?\.)(?: (.*))?$/s) ?? [, verdict];
-  return [el("h2", { class: "verdict" }, answer), reasons && el("p", { class: "prose" }, reasons)];
+  const [answer, ...reasons] = inPageWords(verdict).split(/(?<=\.) (?=[A-Z“])/);
+  const prose = reasons.length > 3 ? bullets(reasons) : reasons.join(" ");
+  return [el("h2", { class: "verdict" }, answer), prose && el("div", { class: "prose" }, prose)];
 }
 
 export function termWords({ threshold, cost_bps, daily_cost_bps }) {
@@ -53,7 +71,7 @@ export function verdictCard(report, caution) {
   return card(
     null,
     null,
-    el("div", { class: "row" }, provenBadge(report), skillBadge(report)),
+    row(provenBadge(report), skillBadge(report)),
     verdictText(report.verdict),
     filter
       ? filterTable(filter)
@@ -61,7 +79,8 @@ export function verdictCard(report, caution) {
           [...(trades ? tradeFigures : signalFigures)(report), ["Rows scored", scored]],
           "large",
         ),
-    (caution || trades) && muted(caution, caution && " ", trades && BPS),
+    caution && muted(caution),
+    meanings(Boolean(trades)),
   );
 }
 
@@ -70,7 +89,10 @@ function tradeFigures({ trades, ...report }) {
   return [
     ["A trade, after costs", estimate(trades, "mean_bps", bps)],
     ["Trades", [count(trades.count), won]],
-    ["Break-even cost", [bps(trades.break_even_bps), el("small", {}, `at ${termWords(report)}`)]],
+    [
+      "Break-even cost",
+      [bps(trades.break_even_bps), el("small", {}, `Scored at ${termWords(report)}`)],
+    ],
   ];
 }
 
@@ -83,13 +105,14 @@ function signalFigures({ overall, ...report }) {
   ];
 }
 
-function filterTable({ all, kept, skipped, kept_profit_interval }) {
-  const groups = [
-    ["All", all],
-    ["Kept", { ...kept, mean_profit_interval: kept_profit_interval }],
-    ["Skipped", skipped],
-  ];
-  const rows = groups.map(([name, group]) => [
+export const filterGroups = ({ all, kept, skipped, kept_profit_interval }) => [
+  ["All", all],
+  ["Kept", { ...kept, mean_profit_interval: kept_profit_interval }],
+  ["Skipped", skipped],
+];
+
+function filterTable(filter) {
+  const rows = filterGroups(filter).map(([name, group]) => [
     name,
     count(group.count),
     percent(group.win_rate),

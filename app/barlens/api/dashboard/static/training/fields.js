@@ -4,9 +4,10 @@ import { el } from "../parts/dom.js";
 import { shaping } from "../parts/draft.js";
 import { byName, field, fields, select, ticks } from "../parts/forms.js";
 import { componentFields, schemaFields } from "../parts/schema.js";
+import { isTradeList, KINDS } from "../parts/stored.js";
 import { fieldName, valueName } from "../parts/terms.js";
 import { muted } from "../parts/widgets.js";
-import { isTradeList, KINDS } from "../parts/words.js";
+import { isPresent } from "../parts/words.js";
 import { formulaEditor } from "./formulas.js";
 import { TERMS } from "./settings.js";
 
@@ -17,14 +18,15 @@ export const OUTCOMES = {
   returns: "The return after each row: 0.001 is 10 basis points.",
   target: "What FREL ranks by, if not the labels.",
 };
+const DAY_MS = 86_400_000;
 const WINDOW_SETTINGS = ["window", "relative", "rsi", "cci", "atr", "macd"];
 
 /** Another dataset must never stand in unnoticed for one that is gone. */
-export function datasetField(path, datasets, settings) {
+export function datasetField(path, datasets, settings, hint) {
   const isThere = datasets.some(({ name }) => name === settings.get(path));
   const choices = [...(isThere ? [] : [[undefined, "Choose one"]]), ...byName(datasets)];
   const control = Object.assign(select(path, choices, settings.get(path)), { required: true });
-  return field(fieldName(path), shaping(control));
+  return field(fieldName(path), shaping(control), hint);
 }
 
 export function moreSymbols(dataset, datasets, settings) {
@@ -38,12 +40,15 @@ export function moreSymbols(dataset, datasets, settings) {
   return names.length > 0 && ticks("datasets", fieldName("datasets"), names, ticked, about);
 }
 
-export function kindChoices(settings) {
-  const choices = Object.entries(KINDS).map(([kind, { name, about }]) => {
-    const [value, checked] = [JSON.stringify(kind), kind === settings.get("kind")];
-    const radio = shaping(el("input", { type: "radio", name: "kind", value, checked }));
-    return el("label", {}, radio, el("strong", {}, name), el("small", {}, about));
-  });
+export function kindChoices(settings, mustForecast) {
+  const fits = ([kind]) => kind !== "frel" || !mustForecast || kind === settings.get("kind");
+  const choices = Object.entries(KINDS)
+    .filter(fits)
+    .map(([kind, { name, about }]) => {
+      const [value, checked] = [JSON.stringify(kind), kind === settings.get("kind")];
+      const radio = shaping(el("input", { type: "radio", name: "kind", value, checked }));
+      return el("label", {}, radio, el("strong", {}, name), el("small", {}, about));
+    });
   return el("fieldset", { class: "kinds" }, el("legend", {}, "Kind"), choices);
 }
 
@@ -87,13 +92,14 @@ export function labelFields(dataset, datasets, settings) {
         "Fractals are easy to call even on a random walk, so skill here is not profit.",
     ),
     own: ["My own columns", own],
-    trades: ["Which of my strategy's trades to take", () => tradeListFields(datasets, settings)],
+    trades: ["My strategy's trades", () => tradeListFields(datasets, settings)],
     unset: ["None", () => muted("A k-means then only groups the bars. Other kinds get fractals.")],
   };
   return branching("_labels", "Labels", branches, settings);
 }
 
-const ownHorizon = (settings) => schemaFields("TrainingRequest", ["horizon"], settings);
+const ownHorizon = (settings, hint = "How many rows ahead your labels look.") =>
+  schemaFields("TrainingRequest", ["horizon"], settings, { description: hint, default: 1 });
 
 export function tradeListFields(datasets, settings) {
   const lists = datasets.filter(
@@ -104,7 +110,8 @@ export function tradeListFields(datasets, settings) {
     fields(
       datasetField("trades", lists, settings),
       schemaFields("TrainingRequest", ["trades_shift_hours"], settings),
-      settings.has("_labels") && ownHorizon(settings),
+      settings.has("_labels") &&
+        ownHorizon(settings, "The longest trade's bars, if the list has no exit times."),
     ),
   ];
 }
@@ -125,7 +132,7 @@ export function outcomeFields({ columns }, settings, roles = Object.keys(OUTCOME
 export function termFields(dataset, settings, isFilter) {
   const ofSpread = (term) => term === "spread" || term === "point";
   const applies = (term) =>
-    !ofSpread(term) || dataset?.columns.includes("spread") || (settings.get(term) ?? null) !== null;
+    !ofSpread(term) || dataset?.columns.includes("spread") || isPresent(settings.get(term));
   const terms = isFilter ? ["threshold"] : TERMS.filter(applies);
   return fields(schemaFields("TrainingRequest", terms, settings));
 }
@@ -167,12 +174,18 @@ export function periodFields({ first_time, last_time }, settings) {
     return field(fieldName(name), el("input", { name, type, value }), hint);
   };
   return (
-    first_time &&
-    fields(
+    first_time && [
       end("from", `The data starts on ${first_time.slice(0, 10)}.`),
       end("to", `It ends on ${last_time.slice(0, 10)}.`),
-    )
+    ]
   );
+}
+
+/** The day after a version's training ends, if the dataset goes on that far. */
+export function firstUnseenDay({ trained_until }, dataset) {
+  if (!trained_until) return undefined;
+  const day = new Date(Date.parse(trained_until.slice(0, 10)) + DAY_MS).toISOString().slice(0, 10);
+  return dataset?.last_time >= day ? day : undefined;
 }
 
 export function parameterFields(dataset, settings) {

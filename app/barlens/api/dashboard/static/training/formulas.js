@@ -3,7 +3,7 @@
 import { get, send } from "../api.js";
 import { barsAxis, chart, colour } from "../parts/charts.js";
 import { el } from "../parts/dom.js";
-import { field, group, lines, select } from "../parts/forms.js";
+import { group, lines, switchable } from "../parts/forms.js";
 import { action, muted, panel, row, table } from "../parts/widgets.js";
 import { barTime, significant } from "../parts/words.js";
 
@@ -57,14 +57,12 @@ async function previewOf({ name: dataset }, add) {
   const bars = await get(`/datasets/${dataset}/bars?limit=${PREVIEWED_BARS}`);
   const request = { dataset, from: bars.time[0], recipe: { base: "none", add } };
   const { names, time, rows } = await send("POST", "/features", request);
-  const picture = panel((column) => {
+  function picture(column) {
     const byTime = new Map(time.map((moment, place) => [moment, rows[place][column]]));
     const values = bars.time.map((moment) => byTime.get(moment) ?? null);
     return previewChart(names[column], bars, values);
-  });
-  const last = names.length - 1;
-  const picker = select(null, [...names.entries()], last, picture.show);
-  return [last > 0 && row(field("Show", picker)), await picture.show(last)];
+  }
+  return switchable("Show", [...names.entries()], picture, names.length - 1);
 }
 
 function previewChart(name, { time, close }, values) {

@@ -57,6 +57,3 @@ export function settingsFrom({ datasets, ...request }) {
 export function withData({ dataset, datasets, ...request }) {
   return { ...request, ...(datasets?.length ? { datasets: [dataset, ...datasets] } : { dataset }) };
 }
-
-export const datasetsOf = ({ train, ...request }) =>
-  [(train ?? request).datasets ?? (train ?? request).dataset ?? []].flat();

@@ -1,14 +1,15 @@
 // What a search varies: any setting of the form, each with the values to try.
 
 import { el, fill } from "../parts/dom.js";
-import { group, lines, select, valueOf } from "../parts/forms.js";
-import { fieldName, valueName } from "../parts/terms.js";
+import { group, lines, select, valueIn } from "../parts/forms.js";
+import { fieldName, settingWords } from "../parts/terms.js";
 import { muted, row } from "../parts/widgets.js";
 import { counted } from "../parts/words.js";
 
 const CAN_VARY = /^(kind|threshold|scale|dataset|horizon|(label|params|select|recipe)\.\w+)$/;
 const ABOUT =
-  "Every combination is one trial. Put commas between values, and semicolons between formulas.";
+  "Every combination is one trial. Put commas between values, and semicolons between formulas. " +
+  "“Default” is a value too.";
 
 /** `parts` are the form's other fields, whose settings and choices it offers. */
 export function varyEditor(parts, given = {}) {
@@ -30,14 +31,18 @@ export function varyEditor(parts, given = {}) {
     const named = choices.map((each) => [each, fieldName(each)]);
     const setting = select(null, [[undefined, "Choose a setting"], ...named], path);
     Object.assign(setting, { required: true, ariaLabel: "Setting to vary" });
-    const value = values?.map(valueName).join(isFormula(path) ? "; " : ", ");
+    const value = values
+      ?.map((each) => settingWords(path, each))
+      .join(isFormula(path) ? "; " : ", ");
     const input = el("input", { "aria-label": "Values to try", required: true, value });
     setting.onchange = () =>
-      (input.placeholder = choicesOf(valueOf(setting)).map(valueName).join(", "));
+      (input.placeholder = choicesOf(valueIn(setting))
+        .map((each) => settingWords(valueIn(setting), each))
+        .join(", "));
     input.read = () =>
-      input.value === value && valueOf(setting) === path
+      input.value === value && valueIn(setting) === path
         ? values
-        : parsed(input.value, valueOf(setting), choicesOf(valueOf(setting)));
+        : parsed(input.value, valueIn(setting), choicesOf(valueIn(setting)));
     return [setting, input];
   }
   const editor = lines("setting", Object.entries(given), line);
@@ -45,7 +50,7 @@ export function varyEditor(parts, given = {}) {
   function read() {
     const vary = new Map();
     for (const [setting, input] of editor.controls()) {
-      const path = valueOf(setting);
+      const path = valueIn(setting);
       setting.setCustomValidity(vary.has(path) ? "This setting is already varied above." : "");
       if (path) vary.set(path, input.read());
     }
@@ -61,10 +66,18 @@ const isFormula = (path) => path?.startsWith("recipe.add.");
 
 /** A word that is neither a choice nor a number goes as it is, for the service to judge. */
 function parsed(text, path, choices) {
-  const words = text.split(isFormula(path) ? ";" : /[,;]/).map((word) => word.trim());
+  const words = text.split(separator(text, path, choices)).map((word) => word.trim());
   return words.filter(Boolean).map((word) => {
-    const isNamed = (choice) => valueName(choice).toLowerCase() === word.toLowerCase();
-    if (isFormula(path)) return isNamed(null) ? null : word;
-    return choices.find(isNamed) ?? (isFinite(word) ? Number(word) : word);
+    const isNamed = (choice) => settingWords(path, choice).toLowerCase() === word.toLowerCase();
+    const choice = [...choices, null].find(isNamed);
+    if (choice !== undefined) return choice;
+    return !isFormula(path) && isFinite(word) ? Number(word) : word;
   });
+}
+
+function separator(text, path, choices) {
+  if (isFormula(path)) return ";";
+  if (choices.length) return /[,;]/;
+  // Among numbers that spaces or semicolons part, "1,5" may be one and a half, so it stays whole.
+  return /[;\s]/.test(text.trim()) ? /,?(?:[;\s]+|$)/ : ",";
 }
