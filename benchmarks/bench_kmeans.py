@@ -21,7 +21,7 @@ CLUSTERS = 500
 ALLOWED_EXCESS = 0.01
 LARGE_ROWS = 745_000
 TARGET = 3
-ITERATION_LADDER = (5, 8, 11, 15, 20, 30)
+ITERATION_LADDER = (5, 8, 12, 17, 25, 40, 100)
 SHAPES = (  # Market, rows, window, clusters.
     ("eurusd_h1", 10_000, 2, 8),
     ("eurusd_h1", 57_000, 2, CLUSTERS),
@@ -64,18 +64,20 @@ def _shapes(bench: Bench) -> Iterator[Result]:
 def _against_quickest(
     bench: Bench, data: str, rows: Float32, clusters: int, peers: dict[str, Peer]
 ) -> Result:
-    """The quickest peer and iterations that come within 1% of barlens' error, else the closest."""
+    """The quickest peer to come within 1% of barlens' error. One that is still further off after
+    five times barlens' time is stopped, and counts as if it had arrived."""
     ours = timed(partial(_fit, rows, clusters, bench.compute), budget=3)
     points, runs = Points(rows, clusters, bench.compute), []
     for name, peer in peers.items():
+        patience = min([5 * ours.seconds, *(run[0] for run in runs)])
         for iterations in ITERATION_LADDER:
-            theirs = timed(partial(peer, rows, clusters, iterations), repeats=3, budget=0.2)
+            theirs = timed(partial(peer, rows, clusters, iterations), repeats=3, budget=0.1)
             error = points.nearest(theirs.value)[1].mean(dtype=np.float64)
             excess = error / ours.value.mean_squared_distance - 1
-            runs.append((max(excess, ALLOWED_EXCESS), theirs.seconds, name, iterations, excess))
-            if excess <= ALLOWED_EXCESS or theirs.seconds > TARGET * ours.seconds:
+            if excess <= ALLOWED_EXCESS or theirs.seconds > patience:
+                runs.append((theirs.seconds, name, iterations, excess))
                 break
-    _, seconds, name, iterations, excess = min(runs)
+    seconds, name, iterations, excess = min(runs)
     note = f"the peer's error is {excess:+.1%} after {iterations} iterations"
     job = f"k-means, {data}, {_shape(rows, clusters)}"
     return Result(job, ours.seconds, name, seconds, TARGET, note)
@@ -177,10 +179,10 @@ def _faiss(rows: Float32, clusters: int, iterations: int) -> Float32:
 
 
 SUPER_KMEANS: dict[str, Peer] = {
-    "SuperKMeans": _super_kmeans,
     "SuperKMeans, 8-bit": partial(
         _super_kmeans, quantizer="sq8", full_precision_final_centroids=True
     ),
+    "SuperKMeans": _super_kmeans,
     "SuperKMeans, hierarchical": partial(_super_kmeans, hierarchical=True),
     "SuperKMeans, on its default sample": partial(_super_kmeans, sampling_fraction=0.3),
 }

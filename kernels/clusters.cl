@@ -74,7 +74,7 @@ __kernel void nearest_rivals(__global const float *rows, int width, __global con
                     squares[r][0].s0 = INFINITY;
                 }
                 UNROLL for (int v = 0; v < VECTORS; v++)
-                    rank(&rankings[r], squares[r][v], center_numbers(start, v));
+                    rank(&rankings[r], squares[r][v], counting_from(start + v * LANES));
             }
         }
         UNROLL for (int r = 0; r < ROWS; r++) {

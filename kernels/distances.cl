@@ -39,8 +39,8 @@ INLINE void rank_tile(__global const float *rows, int first, int count, int widt
         measure_tile(tile, next, start == 0, panels, start, width, squares);
         UNROLL for (int r = 0; r < ROWS; r++)
             UNROLL for (int v = 0; v < VECTORS; v++) {
-                rank(&rankings[r], squares[r][v], center_numbers(start, v));
                 int place = start + v * LANES;
+                rank(&rankings[r], squares[r][v], counting_from(place));
                 if (matrix)
                     store_some(squares[r][v], centers - place,
                                matrix + (size_t)SMALLER(first + r, count - 1) * centers + place);
@@ -137,7 +137,7 @@ INLINE void turn_into_softmax(__global float *values, int count)
     floats total = 0;
     for (int place = 0; place < count; place += LANES) {
         floats weights = small_exp(0.5f + slope * load_some(values + place, count - place));
-        total += center_numbers(place, 0) < count ? weights : (floats)0;
+        total += counting_from(place) < count ? weights : (floats)0;
         store_some(weights, count - place, values + place);
     }
     float share = 1 / sum_lanes(total);

@@ -108,7 +108,7 @@ INLINE void score_rows(__global float *logits, int padded_classes, int classes,
         int truths[LANES];
         UNROLL for (int lane = 0; lane < LANES; lane++)
             truths[lane] = outcomes[numbers[SMALLER(first + lane, batch - 1)]];
-        const ints truth = load_lanes(truths), is_real = center_numbers(first, 0) < batch;
+        const ints truth = load_lanes(truths), is_real = counting_from(first) < batch;
 
         floats scores[MOST_CLASSES], largest = -INFINITY, total = 0, right = 0;
         for (int c = 0; c < classes; c++) {

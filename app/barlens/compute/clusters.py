@@ -24,7 +24,7 @@ CLUSTERS = Program(
         "simd": {**TILES["simd"], **_ON_A_CPU},
         "gpu": {**TILES["gpu"], "COLUMN_ITEMS": 32, "PIECE_ROWS": 4},
     },
-    headers=("tiles",),
+    headers=("vectors", "tiles"),
 )
 
 LISTED = 32

@@ -24,7 +24,8 @@ _SELF_TEST_SECONDS = 120
 _FAULT_CHARACTERS = 300
 _CGROUP = Path("/sys/fs/cgroup")
 _ADVICE = (
-    "Install your GPU's OpenCL driver or, for the CPU, PoCL and a linker "
+    "Training is several times quicker with OpenCL. Install your GPU's driver or, for the CPU, "
+    "your system's PoCL and a linker "
     "(Debian and Ubuntu: apt install pocl-opencl-icd binutils libc6-dev)."
 )
 

@@ -17,7 +17,7 @@ TILES: Mapping[Family, Mapping[str, int]] = {
     "simd": {"LANES": 8, "VECTORS": 2, "ROWS": 4},
     "gpu": {"LANES": 4, "VECTORS": 4, "ROWS": 4},
 }
-DISTANCES = Program("distances", TILES, headers=("tiles",))
+DISTANCES = Program("distances", TILES, headers=("vectors", "tiles"))
 
 MOST_ROW_VISITS = 6 * 4096
 """How often one work-item of `clusters.cl` may read a row."""
@@ -29,8 +29,8 @@ LARGEST_NORM = float(np.finfo(np.float32).max) / 64
 SCORE_BLOCK_VALUES = 1 << 19
 _THREAD_VALUES = 1 << 21
 
-# A distance is kept from the shortcut if it is this many times the doubt about it.
-_TRUSTED_DOUBTS = 1000
+# A distance is kept from the shortcut if it is this many times its possible rounding.
+_TRUSTED_ROUNDINGS = 1000
 
 
 def numpy_seconds(rows: int, centers: int, width: int) -> float:
@@ -177,15 +177,15 @@ class DotProducts:
         scores = self.scores(rows)
         nearest, least, second = two_least(scores)
         distance = least + norms
-        doubt = self.rounding * (norms + np.abs(distance))
-        unsure = np.flatnonzero(second - least <= doubt)
+        rounding = self.rounding * (norms + np.abs(distance))
+        unsure = np.flatnonzero(second - least <= rounding)
         if len(unsure) and rows.dtype == np.float32:
             doubles = rows[unsure].astype(np.float64)
             nearest[unsure] = self._in_doubles.nearest(doubles, squared_norms(doubles))[0]
         elif len(unsure):
-            contending = scores[unsure] <= (least + doubt)[unsure, None]
+            contending = scores[unsure] <= (least + rounding)[unsure, None]
             nearest[unsure] = self._settle(rows[unsure], contending)
-        rough = np.flatnonzero(distance <= _TRUSTED_DOUBTS * doubt)
+        rough = np.flatnonzero(distance <= _TRUSTED_ROUNDINGS * rounding)
         distance[rough] = squared_norms(rows[rough] - self._centers[nearest[rough]])
         return nearest, distance
 

@@ -24,7 +24,7 @@ NEIGHBOURS = Program(
         "simd": {"LANES": 8, "VECTORS": 4, "ROWS": 2, "MIRROR": 1},
         "gpu": {"LANES": 4, "VECTORS": 1, "ROWS": 4, "MIRROR": 0},
     },
-    headers=("tiles",),
+    headers=("vectors",),
 )
 
 _WORD_BYTES = 4

@@ -35,7 +35,7 @@ NETWORK = Program(
         "simd": {"LANES": 8, "VECTORS": 2, "ROWS": 4, "TEAM": 0, "RUN": 2048, **_LIMITS},
         "gpu": {"LANES": 4, "VECTORS": 4, "ROWS": 4, "TEAM": 1, "RUN": 1, **_LIMITS},
     },
-    headers=("tiles",),
+    headers=("vectors",),
 )
 
 _FIRST_DECAY, _SECOND_DECAY = 0.9, 0.99

@@ -34,8 +34,10 @@ from barlens.errors import UnavailableError
 Results = Iterator[NDArray[Any]]
 
 _PROBE = Program("self_test")
-# The only version in pocl-binary-distribution. Its compiler does not know recent CPUs.
+# The only version in pocl-binary-distribution. Its compiler refuses a CPU that it does not know,
+# such as a Zen 5, and no setting or build option can name another.
 _PIP_POCL = "PoCL 3.0-rc"
+_UNKNOWN_CPU = "this driver is too old to know this processor"
 _TOLERANCE = 1e-4
 
 
@@ -181,7 +183,8 @@ def _main(rank: str, name: str, again: str = "") -> None:
     except UnavailableError as error:
         # A build log is long, and its cause is on the line that says "error".
         lines = str(error.__cause__).splitlines()
-        sys.exit(next((line for line in lines if "error" in line), lines[0]))
+        cause = next((line for line in lines if "error" in line), lines[0])
+        sys.exit(_UNKNOWN_CPU if "unknown target CPU" in cause else cause)
 
 
 if __name__ == "__main__":

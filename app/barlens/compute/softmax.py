@@ -109,7 +109,7 @@ class Centers:
         scores[cluster] = least
         if gap <= self._products.rounding * (2 * norm + least):
             cluster = self._settle(row[None]).item()
-        difference = row - self._centers[cluster]
+        difference = row - self._centers[cluster].astype(np.float64)
         return np.array([cluster]), np.array([difference.dot(difference)]), scores, norm
 
     def _many_rows(
@@ -130,8 +130,8 @@ class Centers:
             if not found.norm.max() <= LARGEST_NORM:
                 raise _overflow(block.start + int((found.norm <= LARGEST_NORM).argmin()))
             cluster[block], distance[block] = found.nearest, found.distance
-            doubt = self._products.rounding * (found.norm + found.distance * self._scale**2)
-            if len(unsure := block.start + np.flatnonzero(found.lead <= doubt)):
+            rounding = self._products.rounding * (found.norm + found.distance * self._scale**2)
+            if len(unsure := block.start + np.flatnonzero(found.lead <= rounding)):
                 cluster[unsure] = self._settle(rows[unsure])
                 distance[unsure] = self._distances(rows[unsure], cluster[unsure])
 

@@ -39,8 +39,8 @@ def test_loss_and_gradient_follow_the_plain_objective_as_neighbours_change(compu
 
 
 def test_the_fit_comes_within_one_percent_of_powell(opencl):
-    rows = standardised(noise(1000, 12))
-    classes = rows[:, 0] + rows[:, 1] * rows[:, 2] + noise(1000, 1, seed=1)[:, 0] / 2 > 0
+    rows = standardised(noise(500, 12))
+    classes = rows[:, 0] + rows[:, 1] * rows[:, 2] + noise(500, 1, seed=1)[:, 0] / 2 > 0
     given = rows, classes, 0.01
     powell = minimize(plain_objective, np.zeros(12), given, "Powell", bounds=[(-3, 4)] * 12)
 

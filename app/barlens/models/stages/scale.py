@@ -32,9 +32,15 @@ class Scale(Stage):
     def _per_deviation(self) -> Float64:
         return np.divide(1, self.deviation, out=np.zeros_like(self.deviation), where=self.varies)
 
+    @cached_property
+    def _as_rows(self) -> tuple[Float64, Float64]:
+        """For a single row, broadcasting would take NumPy longer than the arithmetic."""
+        return self.mean[None], self._per_deviation[None]
+
     def apply(self, flow: Flow) -> None:
-        flow.standardised = flow.raw - self.mean
-        flow.standardised *= self._per_deviation
+        mean, per_deviation = self._as_rows
+        flow.standardised = flow.raw - mean
+        flow.standardised *= per_deviation
         flow.scaled = flow.standardised if self.standardises[0] else flow.raw * self.varies
         flow.selected = flow.scaled
 

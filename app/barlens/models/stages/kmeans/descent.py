@@ -25,7 +25,7 @@ _FIRST_ROTATING_STEP = 4
 _TURNS = 3
 
 # Both sides of a move settle afterwards, so it does better than its estimate.
-_OPTIMISM = 1.3
+_SPLIT_ALLOWANCE = 1.3
 
 
 class Descent:
@@ -46,7 +46,7 @@ class Descent:
         self._points = points
         self._tol = tol
         # Momentum and Hartigan's rule can oscillate, so they end once the error has risen.
-        self._is_bold = True
+        self._accelerates = True
         # What the last step began with, unless centres have jumped since.
         self._last: tuple[Partition, Float32] | None = None
         self._settled_at = 0
@@ -59,7 +59,7 @@ class Descent:
         means = self._move_centers(partition)
         lists = neighbour_lists(self._points, self.centers, self.steps)
         rivals = partition.rivals(self.centers, lists)
-        self.assignment = _reassign(partition, rivals, self._is_bold)
+        self.assignment = _reassign(partition, rivals, self._accelerates)
 
         # About the means, the error would be less by what running ahead adds.
         excess = (squared_norms(self.centers - means) * partition.sizes).sum()
@@ -68,7 +68,7 @@ class Descent:
         if self.steps == self._relocation_due:
             self._relocate(partition, means, rivals, lists[:, 1].astype(np.int64))
         is_settling = self.steps < self._settled_at
-        self._is_bold &= is_settling or gain > 0
+        self._accelerates &= is_settling or gain > 0
         self.steps += 1
         return is_settling or gain > self._tol * self.error
 
@@ -85,7 +85,7 @@ class Descent:
             seeds = draw_seeds(self._points, distance, clusters - len(empty), clusters, rng)
             self.centers[empty[: len(seeds)]] = self._points.rows[seeds]
         gain = self._record(float(distance.sum(dtype=np.float64)))
-        self._is_bold &= gain >= 0
+        self._accelerates &= gain >= 0
         self._last = None
         self.steps += 1
         if np.array_equal(before, self.assignment):
@@ -98,7 +98,7 @@ class Descent:
             self.centers = partition.means(self.centers)
             return self.centers
         means = partition.updated_means(*self._last)
-        momentum = self._is_bold * _MOMENTUM * partition.sizes / (partition.sizes + _NOISY_SIZE)
+        momentum = self._accelerates * _MOMENTUM * partition.sizes / (partition.sizes + _NOISY_SIZE)
         self.centers = means + (means - self._last[1]) * momentum.astype(np.float32)[:, None]
         return means
 
@@ -112,11 +112,11 @@ class Descent:
         if self.error >= self._error_before_relocation:
             return
         self._error_before_relocation = self.error
-        hope = relocate(partition, means, rivals, neighbour, self.assignment)
-        if hope > 0:
+        expected_gain = relocate(partition, means, rivals, neighbour, self.assignment)
+        if expected_gain > 0:
             self._last = None
             self._settled_at = self.steps + _SETTLING_STEPS
-        if hope > self._tol * self.error:
+        if expected_gain > self._tol * self.error:
             self._relocation_due = self._settled_at
 
 
@@ -173,10 +173,10 @@ def relocate(
     errors = partition.by_cluster(np.add, rivals.own_distance)
     # A split cannot gain more than the cluster's whole error.
     wide = np.argsort(-errors, kind="stable")[: len(means) // 2 + 1]
-    wide = wide[errors[wide] * _OPTIMISM > costs.min()]
+    wide = wide[errors[wide] * _SPLIT_ALLOWANCE > costs.min()]
     leaves, gains = partition.splits(means, wide, _farthest_members(partition, rivals)[wide])
     gains_by_cluster = np.zeros(len(means))
-    gains_by_cluster[wide] = gains * _OPTIMISM
+    gains_by_cluster[wide] = gains * _SPLIT_ALLOWANCE
     pairs = list(_pair_up(costs, gains_by_cluster, neighbour))
     if not pairs:
         return 0.0
@@ -185,10 +185,10 @@ def relocate(
     is_dissolved = np.zeros(len(means), np.bool_)
     is_dissolved[dissolved] = True
     places = np.flatnonzero(is_dissolved.take(assignment).take(partition.members))
-    homeless = partition.members[places]
-    own, rival = partition.assignment[homeless], rivals.cluster[places]
-    refuge = np.where(is_dissolved[rival], neighbour[own], rival)
-    assignment[homeless] = np.where(is_dissolved[own], refuge, own)
+    displaced = partition.members[places]
+    own, rival = partition.assignment[displaced], rivals.cluster[places]
+    other = np.where(is_dissolved[rival], neighbour[own], rival)
+    assignment[displaced] = np.where(is_dissolved[own], other, own)
     for freed, cluster in pairs:
         members = partition.members_of(cluster)
         assignment[members[leaves[members]]] = freed
@@ -223,15 +223,15 @@ def _pair_up(costs: Float64, gains: Float64, neighbour: Indices) -> Iterator[tup
     for split in np.argsort(-gains, kind="stable").tolist():
         if split in taken:
             continue
-        # A cost holds only while the cluster's neighbour stays.
+        # A cluster's cost assumes that its neighbour takes its rows, so that one must stay.
         for freed in cheapest:
-            heir = int(neighbour[freed])
-            if freed not in taken and heir not in dissolved and split not in (freed, heir):
+            receiver = int(neighbour[freed])
+            if freed not in taken and receiver not in dissolved and split not in (freed, receiver):
                 break
         else:
             return
         if gains[split] <= costs[freed]:
             return
-        taken |= {split, freed, heir}
+        taken |= {split, freed, receiver}
         dissolved.add(freed)
         yield freed, split

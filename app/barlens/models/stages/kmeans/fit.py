@@ -13,13 +13,11 @@ from barlens.models.memo import digest
 from barlens.models.stages.fitting import Fitting, Progress
 from barlens.models.stages.kmeans.descent import Descent
 from barlens.models.stages.kmeans.seeding import spread_seeds, too_few_rows
-from barlens.models.stages.kmeans.stage import ClusterRates, Clusters, KMeansParams
+from barlens.models.stages.kmeans.stage import Clusters, KMeansParams
 from barlens.models.stages.pipeline import Pipeline
-from barlens.models.statistics import shrunk_rates
 
 # Below this, the squares of the finest differences between float32 rows would underflow.
 _SMALLEST_NORM = 2.0**-60
-_CIRCLE_SIZES = (4, 12, 36)
 _SEEDING_SHARE = 0.25
 _USUAL_STEPS = 6
 _ORIGIN_SAMPLE = 255
@@ -64,30 +62,6 @@ def fit_clusters(fitting: Fitting, progress: Progress) -> Clusters:
     fitting.facts["iterations"] = clustering.iterations
     sizes = np.bincount(clustering.assignment, minlength=len(clustering.centers))
     return Clusters(origin, clustering.centers.astype(np.float32), sizes)
-
-
-def fit_cluster_rates(fitting: Fitting, progress: Progress) -> ClusterRates:
-    centers = fitting.pipeline.get(Clusters).centers
-    circles = _nearest_clusters(centers.astype(np.float64))
-    sides = [
-        shrunk_rates(fitting.assignment, side, len(centers), circles) for side in fitting.labels.T
-    ]
-    left_out = np.column_stack([side.left_out for side in sides])
-    fitting.validate = lambda: (np.arange(len(left_out)), left_out)
-    return ClusterRates(np.column_stack([side.by_group for side in sides]))
-
-
-def _nearest_clusters(centers: Float64) -> list[Indices]:
-    """(clusters, n) for a few n: each cluster's n nearest others, whose rows it may borrow."""
-    sizes = [size for size in _CIRCLE_SIZES if 4 * size <= len(centers)]
-    if not sizes:
-        return []
-    nearest = np.empty((len(centers), sizes[-1] + 1), np.int64)
-    half_norms = np.square(centers).sum(axis=1) / 2
-    for block in blocks(len(centers), len(centers), 1 << 20):
-        distances = half_norms - centers[block] @ centers.T
-        nearest[block] = np.argpartition(distances, [0, *sizes])[:, : sizes[-1] + 1]
-    return [nearest[:, 1 : size + 1] for size in sizes]
 
 
 def fit_kmeans(

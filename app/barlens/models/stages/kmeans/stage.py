@@ -66,7 +66,7 @@ class Clusters(Stage):
         return Centers(self.centers)
 
     def apply(self, flow: Flow) -> None:
-        rows = flow.selected - self.origin
+        rows = flow.selected - self.origin[None]
         if "softmax" in flow.wanted:
             flow.cluster, flow.distance, flow.softmax = self._centers.softmax(rows, flow.compute)
         else:
@@ -99,7 +99,7 @@ class ClusterRates(Stage):
     name = "cluster_rates"
     reads = ("cluster",)
     gives = ("probabilities",)
-    fitter = f"{__package__}.fit:fit_cluster_rates"
+    fitter = f"{__package__}.rates:fit_cluster_rates"
     effort = 0
 
     def apply(self, flow: Flow) -> None:

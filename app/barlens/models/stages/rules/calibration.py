@@ -18,7 +18,7 @@ UNMATCHED = -1.0
 _PRIOR_ROWS = 2.0
 # The log odds against there being a pattern at all. On small tables of noise, the evidence for
 # one passes this about once in a hundred fits.
-_DOUBT = 4.0
+_LOG_ODDS_AGAINST = 4.0
 _VALIDATION_PARTS = 10
 
 _HELD_SHARE = 0.3
@@ -85,7 +85,7 @@ def fit_calibration(scores: Float64, label: Flags, base_rate: float, overlap: fl
     rates = (hits + _PRIOR_ROWS * base_rate) / (rows + _PRIOR_ROWS)
     # Shrinking a small step more than its neighbours can put it out of order.
     rates[1:] = isotonic_regression(rates[1:], weights=rows[1:]).x
-    rates = base_rate + _belief(hits, rows, base_rate) * (rates - base_rate)
+    rates = base_rate + _chance_of_a_pattern(hits, rows, base_rate) * (rates - base_rate)
     return Calibration(levels[1:], np.repeat(rates, np.diff(starts))[1:], float(rates[0]))
 
 
@@ -100,13 +100,13 @@ def rows_per_observation(label: Flags, gap: int) -> float:
     return max(1.0, float(np.mean((totals[span:] - totals[:-span]) ** 2) / (span * centred.var())))
 
 
-def _belief(hits: Float64, rows: Float64, base_rate: float) -> float:
+def _chance_of_a_pattern(hits: Float64, rows: Float64, base_rate: float) -> float:
     """The probability that the steps have rates of their own, and not all the base rate."""
     misses = rows - hits
     prior_hits, prior_misses = _PRIOR_ROWS * base_rate, _PRIOR_ROWS * (1 - base_rate)
     own = betaln(hits + prior_hits, misses + prior_misses) - betaln(prior_hits, prior_misses)
     shared = xlogy(hits, base_rate) + xlogy(misses, 1 - base_rate)
-    return float(expit(np.sum(own - shared) - _DOUBT))
+    return float(expit(np.sum(own - shared) - _LOG_ODDS_AGAINST))
 
 
 def trial_splits(rows: int, gap: int, candidates: int) -> list[tuple[Indices, Indices]]:

@@ -11,11 +11,7 @@ from barlens.compute.itemsets import Bitsets, pack_rows
 from barlens.errors import LimitError
 from barlens.models.stages.fitting import Fitting, Progress, part_of_step
 from barlens.models.stages.frel.stage import Selection
-from barlens.models.stages.rules.calibration import (
-    UNMATCHED,
-    Trials,
-    trial_splits,
-)
+from barlens.models.stages.rules.calibration import UNMATCHED, Trials, trial_splits
 from barlens.models.stages.rules.mining import Found, Search
 from barlens.models.stages.rules.ranking import rank_rules
 from barlens.models.stages.rules.ruleset import RuleSet
@@ -104,7 +100,7 @@ class _Miner:
             if complete:
                 batches = _within_max_rules(batches, params.max_rules, SIDES[side])
             found = Found.best_of(batches, params.max_rules, params.max_length)
-            ranking = search.caution, params.prune, self.compute
+            ranking = search.bound_z, params.prune, self.compute
             ranked.append(rank_rules(found, sections, codes, label, *ranking))
             self.candidates += search.budget.candidates
         return ranked

@@ -119,7 +119,7 @@ class Search:
         self._levels = [_Level(np.empty((1, 0), np.int32), np.zeros(1, np.int32), base_rate)]
 
     @property
-    def caution(self) -> float:
+    def bound_z(self) -> float:
         """The z of a rule's lower bound, given how many itemsets have been tried so far.
 
         A rule gets the bound that the same rates would earn on all the training rows.
@@ -173,7 +173,7 @@ class Search:
 
     def _rules_among(self, parents: Int32, items: Int32, hits: Int32, matches: Int32) -> Found:
         kept = np.flatnonzero(is_confident(hits, matches, self._rows, self._params.min_confidence))
-        bounds = lower_bound(hits[kept], matches[kept], self.caution)
+        bounds = lower_bound(hits[kept], matches[kept], self.bound_z)
         itemsets = np.column_stack([self._levels[-1].itemsets[parents[kept]], items[kept]])
         if self._params.prune:
             clear = self._beating_shorter_rules(itemsets, bounds)

@@ -25,7 +25,7 @@ def rank_rules(
     sections: Sections,
     codes: Codes,
     label: Flags,
-    caution: float,
+    bound_z: float,
     prune: bool,
     compute: Compute,
 ) -> Found:
@@ -35,11 +35,11 @@ def rank_rules(
     """
     if not len(found):
         return found
-    ranked, scores, sizes, undecided = _pick(found, sections, codes, label, caution, compute)
+    ranked, scores, sizes, undecided = _pick(found, sections, codes, label, bound_z, compute)
     picks = np.count_nonzero(sizes)
     if picks < len(ranked):
         left = codes.compress(undecided, axis=1), label[undecided]
-        rest = _score_in_order(found.paths[ranked[picks:]], sections, *left, caution)
+        rest = _score_in_order(found.paths[ranked[picks:]], sections, *left, bound_z)
         scores[picks:], sizes[picks:] = rest
     ranked, scores, sizes = ranked[sizes > 0], scores[sizes > 0], sizes[sizes > 0]
     # A rule's score can rise when others take its worst rows.
@@ -54,7 +54,7 @@ def rank_rules(
 
 
 def _pick(
-    found: Found, sections: Sections, codes: Codes, label: Flags, caution: float, compute: Compute
+    found: Found, sections: Sections, codes: Codes, label: Flags, bound_z: float, compute: Compute
 ) -> tuple[Indices, Float64, Indices, Flags]:
     """Rule numbers in order, their scores, how many rows each took, and the rows not taken.
 
@@ -64,7 +64,7 @@ def _pick(
     counts = _count(trees, sections, codes, label, compute)
     undecided = np.ones(len(label), np.bool_)
     waiting = np.arange(len(found))
-    waiting_scores = lower_bound(counts[0], counts[1], caution)
+    waiting_scores = lower_bound(counts[0], counts[1], bound_z)
     picks, scores, sizes = [], [], []
     for _ in range(min(_MOST_PICKS, _MOST_SCORES // len(found))):
         if not len(waiting):
@@ -76,14 +76,14 @@ def _pick(
         undecided[taken] = False
         counts -= _count(trees, sections, codes.take(taken, axis=1), label[taken], compute)
         waiting = np.flatnonzero(counts[1])
-        waiting_scores = lower_bound(counts[0, waiting], counts[1, waiting], caution)
+        waiting_scores = lower_bound(counts[0, waiting], counts[1, waiting], bound_z)
     ranked = np.append(picks, waiting[np.argsort(-waiting_scores, kind="stable")])
     padding = 0, len(waiting)
     return ranked, np.pad(scores, padding), np.pad(sizes, padding), undecided
 
 
 def _score_in_order(
-    paths: Int32, sections: Sections, codes: Codes, label: Flags, caution: float
+    paths: Int32, sections: Sections, codes: Codes, label: Flags, bound_z: float
 ) -> tuple[Float64, Indices]:
     """Each rule's score, and the rows that it decides. Neighbours out of order share a score."""
     trees = _one_tree(paths)
@@ -95,7 +95,7 @@ def _score_in_order(
     ends = isotonic_regression(hits / sizes[active], weights=sizes[active], increasing=False).blocks
     hits, matches = np.add.reduceat([hits, sizes[active]], ends[:-1], axis=1)
     scores = np.zeros(len(paths))
-    scores[active] = np.repeat(lower_bound(hits, matches, caution), np.diff(ends))
+    scores[active] = np.repeat(lower_bound(hits, matches, bound_z), np.diff(ends))
     return scores, sizes
 
 
