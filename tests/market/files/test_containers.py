@@ -81,16 +81,17 @@ def test_names_in_old_code_pages(header, encoding):
         assert_same_table(read(body).table, BARS)
 
 
-def test_a_guessed_code_page_is_named_with_its_rivals():
-    body = CSV.replace(b"volume", "Сигнал".encode("cp1251"))
-    assert "cp1251 for 'Сигнал'" in read(body).warnings[0]
+@pytest.mark.parametrize("name", ["Сигнал", "Цена_2", "Объёмы"])
+def test_a_guessed_code_page_is_named_with_its_rivals(name):
+    body = CSV.replace(b"volume", name.encode("cp1251"))
+    assert f"cp1251 for '{name[:4]}" in read(body).warnings[0]
     named = read(body, encoding="cp1251")
-    assert (list(named.table.columns)[-1], named.warnings) == ("Сигнал", [])
+    assert (list(named.table.columns)[-1], named.warnings) == (name, [])
 
 
 def test_a_refusal_names_the_guessed_code_page_that_may_be_its_cause():
     body = ("x;y\n" + "999,5;1\n" * 500 + "1\u00a0000,5;2\n").encode("cp1252")
-    assert re.search(r"Row 502.*encoding=.*cp125", refusal(body))
+    assert re.search(r"Row 502.*encoding=.*cp1252", refusal(body))
     assert read(body, encoding="cp1252").table.columns["x"][-1] == 1000.5
 
 

@@ -15,7 +15,7 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
 import polars as pl
-from charset_normalizer import CharsetMatches, from_bytes
+from charset_normalizer import from_bytes
 from isal import igzip, igzip_lib
 
 from barlens.errors import InvalidInputError
@@ -50,7 +50,8 @@ _DAMAGE = (
     BadZipFile,
 )
 # A header is too few words to tell a hundred code pages apart by, so only the likely ones compete.
-_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 gb18030 cp932"
+_CODE_PAGES = ["cp1252", "cp1251", "gb18030", "cp932"]
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", *_CODE_PAGES]
 
 
 def unpack(body: Content, max_bytes: int) -> Content:
@@ -122,28 +123,28 @@ def _require_size(size: int, max_bytes: int) -> None:
 
 
 def as_utf8(body: Content, encoding: str | None, warnings: list[str]) -> Content:
-    likely = [encoding] if encoding else _ENCODINGS.split()
+    likely = [encoding] if encoding else _ENCODINGS
     # The library decodes all that it is given for each candidate, and digits read alike in all.
     is_rest_ascii = np.frombuffer(body, np.uint8)[_START_BYTES:].max(initial=0) < 128
     shown = body[: 2 * _START_BYTES if is_rest_ascii else None]
-    readings = from_bytes(shown, steps=1, chunk_size=128, threshold=1, cp_isolation=likely)
-    if (best := readings.best()) is None:
+    best = from_bytes(shown, steps=1, chunk_size=128, threshold=1, cp_isolation=likely).best()
+    if best is None:
         raise _unsupported("no file that is known here, or text that needs its encoding=")
     if best.encoding in ("ascii", "utf_8"):
         return body[len(BOM_UTF8) :] if shown.startswith(BOM_UTF8) else body
-    if not encoding and not best.encoding.startswith("utf"):
-        warnings.append(_guessed_encoding(readings))
+    if not encoding and best.encoding in _CODE_PAGES and (word := _FOREIGN_WORD.search(str(best))):
+        warnings.append(_guessed_encoding(best.encoding, word[0]))
     return str(body, best.encoding, "replace").removeprefix("\ufeff").encode(errors="replace")
 
 
-def _guessed_encoding(readings: CharsetMatches) -> str:
+def _guessed_encoding(chosen: str, word: str) -> str:
     """A word or two is too little to be sure of a code page, but the user knows it at a glance."""
-    words = {each.encoding: _FOREIGN_WORD.search(str(each)) for each in readings}
-    chosen, *others = (f"{name} for {word[0]!r}" for name, word in words.items() if word)
-    rivals = f", such as {' or '.join(others)}" if others else ""
+    written = word.encode(chosen, "replace")
+    readings = {name: written.decode(name, "replace") for name in _CODE_PAGES if name != chosen}
+    rivals = [f"{name} for {text!r}" for name, text in readings.items() if "\ufffd" not in text]
     return (
-        f"The file does not name its encoding, and was read as {chosen}. If that is wrong, "
-        f"pass encoding= with another{rivals}."
+        f"The file does not name its encoding, and was read as {chosen} for {word!r}. If that is "
+        f"wrong, pass encoding= with another, such as {' or '.join(rivals) or 'cp1250'}."
     )
 
 
