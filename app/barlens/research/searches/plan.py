@@ -20,7 +20,7 @@ from barlens.research.searches.request import SearchRequest, Trial
 from barlens.schema import Schema
 
 _LOCKED_PARTS = 5
-_SMALL_FIT_VALUES = 2_000_000
+_SMALL_FIT_VALUES = 3_000_000
 _MOMENT = np.timedelta64(1, "us")
 
 
@@ -72,8 +72,10 @@ def plan_search(
             data = [series[name] for name in draft.names]
             plans.append(_plan(draft.training, data, lock, max_values))
             ready = max(ready, _first_example(plans[-1], data, period))
-            rows = sum(len(table) for table, _ in data)
-            most_values = max(most_values, rows * len(plans[-1].features))
+            # Every row is loaded, and those of the period get features.
+            values = sum(len(table) * len(table.columns) for table, _ in data)
+            values += sum(len(times[name]) for name in draft.names) * len(plans[-1].features)
+            most_values = max(most_values, values)
     edges = _edges(shared[(shared >= ready) & (shared < lock)], lock, request.folds)
 
     fits, names = [], list(series)
