@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from barlens.arrays import Float64
 from barlens.errors import InvalidInputError
@@ -32,6 +40,11 @@ ColumnNames = Annotated[list[str], Field(min_length=1, fail_fast=True), AfterVal
 DatasetNames = Annotated[
     list[Name], Field(min_length=1, max_length=200, fail_fast=True), AfterValidator(_each_once)
 ]
+_NameOrNames = Annotated[
+    Annotated[Name, Tag("str")] | Annotated[DatasetNames, Tag("list[str]")],
+    # Without it, a fault in a list would be told as "should be a string".
+    Discriminator(lambda sent: "list[str]" if isinstance(sent, list) else "str"),
+]
 Column = str | Values
 """A column's name, or a value for each row."""
 
@@ -52,7 +65,7 @@ class Outcomes(Schema):
     """-1, 0 or 1, in place of `buy` and `sell`."""
     returns: Column | None = None
     """The return after each row, as a fraction: 0.001 is 10 basis points."""
-    trades: Name | DatasetNames | None = None
+    trades: _NameOrNames | None = None
     """A dataset that lists a strategy's trades, or one for each of `datasets`, in their order.
 
     The model then tells which of the trades to take.
