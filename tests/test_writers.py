@@ -32,3 +32,10 @@ def test_a_matrix_fills_a_cell_for_each_value(width):
 
 def test_no_rows_leave_the_header():
     assert write_csv({"model": "m", "@net": np.empty(0), "side": []}) == b"model,'@net,side\n"
+
+
+def test_a_long_file_has_every_row_once():
+    numbers = np.arange(10_000)
+    texts = [None] * 9999 + ["last"]
+    lines = write_csv({"n": numbers, "same": "x", "text": texts}).decode().splitlines()
+    assert lines[1:] == [f"{n},x,{text or ''}" for n, text in enumerate(texts)]

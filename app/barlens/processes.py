@@ -1,6 +1,7 @@
 """Child processes that never outlive their parent."""
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import signal
@@ -13,6 +14,8 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 # A fork hangs once any OpenCL device has been listed.
 SPAWNING = multiprocessing.get_context("spawn")
@@ -80,6 +83,15 @@ def volunteer_for_out_of_memory_kill() -> None:
     """Losing one job is better than losing the API or the database."""
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def release_memory(most_bytes: int) -> None:
+    """Collects garbage. If the process holds more than this, it hands back what it has freed."""
+    gc.collect()
+    if sys.platform == "linux" and psutil.Process().memory_info().rss > most_bytes:
+        # Only glibc has it.
+        with suppress(AttributeError):
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def lower_priority() -> None:

@@ -13,6 +13,8 @@ _QUOTED_MARKS = '",;\t\r\n'
 _FORMULA_AFTER_NUL = re.compile(r"\x00\s*[=+\-@]")
 # Below this width, one call for a whole matrix is quicker than a call for each row.
 _WIDE_ROW = 50
+# A row's cells take ten times the memory of its line.
+_BLOCK_ROWS = 4096
 
 
 def write_json(value: Any) -> bytes:
@@ -22,7 +24,15 @@ def write_json(value: Any) -> bytes:
 
 def write_csv(columns: Mapping[str, Any]) -> bytes:
     """A header of the names, and then `csv_rows`."""
-    return csv_header(columns) + csv_rows(columns.values())
+    rows = len(next(filter(_has_rows, columns.values())))
+    parts = (
+        csv_rows(
+            column[start : start + _BLOCK_ROWS] if _has_rows(column) else column
+            for column in columns.values()
+        )
+        for start in range(0, rows, _BLOCK_ROWS)
+    )
+    return b"".join([csv_header(columns), *parts])
 
 
 def csv_header(names: Iterable[str]) -> bytes:

@@ -4,11 +4,9 @@ The API process relays such a request and its reply through a pipe. So neither t
 encoding takes its interpreter's lock, and a parser that crashes loses one request.
 """
 
-import ctypes
 import gc
 import logging
 import multiprocessing
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -20,6 +18,7 @@ from starlette.types import ASGIApp, Message, Scope
 from barlens.api.bulk_pipe import PART_BYTES, Order, Parsing, Part, Pipe, Sequel
 from barlens.errors import LimitError
 from barlens.logs import request_id
+from barlens.processes import release_memory
 from barlens.serving.cache import ModelCache
 from barlens.store.database import Store
 
@@ -97,15 +96,7 @@ async def answer_orders(
             await _answer(pipe, app, scope, models)
             scope.clear()
             store.checkpoint()
-            _release_memory(fresh_bytes + _MOST_IDLE_BYTES)
-
-
-def _release_memory(most_bytes: int) -> None:
-    gc.collect()
-    if sys.platform == "linux" and psutil.Process().memory_info().rss > most_bytes:
-        # Only glibc has it.
-        with suppress(AttributeError):
-            ctypes.CDLL(None).malloc_trim(0)
+            release_memory(fresh_bytes + _MOST_IDLE_BYTES)
 
 
 async def _answer(pipe: Pipe, app: ASGIApp, scope: Scope, models: ModelCache) -> None:

@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _PROGRESS_SECONDS = 0.05
 _TICK_SECONDS = 0.2
+_MOST_IDLE_BYTES = 500 << 20
 
 
 @dataclass(frozen=True)
@@ -174,7 +175,7 @@ def _serve(pipe: Connection, settings: Settings, choice: DeviceChoice) -> None:
     with suppress(EOFError, ConnectionError):
         while True:
             outbox.put_nowait(_perform(compute, outbox, *pipe.recv()))
-            gc.collect()
+            processes.release_memory(_MOST_IDLE_BYTES)
 
 
 def _warm_up(settings: Settings, choice: DeviceChoice) -> Callable[[], "Compute"]:
