@@ -84,6 +84,11 @@ def test_a_stored_model_is_scored_on_other_data_at_another_cost(page, service, t
 def test_a_search_is_ranked_against_luck_and_its_best_is_trained(page, service, trends):
     visit(page, "search?model=trends", "Search")
     expect(page.get_by_role("radio", name="FREL")).to_have_count(0)
+    page.refusals = {422}
+    label(page, "Values to try").last.fill("1,5; 2")
+    button(page, "Search").click()
+    expect(page.get_by_role("alert")).to_contain_text('(“Horizon” = 4, “ATR multiple” = "1,5")')
+    label(page, "Values to try").last.fill("1,2")
     label(page, "Values to try").first.fill("2 4")
     button(page, "Add a setting").click()
     label(page, "Setting to vary").last.select_option(label="Threshold")
@@ -170,5 +175,6 @@ def test_a_failed_job_and_a_wrong_address_say_why_and_the_settings_are_kept(page
     expect(label(page, "Max rules")).to_have_value("1")
     expect(label(page, "Name")).to_have_value("crowded")
     expect(label(page, "Feature selection")).to_have_value('"none"')
+    visit(page, "models", "Overview")
     page.goto("/#/nowhere")
     expect(page.get_by_role("alert")).to_contain_text("no page at this address")

@@ -96,6 +96,17 @@ def test_the_overview_explains_its_terms_and_does_not_judge_a_model_without_labe
     expect(page.locator("main .card").first.locator(".badge")).to_have_count(0)
 
 
+def test_a_profit_that_rests_on_a_leak_is_marked_wherever_it_shows(page, service):
+    leak = np.random.default_rng(0).normal(size=600) / 1000
+    service.upload("leaky", Table({"leak": leak, "up": 1.0 * (leak > 0), "next": leak}))
+    outcomes = {"buy": "up", "returns": "next", "cost_bps": 0}
+    service.train("leaky", "kmeans", dataset="leaky", params={"clusters": 4}, **outcomes)
+    visit(page, "", "Overview")
+    expect(card(page, "Models").locator("tr", has_text="leaky")).to_contain_text("Data in doubt")
+    card(page, "Models").get_by_role("link", name="leaky").click()
+    expect(page.locator(".verdict")).to_have_text("Not proven, and its figures cannot be believed.")
+
+
 def test_rules_are_scored_on_other_rows(page, service):
     visit(page, "models/fptree/rules", "fptree")
     unfold(page, "Score them on other rows")

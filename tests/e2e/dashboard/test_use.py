@@ -189,16 +189,17 @@ def test_column_names_stay_text_in_forms_charts_and_shells(page, service, odd_ta
     page.get_by_label("Top", exact=True).fill("4")
     page.get_by_label("Permutations").fill("20")
     button(page, "Train").click()
-    expect_title(page, "odd-fptree")
+    expect_title(page, "odd-rules")
     expect(page.locator(".heading")).to_contain_text("<i>odd</i>")
-    model = ok(service.http.get("/models/odd-fptree"))
+    model = ok(service.http.get("/models/odd-rules"))
     assert (model["features"], model["params"]["sections"]) == (ODD_NAMES, 3)
 
+    expect(page.get_by_role("link", name="Watch it live")).to_have_count(0)
     follow(page, "Rules")
     for name in ODD_NAMES:
         expect(page.locator("tbody")).to_contain_text(f"{name} is ")
     follow(page, "Weights")
-    ranking = ok(service.http.get("/weights?model=odd-fptree"))
+    ranking = ok(service.http.get("/weights?model=odd-rules"))
     stars = ["★ " if p < 0.05 else "" for p in ranking["p_values"]]
     labels = [star + name for star, name in zip(stars, ranking["names"], strict=True)]
     weights = chart(page, "Weights, heaviest first")
@@ -211,8 +212,8 @@ def test_column_names_stay_text_in_forms_charts_and_shells(page, service, odd_ta
     follow(page, "Use")
     downloaded(page, "Download request.json").save_as(tmp_path / "request.json")
     from_dataset, from_zeros = run_copied_lines(page, tmp_path)
-    assert from_dataset == service.ask("probability", "odd-fptree", dataset="odd", latest=True)
-    assert from_zeros == service.ask("probability", "odd-fptree", features=[0] * 4)
+    assert from_dataset == service.ask("probability", "odd-rules", dataset="odd", latest=True)
+    assert from_zeros == service.ask("probability", "odd-rules", features=[0] * 4)
 
     service.train("odd-clusters", "kmeans", dataset="odd", columns=ODD_NAMES)
     page.goto("/#/models/odd-clusters")

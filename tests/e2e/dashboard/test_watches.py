@@ -33,7 +33,9 @@ def test_a_watch_is_started_followed_changed_and_deleted(page, service):
     button(page, "Watch").click()
     expect(page.locator("main")).to_contain_text("Nothing is settled yet")
 
-    live.feed(70)
+    live.send(30)
+    expect(page.locator("main")).to_contain_text("came late")
+    live.feed(40)
     wait_for(lambda: live.get()["challenger"], "the challenger")
     expect(page.locator(".facts").first).to_contain_text("ChallengerVersion 2")
     expect(card(page, "Journal").get_by_role("status")).to_contain_text(f"of {live.get()['bars']}")

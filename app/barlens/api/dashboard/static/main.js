@@ -17,19 +17,22 @@ import { errorNotice, heading, linkButton } from "./parts/widgets.js";
 import { currentRoute } from "./routes.js";
 import { refreshSidebar } from "./sidebar.js";
 
+/** An address without a name shows the list. */
+const listOr = (list, one) => (route) => (route.name ? one : list)(route);
+
 const PAGES = new Map([
   ["", homePage],
   ["upload", uploadPage],
-  ["datasets", datasetPage],
+  ["datasets", listOr(homePage, datasetPage)],
   ["train", trainPage],
   ["walk-forward", walkForwardPage],
   ["search", searchPage],
   ["score", scorePage],
   ["watch", watchFormPage],
-  ["watches", watchPage],
+  ["watches", listOr(homePage, watchPage)],
   ["import", importPage],
-  ["models", modelPage],
-  ["jobs", (route) => (route.name ? jobPage : jobsPage)(route)],
+  ["models", listOr(homePage, modelPage)],
+  ["jobs", listOr(jobsPage, jobPage)],
 ]);
 
 const main = document.querySelector("main");

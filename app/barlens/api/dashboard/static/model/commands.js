@@ -3,7 +3,7 @@
 
 import { hasKey, save } from "../api.js";
 import { el, fill } from "../parts/dom.js";
-import { trainedOn } from "../parts/stored.js";
+import { askedAs, trainedOn } from "../parts/stored.js";
 import { action, muted, row } from "../parts/widgets.js";
 
 const IS_WINDOWS = navigator.userAgent.includes("Windows");
@@ -21,10 +21,10 @@ export const SHELLS = {
 export const USUAL_SHELL = IS_WINDOWS ? "powershell" : "sh";
 
 /** `dataset` may be undefined. No shell reads anything into the letters that names can have. */
-export function commands(model, ref, route, dataset, shell) {
+export function commands(model, route, dataset, shell) {
   const { program, key } = SHELLS[shell];
   function curl(query, file) {
-    const address = new URL(`./${route}?model=${ref}${query}`, location.href);
+    const address = new URL(`./${route}?model=${askedAs(model)}${query}`, location.href);
     // Without -g, curl takes the brackets of an IPv6 address for a pattern.
     const words = [program, "-sSg", `"${address}"`, hasKey() && `-H "X-API-Key: ${key}"`];
     return [...words, file && `--data-binary "@${file}"`].filter(Boolean).join(" ");

@@ -4,7 +4,7 @@ import { get } from "../api.js";
 import { barsAxis, chart, colour, sideMarker } from "../parts/charts.js";
 import { el } from "../parts/dom.js";
 import { switchable } from "../parts/forms.js";
-import { datasetsOf, refOf, trainedOn } from "../parts/stored.js";
+import { askedAs, datasetsOf, refOf, trainedOn } from "../parts/stored.js";
 import { card, linkButton, period, records, row, warnings } from "../parts/widgets.js";
 import { barTime, capitalised, counted, localTime, percent, SIDES } from "../parts/words.js";
 import { filterCard, scoreCards } from "../report/scores.js";
@@ -144,17 +144,17 @@ function checksCard(model, jobs) {
         ...scoreCells(result),
       ];
     });
+  const canSearch = !model.trades && Boolean(model.trained_until);
+  const canWatch = !model.trades && Boolean(model.recipe ?? model.data.spacing_seconds);
   return card(
     `More tests of version ${model.version}`,
     "One holdout can be lucky. A walk-forward trains with these settings and scores again and " +
-      `again over time.${model.trades ? "" : " A watch scores the model on bars that are yet to come."}`,
+      `again over time.${canWatch ? " A watch scores the model on bars that are yet to come." : ""}`,
     rows.length > 0 && records(["Test", "On", ...SCORE_HEADERS], rows, 3),
     row(
       linkButton("Walk forward", `#/walk-forward?model=${refOf(model)}`),
-      !model.trades && [
-        linkButton("Search around it", `#/search?model=${refOf(model)}`),
-        linkButton("Watch it live", `#/watch?model=${model.active ? model.name : refOf(model)}`),
-      ],
+      canSearch && linkButton("Search around it", `#/search?model=${refOf(model)}`),
+      canWatch && linkButton("Watch it live", `#/watch?model=${askedAs(model)}`),
     ),
   );
 }

@@ -27,9 +27,7 @@ export async function useTab(model, query) {
     remember("shell", chosen);
     lines.show(valueIn(picker));
   });
-  const lines = panel((dataset) =>
-    commands(model, model.active ? model.name : refOf(model), route, dataset, valueIn(shell)),
-  );
+  const lines = panel((dataset) => commands(model, route, dataset, valueIn(shell)));
   const picker = select(
     null,
     names.map((name) => [name, name]),

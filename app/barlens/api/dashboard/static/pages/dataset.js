@@ -39,7 +39,7 @@ export async function datasetPage({ name }) {
   const actions = [
     action("Delete", () => remove(dataset), "danger"),
     linkButton("Add rows", `#/upload?name=${name}&add`),
-    !isList && linkButton("Search", `#/search?dataset=${name}`),
+    !isList && Boolean(dataset.first_time) && linkButton("Search", `#/search?dataset=${name}`),
     isList
       ? linkButton("Train a filter", `#/train?trades=${name}`, "primary")
       : linkButton("Train on this", `#/train?dataset=${name}`, "primary"),

@@ -33,7 +33,7 @@ async function findModel(ref) {
   return versions.find(({ active }) => active) ?? versions.at(-1);
 }
 
-export async function modelPage({ name: ref = "", tab, query }) {
+export async function modelPage({ name: ref, tab, query }) {
   const model = await findModel(ref);
   const tabs = tabsOf(model);
   const first = !model.is_judged && tabs.has("clusters") ? "clusters" : [...tabs.keys()][0];

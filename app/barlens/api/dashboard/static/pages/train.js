@@ -131,7 +131,7 @@ function dataCard(dataset, datasets, settings, isStored) {
   const filters = dataset ? isFilter(dataset, settings) : settings.get("_labels") === "trades";
   const [stem, ending] = filters
     ? [settings.get("trades"), "filter"]
-    : [dataset?.name, settings.get("kind")];
+    : [dataset?.name, settings.get("kind").replace("fptree", "rules")];
   const name = nameInput(settings.get("name") ?? (stem && `${stem.slice(0, 80)}-${ending}`));
   return card(
     null,

@@ -93,6 +93,13 @@ function resultCards({ report, dataset }, journal) {
       "Nothing is settled yet",
       `Add each bar to ${dataset} as it closes. A forecast is scored once its horizon has passed.`,
     );
+  // Late bars make no signals in the report, whose verdict would then blame the threshold.
+  if (journal.every(({ late, buy_label }) => late || buy_label === null))
+    return card(
+      "No trades yet",
+      "So far the scored bars came late, several at a time, so they count as forecasts but were " +
+        `not traded. Add each bar to ${dataset} as it closes.`,
+    );
   const traded = journal.filter(({ net_bps, buy_label }) => net_bps !== null && buy_label !== null);
   const results = traded.map(({ time, net_bps }) => [time, net_bps]);
   // The report leaves out entries from before a change of labels or costs.
@@ -129,8 +136,8 @@ function journalCard() {
     figure("Made", "net_bps", bps),
   ];
   const about =
-    "Each forecast was written down before its outcome was known. A signal makes no trade " +
-    `while another is open. The page holds the newest ${count(NEWEST_ENTRIES)}, and the download all.`;
+    "Each forecast is written down as its bar arrives. A signal makes no trade while another " +
+    `is open. Past ${count(NEWEST_ENTRIES)} bars, the older ones are only in the download.`;
   return newestFirst("Journal", about, columns, 2);
 }
 

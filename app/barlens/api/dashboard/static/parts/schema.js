@@ -70,7 +70,7 @@ function control(name, property, value, required) {
     return select(name, [[undefined, unset], ...named], value);
   }
   const { type, minimum: min, maximum: max } = form;
-  const common = { name, required, placeholder: required ? null : unset };
+  const common = { name, required, placeholder: property.placeholder ?? (required ? null : unset) };
   if (type === "array") return listInput(common, form, value);
   if (type === "string") return el("input", { ...common, value, spellcheck: "false" });
   const step = type === "integer" ? 1 : "any";

@@ -40,6 +40,9 @@ export const contents = (dataset) =>
 
 export const refOf = (model) => `${model.name}@${model.version}`;
 
+/** The bare name follows the active version, so only that version can be asked for by it. */
+export const askedAs = (model) => (model.active ? model.name : refOf(model));
+
 /** The service knows a symbol's other spellings, so it is left to refuse another symbol. */
 export function suits({ recipe, features, data }, dataset) {
   if (recipe) return dataset.kind === "bars" && dataset.spacing_seconds === data.spacing_seconds;

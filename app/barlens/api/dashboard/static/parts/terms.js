@@ -55,8 +55,11 @@ const VALUES = new Map([
 // These hold the user's own words: a column called "return" is not the label of that name.
 const NAMING = /^(name|symbol|dataset|trades|buy|sell|side|returns|target|recipe\.add\..*)$/;
 
-// Advice that names a route, or uses a field as a verb.
+// Advice that names a route or a part of a request, or uses a field as a verb.
 const PHRASES = [
+  [/^(?:In `train`|The request is not valid): (.)/, (whole, first) => first.toUpperCase()],
+  [/(?<=^In trial [^:]*)\b[a-z][\w.]*(?= = )/g, "`$&`"],
+  [/They fit columns=(\S+)\. Pass that/, "If they are $1, enter that as “Columns”"],
   [/ ?GET \/\S+ lists [^.]+\./, ""],
   [/ Upload one with PUT \S+\./, ""],
   [/Send the bytes of GET .*/, "Choose a file that Export saved."],

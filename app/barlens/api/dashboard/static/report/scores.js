@@ -76,6 +76,7 @@ function calibrationCard(report) {
   const axis = (title) => ({ title, range: [-0.03, 1.03], tickformat: ".0%" });
   const layout = {
     height: 440,
+    margin: { l: 8, r: 16, t: 8, b: 8 },
     showlegend: true,
     xaxis: axis("Forecast probability"),
     yaxis: axis("How often it happened"),

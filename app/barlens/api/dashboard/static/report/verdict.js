@@ -7,6 +7,7 @@ import { bps, count, NO_VALUE, percent, signed, significant } from "../parts/wor
 
 export const SCORE_HEADERS = ["Verdict", "A trade, after costs", "Gain over naive"];
 
+const NOT_ABOUT_DATA = ["no_costs", "few_hours", "few_days", "few_trades"];
 const BPS = ["bps", "Basis points: hundredths of a percent. One is about a pip on EURUSD."];
 const MEANINGS = [
   [
@@ -30,8 +31,10 @@ export function estimate(scores, name, written) {
   return [written(scores[name]), range && el("small", {}, range)];
 }
 
-export function provenBadge({ proven, in_sample_rows }) {
+export function provenBadge({ proven, in_sample_rows, doubts }) {
   if (in_sample_rows) return badge("In sample", "bad");
+  if (doubts?.some(({ code }) => !NOT_ABOUT_DATA.includes(code)))
+    return badge("Data in doubt", "bad");
   return proven ? badge("Proven", "good") : badge("Not proven");
 }
 
@@ -55,7 +58,7 @@ export const judgedReport = ({ is_judged, report }) => (is_judged ? report : nul
 
 /** The first sentence is the answer, and the others are its reasons. */
 export function verdictText(verdict) {
-  const [answer, ...reasons] = inPageWords(verdict).split(/(?<=\.) (?=[A-Z“])/);
+  const [answer, ...reasons] = inPageWords(verdict).split(/(?<=\.) (?=[A-Z\d“'"])/);
   const prose = reasons.length > 3 ? bullets(reasons) : reasons.join(" ");
   return [el("h2", { class: "verdict" }, answer), prose && el("div", { class: "prose" }, prose)];
 }

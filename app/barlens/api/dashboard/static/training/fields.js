@@ -18,6 +18,7 @@ export const OUTCOMES = {
   returns: "The return after each row: 0.001 is 10 basis points.",
   target: "What FREL ranks by, if not the labels.",
 };
+const COST = { placeholder: "Such as 1", description: "Commission and slippage for a round trip." };
 const DAY_MS = 86_400_000;
 const WINDOW_SETTINGS = ["window", "relative", "rsi", "cci", "atr", "macd"];
 
@@ -134,7 +135,8 @@ export function termFields(dataset, settings, isFilter) {
   const applies = (term) =>
     !ofSpread(term) || dataset?.columns.includes("spread") || isPresent(settings.get(term));
   const terms = isFilter ? ["threshold"] : TERMS.filter(applies);
-  return fields(schemaFields("TrainingRequest", terms, settings));
+  const own = (term) => term === "cost_bps" && COST;
+  return fields(terms.map((term) => schemaFields("TrainingRequest", [term], settings, own(term))));
 }
 
 export function featureFields(dataset, settings) {
