@@ -19,6 +19,7 @@ from tests.support.browser import (
     follow,
     label,
     plotted,
+    shown_job,
     unfold,
     visit,
 )
@@ -126,7 +127,8 @@ def test_a_list_of_trades_becomes_a_filter(page, service, walk, trends):
     opens, times = walk.columns["open"], iso_times(walk.time)
     rows = (f"{times[n]},buy,{opens[n + 2] - opens[n]:.5f}\n" for n in range(400, 1490, 3))
     visit(page, "upload", "Upload data")
-    drop(page, "strategy.csv", "".join(["entry_time,side,profit\n", *rows]).encode())
+    file = "".join(["entry_time,side,profit\n", *rows]).encode()
+    drop(page, "strategy.csv", file)
     button(page, "Upload").click()
     follow(page, "Train a filter")
     expect(label(page, "Dataset")).to_have_value("")
@@ -143,6 +145,19 @@ def test_a_list_of_trades_becomes_a_filter(page, service, walk, trends):
     follow(page, "Use")
     expect(page.locator("main")).to_contain_text(re.compile("A long now(Take|Skip) it"))
     expect(button(page, "Download Expert Advisor")).to_have_count(0)
+
+    ok(service.http.put("/datasets/other-strategy", content=file))
+    follow(page, "Train again")
+    button(page, "Add a symbol").click()
+    choose(page, "Another symbol's bars", "trend-b")
+    choose(page, "Its list of trades", "other-strategy")
+    button(page, "Train").click()
+    answer_dialog(page, "Replace")
+    expect(page.locator(".heading")).to_contain_text("the trades of strategy, other-strategy")
+    follow(page, "Score")
+    button(page, "Score").click()
+    both = {"datasets": ["walk", "trend-b"], "trades": ["strategy", "other-strategy"]}
+    assert shown_job(page, service)["request"].items() >= both.items()
 
 
 def test_a_version_from_the_first_release_is_shown_and_trained_again(page, service):

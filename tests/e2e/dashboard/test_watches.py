@@ -22,6 +22,11 @@ from tests.support.service import ok
 from tests.support.watches import CHEAP_MODEL, Live
 
 
+def build_again(page):
+    """Quicker than waiting for the page's next look."""
+    page.evaluate("dispatchEvent(new Event('hashchange'))")
+
+
 def test_a_watch_is_started_followed_changed_and_deleted(page, service):
     bars = trending_walk(1400, seed=5)
     live = Live(service, "followed", bars)
@@ -34,9 +39,11 @@ def test_a_watch_is_started_followed_changed_and_deleted(page, service):
     expect(page.locator("main")).to_contain_text("Nothing is settled yet")
 
     live.send(30)
+    build_again(page)
     expect(page.locator("main")).to_contain_text("came late")
     live.feed(40)
     wait_for(lambda: live.get()["challenger"], "the challenger")
+    build_again(page)
     expect(page.locator(".facts").first).to_contain_text("ChallengerVersion 2")
     expect(card(page, "Journal").get_by_role("status")).to_contain_text(f"of {live.get()['bars']}")
     total = live.get()["report"]["trades"]["total_bps"]

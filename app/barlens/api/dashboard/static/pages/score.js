@@ -31,7 +31,7 @@ export async function scorePage({ query }) {
       "is in sample, and proves nothing: to try another cost on them, walk it forward.";
     const data = dataset && [
       model.trades
-        ? parts.tradeListFields(stored, settings)
+        ? parts.tradeListFields(dataset, stored, settings)
         : [
             parts.moreSymbols(dataset, datasets, settings),
             !model.label && fields(parts.outcomeFields(dataset, settings, roles)),
@@ -64,7 +64,7 @@ function ownRequest(model) {
     ...(!model.label && model.outcome_columns),
     dataset: model.data.dataset,
     datasets: model.data.datasets?.map(({ dataset }) => dataset),
-    trades: model.trades,
+    trades: model.trades?.split(","),
     trades_shift_hours: model.request?.trades_shift_hours,
   };
 }

@@ -2,7 +2,7 @@
 
 import { get, send } from "../api.js";
 import { draftForm, shaping } from "../parts/draft.js";
-import { byName, field, fields, nameInput, select } from "../parts/forms.js";
+import { byName, field, fields, nameInput, requiredSelect } from "../parts/forms.js";
 import { loadSchema, schemaFields } from "../parts/schema.js";
 import { suits, trainedOn } from "../parts/stored.js";
 import { card, heading } from "../parts/widgets.js";
@@ -40,14 +40,10 @@ export async function watchFormPage({ query }) {
       ["dataset", model && trainedOn(model)[0]],
       ...settings,
     ]);
-    const picker = select("model", [[undefined, "Choose one"], ...refs], settings.get("model"));
+    const picker = requiredSelect("model", [...refs], settings.get("model"));
     const name = Object.assign(nameInput(shown.get("name")), { readOnly: Boolean(stored) });
     const content = fields(
-      field(
-        "Model",
-        shaping(Object.assign(picker, { required: true })),
-        "A name follows its active version.",
-      ),
+      field("Model", shaping(picker), "A name follows its active version."),
       datasetField("dataset", datasets.filter(fits), shown, "The bars that you will add to."),
       field("Name", name),
       schemaFields("WatchRequest", OPTIONS, settings),

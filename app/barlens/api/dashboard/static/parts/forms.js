@@ -33,6 +33,12 @@ export function select(name, choices, chosen, onchange) {
   return control;
 }
 
+/** Starts empty unless `chosen` is on offer: nothing may stand in unnoticed for what is gone. */
+export function requiredSelect(name, choices, chosen) {
+  const empty = choices.some(([value]) => value === chosen) ? [] : [[undefined, "Choose one"]];
+  return Object.assign(select(name, [...empty, ...choices], chosen), { required: true });
+}
+
 /** What `build` makes of the first choice, under a list that switches to the others. */
 export async function switchable(label, choices, build, first = choices[0][0]) {
   const view = panel(build);

@@ -60,7 +60,7 @@ export const datasetsOf = ({ train, ...request }) =>
 
 export function labelWords({ label, has_labels, is_judged, trades, serves, outcome_columns }) {
   const { returns, ...columns } = outcome_columns;
-  if (trades) return `the trades of ${trades}`;
+  if (trades) return `the trades of ${trades.replaceAll(",", ", ")}`;
   if (!is_judged && serves.includes("softmax")) return "none";
   if (label?.type === "fractal") return "fractals";
   if (label)

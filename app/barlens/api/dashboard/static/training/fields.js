@@ -2,11 +2,21 @@
 
 import { el } from "../parts/dom.js";
 import { shaping } from "../parts/draft.js";
-import { byName, field, fields, select, ticks } from "../parts/forms.js";
+import {
+  byName,
+  field,
+  fields,
+  group,
+  lines,
+  requiredSelect,
+  select,
+  ticks,
+  valueIn,
+} from "../parts/forms.js";
 import { componentFields, schemaFields } from "../parts/schema.js";
 import { isTradeList, KINDS } from "../parts/stored.js";
 import { fieldName, valueName } from "../parts/terms.js";
-import { muted } from "../parts/widgets.js";
+import { muted, row } from "../parts/widgets.js";
 import { isPresent } from "../parts/words.js";
 import { formulaEditor } from "./formulas.js";
 import { TERMS } from "./settings.js";
@@ -22,20 +32,21 @@ const COST = { placeholder: "Such as 1", description: "Commission and slippage f
 const DAY_MS = 86_400_000;
 const WINDOW_SETTINGS = ["window", "relative", "rsi", "cci", "atr", "macd"];
 
-/** Another dataset must never stand in unnoticed for one that is gone. */
 export function datasetField(path, datasets, settings, hint) {
-  const isThere = datasets.some(({ name }) => name === settings.get(path));
-  const choices = [...(isThere ? [] : [[undefined, "Choose one"]]), ...byName(datasets)];
-  const control = Object.assign(select(path, choices, settings.get(path)), { required: true });
+  const control = requiredSelect(path, byName(datasets), settings.get(path));
   return field(fieldName(path), shaping(control), hint);
 }
 
+const alike = (dataset, datasets) =>
+  datasets.filter(
+    (other) =>
+      other !== dataset &&
+      !isTradeList(other) &&
+      ["kind", "spacing_seconds"].every((fact) => other[fact] === dataset[fact]),
+  );
+
 export function moreSymbols(dataset, datasets, settings) {
-  const alike = (other) =>
-    other !== dataset &&
-    !isTradeList(other) &&
-    ["kind", "spacing_seconds"].every((fact) => other[fact] === dataset[fact]);
-  const names = datasets.filter(alike).map(({ name }) => name);
+  const names = alike(dataset, datasets).map(({ name }) => name);
   const about = muted("Datasets of the same timeframe, to be taken together with this one.");
   const ticked = settings.get("datasets") ?? [];
   return names.length > 0 && ticks("datasets", fieldName("datasets"), names, ticked, about);
@@ -93,7 +104,7 @@ export function labelFields(dataset, datasets, settings) {
         "Fractals are easy to call even on a random walk, so skill here is not profit.",
     ),
     own: ["My own columns", own],
-    trades: ["My strategy's trades", () => tradeListFields(datasets, settings)],
+    trades: ["My strategy's trades", () => tradeListFields(dataset, datasets, settings)],
     unset: ["None", () => muted("A k-means then only groups the bars. Other kinds get fractals.")],
   };
   return branching("_labels", "Labels", branches, settings);
@@ -102,7 +113,7 @@ export function labelFields(dataset, datasets, settings) {
 const ownHorizon = (settings, hint = "How many rows ahead your labels look.") =>
   schemaFields("TrainingRequest", ["horizon"], settings, { description: hint, default: 1 });
 
-export function tradeListFields(datasets, settings) {
+export function tradeListFields(dataset, datasets, settings) {
   const lists = datasets.filter(
     (each) => isTradeList(each) || each.name === settings.get("trades"),
   );
@@ -114,7 +125,28 @@ export function tradeListFields(datasets, settings) {
       settings.has("_labels") &&
         ownHorizon(settings, "The longest trade's bars, if the list has no exit times."),
     ),
+    (lists.length > 1 || settings.get("pairs")) &&
+      pairFields(alike(dataset, datasets), lists, settings),
   ];
+}
+
+/** A strategy's other symbols, as [dataset, list of trades] pairs. */
+function pairFields(datasets, lists, settings) {
+  const picker = (ariaLabel, things, chosen) =>
+    Object.assign(requiredSelect(null, byName(things), chosen), { ariaLabel });
+  const editor = lines("symbol", settings.get("pairs") ?? [], ([bars, list] = []) => [
+    picker("Another symbol's bars", datasets, bars),
+    picker("Its list of trades", lists, list),
+  ]);
+  const read = () =>
+    editor.controls().length ? editor.controls().map((pair) => pair.map(valueIn)) : undefined;
+  const about = muted("Each has its own bars and its own list, with profits in the same currency.");
+  return group(
+    "pairs",
+    fieldName("pairs"),
+    read,
+    el("div", { class: "stack" }, about, editor.list, row(editor.more)),
+  );
 }
 
 /** Columns that are named after their roles are offered for them, in a form that starts empty. */

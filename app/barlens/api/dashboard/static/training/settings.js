@@ -39,7 +39,15 @@ function describedRequest(model) {
 export function settingsFrom({ datasets, ...request }) {
   const { kind, label, buy, sell, side, target, trades, columns, select } = request;
   const settings = flattened(request);
-  if (datasets) settings.set("dataset", datasets[0]).set("datasets", datasets.slice(1));
+  const [first, ...others] = datasets ?? [request.dataset];
+  const [list, ...lists] = [trades].flat();
+  settings.set("dataset", first).set("trades", list);
+  if (lists.length)
+    settings.set(
+      "pairs",
+      others.map((name, place) => [name, lists[place]]),
+    );
+  else settings.set("datasets", others);
   const isOwn = buy || sell || side || (target && kind === "frel");
   settings.set("_labels", trades ? "trades" : isOwn ? "own" : (label?.type ?? "unset"));
   settings.set("_features", columns ? "columns" : undefined);
@@ -54,6 +62,8 @@ export function settingsFrom({ datasets, ...request }) {
 }
 
 /** The form has one dataset and any more. A request has `dataset` or `datasets`. */
-export function withData({ dataset, datasets, ...request }) {
-  return { ...request, ...(datasets?.length ? { datasets: [dataset, ...datasets] } : { dataset }) };
+export function withData({ dataset, datasets, pairs, ...request }) {
+  const others = pairs?.map(([bars]) => bars) ?? datasets;
+  if (pairs) request.trades = [request.trades, ...pairs.map(([, list]) => list)];
+  return { ...request, ...(others?.length ? { datasets: [dataset, ...others] } : { dataset }) };
 }

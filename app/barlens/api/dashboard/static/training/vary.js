@@ -1,7 +1,7 @@
 // What a search varies: any setting of the form, each with the values to try.
 
 import { el, fill } from "../parts/dom.js";
-import { group, lines, select, valueIn } from "../parts/forms.js";
+import { group, lines, requiredSelect, valueIn } from "../parts/forms.js";
 import { fieldName, settingWords } from "../parts/terms.js";
 import { muted, row } from "../parts/widgets.js";
 import { counted } from "../parts/words.js";
@@ -29,8 +29,9 @@ export function varyEditor(parts, given = {}) {
   function line([path, values] = []) {
     const choices = [...new Set([...paths(), ...(path ? [path] : [])])];
     const named = choices.map((each) => [each, fieldName(each)]);
-    const setting = select(null, [[undefined, "Choose a setting"], ...named], path);
-    Object.assign(setting, { required: true, ariaLabel: "Setting to vary" });
+    const setting = Object.assign(requiredSelect(null, named, path), {
+      ariaLabel: "Setting to vary",
+    });
     const value = values
       ?.map((each) => settingWords(path, each))
       .join(isFormula(path) ? "; " : ", ");
