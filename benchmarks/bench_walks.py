@@ -41,10 +41,10 @@ def small_walks(service: Service, bars: Table) -> Iterator[Result]:
 
 
 def searches(service: Service, bars: Table) -> Iterator[Result]:
-    service.upload("market", bars.take(slice(-3000, None)))
-    vary = {"label.horizon": [2, 4, 8, 12, 24], "label.atr_multiple": [0.75, 1, 1.5, 2]}
+    service.upload("market", bars.take(slice(-2000, None)))
+    vary = {"label.horizon": list(range(2, 17)), "label.atr_multiple": [0.75, 1, 1.5, 2]}
     body = {"train": {"kind": "perceptron", "dataset": "market", **_MOVES}, "vary": vary}
-    yield _measured(service, "A search of 20 perceptrons × 5 folds, 3,000 bars", "/searches", body)
+    yield _measured(service, "A search of 60 perceptrons × 5 folds, 2,000 bars", "/searches", body)
 
 
 def panels(service: Service, _: Table) -> Iterator[Result]:
