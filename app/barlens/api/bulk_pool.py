@@ -168,11 +168,13 @@ class _Process:
             self._pipe.send(order)
             if body:
                 self._pipe.send_file(body.file)
-        return self.next_part()
+        return self._take_part(self._wait_for_part(body), goes_on=True)
 
-    def next_part(self, goes_on: bool = True) -> tuple[Part, bytes]:
+    def next_part(self) -> tuple[Part, bytes]:
+        return self._take_part(self._wait_for_part(), goes_on=True)
+
+    def _take_part(self, part: Part, goes_on: bool) -> tuple[Part, bytes]:
         """The process makes the part after it while this one is passed on."""
-        part = self._wait_for_part()
         content = self._pipe.content_of(part)
         if not part.is_last:
             with suppress(OSError):
@@ -181,11 +183,11 @@ class _Process:
 
     def abandon(self) -> None:
         try:
-            self.next_part(goes_on=False)
+            self._take_part(self._wait_for_part(), goes_on=False)
         except BarlensError:
             self.stop()
 
-    def _wait_for_part(self) -> Part:
+    def _wait_for_part(self, body: Spool | None = None) -> Part:
         """Watches resident memory. Only Linux enforces a limit, and on reserved memory too."""
         cap, deadline = self._usual_cap, time.monotonic() + _MOST_SILENT_SECONDS
         try:
@@ -196,6 +198,9 @@ class _Process:
                     if isinstance(message := self._pipe.receive(), Part):
                         return message
                     cap = message if message.most_bytes else self._usual_cap
+                    if body and not message.most_bytes:
+                        # It has been parsed, and storing it needs as much room again.
+                        body.file.close()
         except (OSError, EOFError):
             raise self._cause_of_death(was_parsing=cap is not self._usual_cap) from None
         raise LimitError(
