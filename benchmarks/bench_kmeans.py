@@ -55,10 +55,7 @@ def _shapes(bench: Bench) -> Iterator[Result]:
     for market, count, window, clusters in SHAPES:
         rows = bench.standardised(market, count, window)
         yield _against_quickest(bench, market, rows, clusters, SUPER_KMEANS)
-    for count, width, clusters in (200_000, 32, 100), (20_000, 512, 256):
-        yield _against_quickest(
-            bench, "blobs", _blobs(count, width, clusters, 1), clusters, SUPER_KMEANS
-        )
+    yield _against_quickest(bench, "blobs", _blobs(200_000, 32, 100, 1), 100, SUPER_KMEANS)
 
 
 def _against_quickest(

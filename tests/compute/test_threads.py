@@ -1,3 +1,7 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -26,3 +30,18 @@ def test_the_first_blocks_error_is_raised():
     with pytest.raises(KeyError, match="b"):
         in_threads({"a": 1}.__getitem__, "abc")
     assert fewest_blas_threads() == 2
+
+
+def test_no_block_still_runs_once_an_error_is_raised(monkeypatch):
+    both, ended = threading.Barrier(2, timeout=30), []
+
+    def work(block):
+        both.wait()
+        time.sleep(0.05 / block)
+        ended.append(block)
+
+    with ThreadPoolExecutor(2) as two:
+        monkeypatch.setattr(threads, "_THREADS", two)
+        with pytest.raises(ZeroDivisionError):
+            in_threads(work, [0, 1])
+        assert ended == [1]

@@ -49,7 +49,8 @@ def _distances(compute: Compute, rng: np.random.Generator) -> Results:
     points = Points(rows, len(centers), compute)
     yield from points.nearest(centers)
     yield points.between(rows, centers)
-    yield from Centers(centers).softmax(rows.astype(np.float64), compute)
+    for measure in Centers(centers).softmax, Centers(centers).nearest:
+        yield from measure(rows.astype(np.float64), compute)
 
 
 def _clusters(compute: Compute, rng: np.random.Generator) -> Results:

@@ -147,7 +147,8 @@ class Centers:
         outputs = *map(Output, found), None if softmax is None else Output(softmax)
         run = 1 if pool.family == "gpu" else _TILES_TO_A_CPU_ITEM
         scratch = pool.allocate(4 * (count // run + pool.tiles(DISTANCES)["ROWS"]) * rows.shape[1])
-        panels.launch("measure_rows", rows, count, *exact, run, scratch, *outputs, run=run)
+        doubles = np.asarray(rows, np.float64)
+        panels.launch("measure_rows", doubles, count, *exact, run, scratch, *outputs, run=run)
         return found
 
     @np.errstate(over="ignore", invalid="ignore")

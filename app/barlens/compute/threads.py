@@ -5,7 +5,7 @@ PoCL needs, and the order of its sums depends on how many there are. So it is he
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
@@ -47,4 +47,9 @@ def in_threads(work: Callable[[Block], Result], blocks: Iterable[Block]) -> list
     if len(blocks) < 2 or THREAD_COUNT < 2:
         return list(map(work, blocks))
     with one_blas_thread():
-        return list(_THREADS.map(work, blocks))
+        futures = [_THREADS.submit(work, block) for block in blocks]
+        try:
+            return [future.result() for future in futures]
+        finally:
+            # After an error, a block that went on could write into the arrays of a second try.
+            wait([future for future in futures if not future.cancel()])
