@@ -10,7 +10,7 @@ import numpy as np
 from barlens.market.synthetic import random_walk
 from barlens.market.table import Table
 from benchmarks.harness import Bench, Result, timed
-from benchmarks.served import memory_watch, served
+from benchmarks.served import memory_watch, served, small_table
 from tests.support.models import FORECASTERS
 from tests.support.service import Service, ok
 from tests.support.workers import trainer_of, worker_of
@@ -25,6 +25,8 @@ _FORMULAS = {
 def run(bench: Bench) -> Iterator[Result]:
     for jobs in (small_walks, searches, panels, filters_and_formulas):
         with served() as service:
+            # A new worker takes up to a second to open its queue.
+            service.train("first", "kmeans", **small_table())
             yield from jobs(service, bench.bars())
 
 
