@@ -118,9 +118,10 @@ def test_a_search_is_ranked_against_luck_and_its_best_is_trained(page, service, 
     assert {name: request.get(name) for name in result["best"]} == result["best"]
 
     visit(page, "jobs", "Jobs")
-    choose(page, "Kind", "Search")
+    label(page, "Kind").press("End")
     searches = [job for job in ok(service.http.get("/jobs?limit=1000")) if job["kind"] == "search"]
     expect(page.locator("tbody a")).to_have_text(["Search"] * len(searches))
+    expect(label(page, "Kind")).to_be_focused()
 
     # Luck can explain the best of many, though its last test alone looks proven.
     job = ok(service.http.get(f"/jobs/{searches[0]['id']}"))

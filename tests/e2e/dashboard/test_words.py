@@ -43,7 +43,7 @@ def test_no_advice_sends_the_reader_to_a_route(page):
 
 
 def test_users_own_words_stay_as_they_are(page):
-    names = ["a=b", "`exclude`", "it's a fptree model", "2024-01-02T03:00:00"]
+    names = ["a=b", "again with PUT", "`exclude`", "it's a fptree model", "2024-01-02T03:00:00"]
     messages = [f"{name!r} is empty at 2024-01-02T03:00:00: `exclude` it." for name in names]
     assert in_page_words(page, messages) == [
         f"{name!r} is empty at 2024-01-02 03:00: leave it out." for name in names

@@ -71,7 +71,7 @@ export async function rulesTab(model, query) {
 
   async function score(request) {
     const { rules, in_sample_rows } = await get(`${path}?${new URLSearchParams(request)}`);
-    const seen = `The model trained on ${counted(in_sample_rows, "row")} of these, so the scores flatter it.`;
+    const seen = `The model trained on ${count(in_sample_rows)} of these rows, so scores flatter.`;
     const about = `Scored on ${request.dataset}. ${ABOUT_SCORES}`;
     fill(
       shown,

@@ -5,8 +5,9 @@ import { chart, colour, countAxis } from "../parts/charts.js";
 import { flattened } from "../parts/draft.js";
 import { labelWords, refOf, trainedOn } from "../parts/stored.js";
 import { fieldName, settingWords } from "../parts/terms.js";
+import { isPresent } from "../parts/values.js";
 import { card, facts, warnings } from "../parts/widgets.js";
-import { barTime, count, isPresent, localTime, significant } from "../parts/words.js";
+import { barTime, count, localTime, significant } from "../parts/words.js";
 import { FILLED_IN, TERMS } from "../training/settings.js";
 import { formulaList } from "./features.js";
 

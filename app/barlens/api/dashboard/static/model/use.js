@@ -2,10 +2,10 @@
 
 import { download, get, send } from "../api.js";
 import { el } from "../parts/dom.js";
-import { isSame } from "../parts/draft.js";
 import { field, select, valueIn } from "../parts/forms.js";
 import { refOf, suits, trainedOn } from "../parts/stored.js";
 import { spelt } from "../parts/terms.js";
+import { isSame } from "../parts/values.js";
 import { action, card, facts, muted, panel, row, sideName, warnings } from "../parts/widgets.js";
 import { barTime, counted, percent, significant } from "../parts/words.js";
 import { remember } from "../routes.js";

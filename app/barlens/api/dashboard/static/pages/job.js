@@ -22,7 +22,7 @@ import { filterCard, foldsCard, scoreCards } from "../report/scores.js";
 import { searchCards, trialWords } from "../report/search.js";
 import { tradeCards } from "../report/trades.js";
 import { verdictCard } from "../report/verdict.js";
-import { go, showAgain } from "../routes.js";
+import { remember, showAgain } from "../routes.js";
 import { refreshSidebar } from "../sidebar.js";
 
 const TONES = { succeeded: "good", failed: "bad" };
@@ -44,7 +44,7 @@ const RETRY_MS = 3000;
 export const stateBadge = ({ state }) => badge(capitalised(state), TONES[state]);
 
 export async function jobsPage({ query, signal }) {
-  const kind = query.get("kind") ?? "";
+  let kind = query.get("kind") ?? "";
   async function load() {
     const newest = `/jobs?results=false&limit=1000${kind && `&kind=${kind}`}`;
     const jobs = (await Promise.all([`${newest}&under_way=true`, newest].map(get))).flat();
@@ -63,7 +63,11 @@ export async function jobsPage({ query, signal }) {
     list.refresh(jobs);
   }
   const choices = [["", "All"], ...Object.entries(JOBS)];
-  const kinds = select(null, choices, kind, (chosen) => go(`#/jobs?kind=${chosen}`));
+  const kinds = select(null, choices, kind, (chosen) => {
+    remember("kind", (kind = chosen));
+    jobs.look();
+  });
+  const jobs = await livePanel(load, update, signal);
   return [
     heading(
       "Jobs",
@@ -72,7 +76,7 @@ export async function jobsPage({ query, signal }) {
       linkButton("Walk forward", "#/walk-forward"),
       linkButton("Train a model", "#/train", "primary"),
     ),
-    card(null, null, row(field("Kind", kinds)), await livePanel(load, update, signal), list),
+    card(null, null, row(field("Kind", kinds)), jobs, list),
   ];
 }
 

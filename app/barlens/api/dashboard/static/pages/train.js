@@ -2,10 +2,11 @@
 
 import { get, send } from "../api.js";
 import { mayReplaceActive } from "../model/versions.js";
-import { draftForm, isSame } from "../parts/draft.js";
+import { draftForm } from "../parts/draft.js";
 import { field, fields, nameInput, requestIn, section } from "../parts/forms.js";
 import { loadSchema, schemaFields } from "../parts/schema.js";
 import { isTradeList, refOf } from "../parts/stored.js";
+import { isSame } from "../parts/values.js";
 import { card, heading, linkButton, row, warnings } from "../parts/widgets.js";
 import * as parts from "../training/fields.js";
 import { settingsFrom, startingPoint, TERMS, withData } from "../training/settings.js";

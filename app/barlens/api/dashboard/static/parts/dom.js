@@ -1,5 +1,7 @@
 // The only way that elements are made. Strings become text nodes, never markup.
 
+import { isPresent } from "./values.js";
+
 /** Lists of children are flattened, and a child or attribute that is null or false is left out. */
 export function el(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
@@ -17,4 +19,4 @@ export function fill(element, ...children) {
   return element;
 }
 
-const isShown = (value) => value !== null && value !== undefined && value !== false;
+const isShown = (value) => isPresent(value) && value !== false;

@@ -3,8 +3,8 @@
 import { el, fill } from "./dom.js";
 import { form, reveal, valueIn, valuesIn } from "./forms.js";
 import { fieldName, settingWords } from "./terms.js";
+import { isPresent, isSame } from "./values.js";
 import { bullets } from "./widgets.js";
-import { isPresent } from "./words.js";
 
 const GROUPS = ["params", "label", "recipe", "select"];
 
@@ -23,8 +23,6 @@ export function shaping(part) {
   (part.querySelector("[name]") ?? part).dataset.shapes = "";
   return part;
 }
-
-export const isSame = (first, second) => JSON.stringify(first) === JSON.stringify(second);
 
 /**
  * `build()` makes the fields from `settings`, a Map by path that keeps all that is entered.

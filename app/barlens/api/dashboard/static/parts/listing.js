@@ -36,7 +36,10 @@ export function listing(columns, { firstFigure = 1, length = 25, order = {}, onS
     page = number;
     const [start, stop] = [page * length, Math.min((page + 1) * length, items.length)];
     const rows = items.slice(start, stop).map((item) => columns.map(({ cell }) => cell(item)));
+    const controls = () => [...list.querySelectorAll("a, button")];
+    const focused = controls().indexOf(document.activeElement);
     fill(list, table(columns.map(header), rows, firstFigure));
+    controls()[focused]?.focus({ preventScroll: true });
     const range = `${count(start + 1)}–${count(stop)} of ${count(items.length)}`;
     fill(position, items.length ? range : none);
     [previous.disabled, next.disabled] = [page === 0, stop === items.length];
@@ -48,7 +51,7 @@ export function listing(columns, { firstFigure = 1, length = 25, order = {}, onS
       const turns = order.sort === key && order.order === "descending";
       order = { sort: key, order: turns ? "ascending" : "descending" };
       onSort?.(order);
-      element.show(items).querySelector("[aria-sort] button").focus();
+      element.show(items);
     };
     return el(
       "th",

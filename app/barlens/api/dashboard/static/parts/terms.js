@@ -94,10 +94,11 @@ const PHRASES = [
   [/\bpass overwrite=true/, "set “Overwrite history” to Yes"],
 ];
 
+// Quoted text is the user's own, and a call is a formula's. Both stay as they are.
+const VERBATIM = /(?<![\w'])'[^']*'|"[^"]*'[^"]*"|\w\([^()]*\)/g;
+
 const TERMS = new RegExp(
   [
-    // Quoted text is the user's own, and a call is a formula's. Both stay as they are.
-    /(?<![\w'])'[^']*'|"[^"]*'[^"]*"|\w\([^()]*\)/,
     /(?<time>\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)/,
     /`(?<path>[\w.[\]]+)`/,
     /\b(?<verb>[Pp]ass )?(?<option>[a-z_]+)=(?<value>[\w-]*)/,
@@ -136,15 +137,20 @@ export function settingWords(path, value) {
 }
 
 export function inPageWords(message) {
-  const text = PHRASES.reduce((text, [phrase, words]) => text.replace(phrase, words), message);
-  return text.replace(TERMS, (whole, ...found) => {
-    const { time, bare, path = bare, verb, option, value, kind } = found.at(-1);
-    if (time) return barTime(time);
-    if (path) return `“${VALUES.get(path) ?? fieldName(path)}”`;
-    if (kind) return KINDS[kind]?.name ?? whole;
-    if (!option) return whole;
-    const given = { true: "Yes", false: "No", NAME: "" }[value] ?? valueName(value);
-    const choice = `“${spelt(option)}”${given && ` to ${given}`}`;
-    return verb ? `${verb[0] === "P" ? "Set" : "set"} ${choice}` : choice;
-  });
+  const kept = [];
+  let text = message.replace(VERBATIM, (part) => `\0${kept.push(part) - 1}\0`);
+  for (const [phrase, words] of PHRASES) text = text.replace(phrase, words);
+  return text
+    .replace(TERMS, (whole, ...found) => reworded(found.at(-1)) ?? whole)
+    .replace(/\0(\d+)\0/g, (whole, place) => kept[place]);
+}
+
+/** For one match of TERMS. */
+function reworded({ time, bare, path = bare, verb, option, value, kind }) {
+  if (time) return barTime(time);
+  if (path) return `“${VALUES.get(path) ?? fieldName(path)}”`;
+  if (kind) return KINDS[kind]?.name;
+  const given = { true: "Yes", false: "No", NAME: "" }[value] ?? valueName(value);
+  const choice = `“${spelt(option)}”${given && ` to ${given}`}`;
+  return verb ? `${verb[0] === "P" ? "Set" : "set"} ${choice}` : choice;
 }

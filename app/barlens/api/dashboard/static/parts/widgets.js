@@ -4,7 +4,7 @@ import { enterKey } from "../api.js";
 import { showAgain } from "../routes.js";
 import { el, fill } from "./dom.js";
 import { inPageWords } from "./terms.js";
-import { isPresent } from "./words.js";
+import { isPresent, isSame } from "./values.js";
 
 export const muted = (...text) => el("p", { class: "muted" }, text);
 export const badge = (text, tone = "") => el("span", { class: `badge ${tone}` }, text);
@@ -147,22 +147,27 @@ export function panel(build) {
   return element;
 }
 
-/** A part that follows what `load` gives, until the page is left. */
+/** A part that follows what `load` gives, until the page is left. `look()` skips a pause. */
 export async function livePanel(load, build, signal, pauseMs = 2000) {
   const element = panel(build);
   let shown = await load();
-  async function follow() {
+  let timer;
+  function lookLater() {
+    clearTimeout(timer);
+    timer = setTimeout(element.look, pauseMs);
+  }
+  element.look = async () => {
     if (signal.aborted) return;
     try {
       const now = document.hidden || document.querySelector("dialog") ? shown : await load();
-      if (JSON.stringify(now) !== JSON.stringify(shown)) await element.show((shown = now));
+      if (!isSame(now, shown)) await element.show((shown = now));
     } catch (error) {
       shown = null;
       fill(element, errorNotice(error));
       if (error.status < 429) return;
     }
-    setTimeout(follow, pauseMs);
-  }
-  setTimeout(follow, pauseMs);
+    lookLater();
+  };
+  lookLater();
   return element.show(shown);
 }

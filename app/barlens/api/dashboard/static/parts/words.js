@@ -1,10 +1,10 @@
 // Numbers and times, as people read them.
 
+import { isPresent } from "./values.js";
+
 export const NO_VALUE = "–";
 
 export const SIDES = ["buy", "sell"];
-
-export const isPresent = (value) => value !== null && value !== undefined;
 
 // Making one takes far longer than using it, and a chart can write 100,000 numbers.
 const formatters = new Map();

@@ -16,8 +16,8 @@ import {
 import { componentFields, schemaFields } from "../parts/schema.js";
 import { isTradeList, KINDS } from "../parts/stored.js";
 import { fieldName, valueName } from "../parts/terms.js";
+import { isPresent } from "../parts/values.js";
 import { muted, row } from "../parts/widgets.js";
-import { isPresent } from "../parts/words.js";
 import { formulaEditor } from "./formulas.js";
 import { TERMS } from "./settings.js";
 
