@@ -60,7 +60,8 @@ function windowChart(prices, title) {
   const x = prices.close.map((close, bar) => prices.close.length - 1 - bar);
   const text = x.map(
     (lag, bar) =>
-      `${counted(lag, "bar")} ago<br>close − open ${significant(prices.close[bar] - prices.open[bar])}`,
+      `${counted(lag, "bar")} ago<br>` +
+      `close − open ${significant(prices.close[bar] - prices.open[bar])}`,
   );
   const layout = { height: 290, xaxis: lagAxis(x.length), yaxis: { title, nticks: 7 } };
   return chart("The cluster's average window", [candles({ x, ...prices }, text)], layout);

@@ -112,7 +112,9 @@ async function remove(model) {
 }
 
 async function removeAll(name, versions) {
-  const consequence = `Its ${counted(versions, "version")} will be lost, and clients that ask for it will get an error.`;
+  const consequence =
+    `Its ${counted(versions, "version")} will be lost, ` +
+    "and clients that ask for it will get an error.";
   if (!(await confirmed(`Delete ${name}?`, consequence, "Delete"))) return;
   await send("DELETE", `/models/${name}`);
   go("#/");

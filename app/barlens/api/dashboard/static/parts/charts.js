@@ -26,7 +26,7 @@ export const sideMarker = (side, size = 9) => ({
   symbol: side === "buy" ? "triangle-up" : "triangle-down",
 });
 
-/** An axis of names from the top down, at positions 0, 1, 2…: as categories, "2024" would be a number. */
+/** Names from the top down, at positions 0, 1, 2…: as a category, "2024" would be a number. */
 export function namesAxis(names) {
   const ticktext = names.map((name) => plain(shortened(name)));
   return {

@@ -109,7 +109,7 @@ export function errorNotice({ message, code }) {
   return fill(alert, el("p", {}, KEY_NEEDED[code]), button);
 }
 
-/** Runs `work` once at a time, and not on a page that is being left. It puts its error after `place`. */
+/** Runs `work` once at a time, and not on a page being left. Its error goes after `place`. */
 export async function attempt(button, place, work) {
   if (button.closest("[aria-busy=true]")) return;
   document.querySelector(".notice.attempt")?.remove();

@@ -96,7 +96,7 @@ function rangesChart(title, axisTitle, entries, key, written) {
       y: [place],
       error_x: whiskers([mean], [interval ?? null], marker.color),
       text: [
-        `${name}: ${written(mean)}${interval ? `<br>${interval.map((end) => written(end)).join(" to ")}` : ""}`,
+        `${name}: ${written(mean)}<br>${interval?.map((end) => written(end)).join(" to ") ?? ""}`,
       ],
       hoverinfo: "text",
       mode: "markers",
@@ -131,7 +131,7 @@ export function filterCard(filter) {
   const entries = filterGroups(filter).map(([name, group]) => [name, group, marker(name)]);
   return card(
     title,
-    "A filter is worth using if the trades that it keeps clearly make more than all do, and more than 0.",
+    "A filter is worth using if the kept trades clearly make money, and more than all trades do.",
     rangesChart(title, "Mean profit, in the list's own units", entries, "mean_profit", significant),
   );
 }
