@@ -5,7 +5,7 @@ import importlib
 import os
 from pathlib import Path
 
-from barlens.compute.devices import usable_cores
+from barlens.threads import usable_cores
 from benchmarks.harness import Bench, print_table
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 from lightgbm import LGBMClassifier
 
-from barlens.compute.devices import usable_cores
 from barlens.market.labels import BarrierLabel, label_bars
 from barlens.market.table import Table
+from barlens.threads import usable_cores
 from benchmarks.bench_skill import hourly_markets
 from benchmarks.harness import Bench, Result, timed
 from benchmarks.peers.alpha158 import alpha158

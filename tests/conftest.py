@@ -2,7 +2,7 @@ import os
 
 from hypothesis import HealthCheck, settings
 
-from barlens.compute.devices import usable_cores
+from barlens.threads import usable_cores
 
 settings.register_profile(
     "seeded",

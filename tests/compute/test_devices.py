@@ -8,9 +8,10 @@ import pytest
 
 from barlens.compute import devices
 from barlens.compute.backend import open_compute
-from barlens.compute.devices import DeviceChoice, choose_device, prepare_environment, usable_cores
+from barlens.compute.devices import DeviceChoice, choose_device, prepare_environment
 from barlens.compute.self_test import preference
 from barlens.errors import UnavailableError
+from barlens.threads import usable_cores
 
 # A stand-in for the self-test, where each device's name says how its driver behaves.
 DRIVERS = """
@@ -120,25 +121,6 @@ print(open_compute(DeviceChoice.model_validate_json(sys.argv[1]), "opencl", 1).d
         text=True,
     )
     assert child.stdout.strip() == device_choice.device.name, child.stderr
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, 8),
-        ({"cpu.max": "max 100000\n"}, 8),
-        ({"cpu.max": "150000 100000\n"}, 2),
-        ({"cpu.max": "6400000 100000\n"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
-    ],
-)
-def test_cores_follow_affinity_and_quota(files, cores, tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert usable_cores(tmp_path) == cores
 
 
 @pytest.mark.parametrize(

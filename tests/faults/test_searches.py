@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from barlens.compute.devices import usable_cores
 from barlens.store.database import Store
+from barlens.threads import usable_cores
 from tests.faults.calls import finish, look_up, submit
 from tests.faults.conftest import Site
 from tests.support.processes import wait_for, wait_until_gone

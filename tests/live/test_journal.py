@@ -122,6 +122,11 @@ def test_an_append_that_is_repeated_under_its_key_gets_the_newest_answer(live):
     assert live.get()["bars"] == 1
 
 
+def test_a_journal_of_late_bars_does_not_blame_the_threshold(live):
+    live.send(200)
+    assert "came too late to trade" in live.get()["report"]["verdict"]
+
+
 def test_bars_behind_a_newer_one_are_scored_and_never_traded(live):
     live.send(2500)
     ok(live.post(BARS.take(slice(3503, 3504))))
@@ -136,7 +141,8 @@ def test_bars_behind_a_newer_one_are_scored_and_never_traded(live):
     assert sum(entry["signal"] != "none" for entry in journal) > 500
     assert all(entry["net_bps"] is None for entry in journal if entry["late"])
     assert (report["rows"], report["beats_naive"]) == (2516, True)
-    assert report["trades"]["count"] <= 2
+    trades = report["trades"]
+    assert max(each["count"] for each in [trades, *trades["by_threshold"]]) <= 2
     assert live.journal(limit=25) == journal[-25:]
 
 

@@ -117,7 +117,11 @@ class Connection(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         self._unanswered -= 1
         self._writer.flush()
-        super().on_response_complete()
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self.transport.is_closing():
+            # All that uvicorn would add is a new timer for the idle time, which `_check` keeps.
+            self.flow.resume_reading()
         self._restart_clock()
 
     def pause_writing(self) -> None:

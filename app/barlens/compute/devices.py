@@ -2,7 +2,6 @@
 
 import atexit
 import json
-import math
 import os
 import shutil
 import subprocess
@@ -16,13 +15,13 @@ import pyopencl as cl
 from barlens.errors import UnavailableError
 from barlens.schema import Schema
 from barlens.settings import Backend
+from barlens.threads import usable_cores
 
 LISTING_PREFIX = "devices: "
 
 _SELF_TEST = (sys.executable, "-P", "-m", "barlens.compute.self_test")
 _SELF_TEST_SECONDS = 120
 _FAULT_CHARACTERS = 300
-_CGROUP = Path("/sys/fs/cgroup")
 _ADVICE = (
     "Training is several times quicker with OpenCL. Install your GPU's driver or, for the CPU, "
     "your system's PoCL and a linker "
@@ -143,21 +142,6 @@ def prepare_environment() -> None:
         folder = tempfile.mkdtemp(prefix="barlens-kernels-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         os.environ["POCL_CACHE_DIR"] = folder
-
-
-def usable_cores(cgroup: Path = _CGROUP) -> int:
-    """The cores that this process's affinity and its container's quota allow."""
-    cores = os.cpu_count() or 1
-    if sys.platform == "linux":
-        cores = len(os.sched_getaffinity(0))
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join((cgroup / f).read_text() for f in files).split())
-        except (OSError, ValueError):  # The other version of cgroups, or a quota of "max".
-            continue
-        if quota > 0:
-            cores = min(cores, math.ceil(quota / period))
-    return cores
 
 
 def _can_write_cache() -> bool:

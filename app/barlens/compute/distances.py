@@ -10,7 +10,7 @@ import numpy as np
 from barlens.arrays import Flags, Float32, Float64, Floats, Indices, Int32, blocks
 from barlens.compute.backend import Compute
 from barlens.compute.pool import Argument, Buffer, DevicePool, Family, Output, Program
-from barlens.compute.threads import in_threads
+from barlens.threads import in_threads
 
 TILES: Mapping[Family, Mapping[str, int]] = {
     "avx512": {"LANES": 16, "VECTORS": 2, "ROWS": 8},

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from barlens.arrays import Flags, Int32, blocks
 from barlens.compute.backend import Compute
 from barlens.compute.pool import Buffer, DevicePool, Output, Program
-from barlens.compute.threads import CALL_VALUES, in_threads
+from barlens.threads import CALL_VALUES, in_threads
 
 Bitsets = NDArray[np.uint64]
 """(items, words): one bit a row, padded with zeros."""

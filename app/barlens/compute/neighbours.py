@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from barlens.arrays import Float32, Float64, Indices, Int32
 from barlens.compute.backend import Compute
 from barlens.compute.pool import Argument, DevicePool, Launch, Output, Program
-from barlens.compute.threads import CALL_VALUES, THREAD_COUNT, in_threads
+from barlens.threads import CALL_VALUES, THREAD_COUNT, in_threads
 
 NEIGHBOURS = Program(
     "neighbours",

@@ -24,9 +24,9 @@ from barlens.compute.distances import (
     two_least,
 )
 from barlens.compute.pool import Buffer, DevicePool, Output
-from barlens.compute.threads import CALL_VALUES, in_threads
 from barlens.errors import InvalidInputError
 from barlens.tensors import Tensor
+from barlens.threads import CALL_VALUES, in_threads
 
 _DEVICE_BLOCK_VALUES = 1 << 22
 # They take turns in one tile of scratch memory, which so stays in cache.

@@ -20,11 +20,12 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from barlens import processes
-from barlens.compute.devices import DeviceChoice, usable_cores
+from barlens.compute.devices import DeviceChoice
 from barlens.errors import BarlensError, LimitError
 from barlens.jobs.job import JobError, JobKind
 from barlens.settings import Settings
 from barlens.store.jobs import JobChunks, Success
+from barlens.threads import usable_cores
 
 if TYPE_CHECKING:
     from barlens.compute.backend import Compute

@@ -17,7 +17,6 @@ import numpy as np
 import orjson
 from dbos import DBOS
 
-from barlens.compute.devices import usable_cores
 from barlens.errors import UnavailableError
 from barlens.jobs.child import CrashError, Progressed
 from barlens.jobs.job import JobError, data_role
@@ -28,6 +27,7 @@ from barlens.store.chunks import Chunk
 from barlens.store.database import Store
 from barlens.store.jobs import JobChunks, OpenedMeanwhileError, Success
 from barlens.store.transactions import DISK_FULL
+from barlens.threads import usable_cores
 
 log = logging.getLogger(__name__)
 

@@ -106,11 +106,8 @@ class Settled:
         """The later entries, which open no trade while one of the first ones' is open."""
         market = self._market
         if count and market.moves is not None:
-            held_until = self._trades(np.flatnonzero(self.rows[:count] >= 0)).exit_row.max(
-                initial=0
-            )
-            is_held = np.arange(len(market.table)) < held_until
-            market = market._replace(is_doubted=is_held | market.is_doubted)
+            exits = self._trades(np.flatnonzero(self.rows[:count] >= 0)).exit_row
+            market = market.without_signals(np.arange(exits.max(initial=0)))
         material = replace(self.material, markets=[market])
         return type(self)(self.entries[count:], material, self.rows[count:], self.examples[count:])
 
@@ -186,6 +183,9 @@ def settle(
         # The bars are too new or were deleted, or the model's labels are not in the dataset.
         return None
     rows = _places(in_microseconds(material.markets[0].table.times), times)
+    # Whatever the threshold, a late forecast could not have been traded.
+    on_time = material.markets[0].without_signals(rows[entries["late"] & (rows >= 0)])
+    material = replace(material, markets=[on_time])
     return Settled(entries, material, rows, _places(material.examples.moments, times))
 
 

@@ -134,10 +134,11 @@ def checked_rows(
 
 def require_fit(plan: Plan, rows: int, which: str, fits: int = 1) -> None:
     if rows < 2:
+        other_ways = {"fold": ", or fewer `folds`", "`holdout`": ", or a smaller `holdout`"}
         raise InvalidInputError(
             "too_few_rows",
-            f"There are {max(0, rows)} usable {which}, and training needs 2. Give it more data, or "
-            "less of it to score: fewer `folds`, or a smaller `holdout`.",
+            f"There are {max(0, rows)} usable {which}, and training needs 2. Give it more data"
+            f"{other_ways.get(which.split()[-1], '')}.",
         )
     workload = Workload(rows, len(plan.features), which, fits)
     KINDS[plan.kind].params(**plan.params).require_fit(workload)

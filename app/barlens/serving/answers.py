@@ -1,6 +1,7 @@
 """What /softmax, /weights and /probability say about a model's input."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from barlens.compute.backend import Compute
@@ -14,6 +15,7 @@ from barlens.serving.cache import ServedModel
 from barlens.serving.inputs import Input
 from barlens.serving.reply import Columns, Reply, require_reply_size
 from barlens.serving.request import PredictionOptions
+from barlens.threads import THREAD_COUNT, mapped_ahead, one_blas_thread
 
 _ROW_FIELDS = ("model", "version", "row", "time", "usable_from", "close", "in_sample")
 CSV_FIELDS: dict[Route, tuple[str, ...]] = {
@@ -31,6 +33,8 @@ _FLOW_FIELDS = {
 }
 _RANKING_CSV_FIELDS = ("model", "version", "name", "index", "weight", "spread", "p_value")
 _NUMBERS_IN_A_PROBABILITY, _NUMBERS_IN_AN_EXPLANATION = 4, 30
+# A batch takes some tens of megabytes.
+_AT_ONCE = min(THREAD_COUNT, 4)
 
 
 def require_route(served: ServedModel, route: Route) -> None:
@@ -88,16 +92,32 @@ def _listed_names(route: Route, model: Model) -> list[str]:
 def _batches(
     route: Route, model: Model, given: Input, options: PredictionOptions, compute: Compute
 ) -> Iterator[Columns]:
-    for batch in (slice(1),) if given.is_single else model.pipeline.batches(given.rows):
-        flow = model.pipeline.run(route, given.rows[batch], compute)
-        columns = {name: values[batch] for name, values in given.about.items()}
-        if route == "probability":
-            columns |= _probability(model, flow, options, given, batch)
-        else:
-            columns |= {name: getattr(flow, name) for name in _FLOW_FIELDS[route]}
-        if options.explain and route != "weights":
-            columns["explanation"] = model.pipeline.explain(flow, model.info.features)
-        yield columns
+    work = partial(_columns, route, model, given, options, compute)
+    first, *rest = (slice(1),) if given.is_single else model.pipeline.batches(given.rows)
+    # The first goes alone, since it also computes the series that all batches share.
+    yield work(first)
+    if rest:
+        with one_blas_thread(), mapped_ahead(work, rest, _AT_ONCE, _AT_ONCE) as answered:
+            yield from answered
+
+
+def _columns(
+    route: Route,
+    model: Model,
+    given: Input,
+    options: PredictionOptions,
+    compute: Compute,
+    batch: slice,
+) -> Columns:
+    flow = model.pipeline.run(route, given.rows[batch], compute)
+    columns = {name: values[batch] for name, values in given.about.items()}
+    if route == "probability":
+        columns |= _probability(model, flow, options, given, batch)
+    else:
+        columns |= {name: getattr(flow, name) for name in _FLOW_FIELDS[route]}
+    if options.explain and route != "weights":
+        columns["explanation"] = model.pipeline.explain(flow, model.info.features)
+    return columns
 
 
 def _probability(

@@ -116,8 +116,17 @@ def build_report(scored: Scored, setting: Setting) -> tuple[Report, TradeList | 
         overall=overall,
     )
     is_judged = setting.is_judged or report.proven or any(map(doubts.is_about_data, standing))
-    words = verdict(report, scored.probabilities, few_hours) if is_judged else UNLABELLED
+    tradable = scored.probabilities[_is_tradable(scored, markets)]
+    words = verdict(report, tradable, few_hours) if is_judged else UNLABELLED
     return report.model_copy(update={"verdict": words}), None if traded is None else traded.trades
+
+
+def _is_tradable(scored: Scored, markets: Sequence[Market]) -> Flags:
+    is_tradable = np.ones(len(scored), np.bool_)
+    for market, rows in zip(markets, by_series(scored.series, len(markets)), strict=True):
+        if market.is_untradable is not None:
+            is_tradable[rows] = ~market.is_untradable[scored.numbers[rows]]
+    return is_tradable
 
 
 def _doubts(

@@ -45,14 +45,21 @@ class Market(NamedTuple):
     """How far the stop and the target lie from the close."""
     horizon: int
     costs: Costs
-    is_doubted: Flags | None = None
-    """Rows on which a prediction would give no signal, for a fault in their bars."""
+    is_untradable: Flags | None = None
+    """Rows on which a bot would get no signal, as for a fault in their bars."""
+
+    def without_signals(self, rows: Indices) -> Self:
+        """The same market, in which these rows cannot be traded either."""
+        known = self.is_untradable
+        is_untradable = np.zeros(len(self.table), np.bool_) if known is None else known.copy()
+        is_untradable[rows] = True
+        return self._replace(is_untradable=is_untradable)
 
     def trade(self, numbers: Indices, sides: Int8) -> Trades:
         signals = np.zeros(len(self.table), np.int8)
         signals[numbers] = sides
-        if self.is_doubted is not None:
-            signals[self.is_doubted] = 0
+        if self.is_untradable is not None:
+            signals[self.is_untradable] = 0
         if self.has_prices:
             return simulate(self.table, signals, self.horizon, self.reach, self.costs)
         assert self.moves is not None

@@ -20,6 +20,7 @@ _SHARE_THAT_SIGNALS = 0.1
 
 
 def verdict(report: Report, probabilities: Float64, few_hours: FewHours | None) -> str:
+    """`probabilities` are those of the rows that could be traded."""
     if faults := [doubt.detail for doubt in report.doubts if is_about_data(doubt)]:
         return " ".join(["Not proven, and its figures cannot be believed.", *faults])
     if report.filter:
@@ -79,6 +80,8 @@ def _on_filter(filtered: FilterReport, proven: bool) -> str:
 
 
 def _on_thresholds(probabilities: Float64) -> str:
+    if not len(probabilities):
+        return "Each of its bars had a doubt, or came too late to trade."
     larger = probabilities.max(axis=1)[probabilities[:, 0] != probabilities[:, 1]]
     if not len(larger):
         return "Buy and sell are always equal, so no `threshold` would give any."

@@ -158,8 +158,8 @@ class Material:
 
     def signals(self, examples: Examples, sides: Int8) -> Int8:
         """Without those that a prediction would keep back."""
-        doubted = [market.is_doubted for market in self.markets if market.is_doubted is not None]
-        return np.where(examples.pick(doubted), np.int8(0), sides)
+        flags = [each.is_untradable for each in self.markets if each.is_untradable is not None]
+        return np.where(examples.pick(flags), np.int8(0), sides)
 
     def holdout_split(self) -> tuple[Examples, Examples]:
         rows = len(self.examples)

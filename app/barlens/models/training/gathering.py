@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from barlens.arrays import Float64, Indices
-from barlens.compute.devices import usable_cores
 from barlens.errors import InvalidInputError
 from barlens.market.labels import forward_returns, label_bars
 from barlens.market.period import Period
@@ -28,6 +27,7 @@ from barlens.models.report.baseline import naive_cues
 from barlens.models.report.trading import Market
 from barlens.models.request import Column, Outcomes, values_in
 from barlens.models.training.examples import NEVER, Examples, Material
+from barlens.threads import usable_cores
 
 
 class _Found(NamedTuple):
@@ -138,7 +138,7 @@ def _judge(table: Table, source: Source, memo: Memo) -> tuple[Judgement, Source]
 def _with_faults(market: Market, faults: Sequence[Fault], doubts: Doubts) -> Market:
     if market.has_prices and any(fault.code == "prices_cross_zero" for fault in faults):
         market = market._replace(moves=None)
-    return market._replace(is_doubted=doubts.astype(np.bool_))
+    return market._replace(is_untradable=doubts.astype(np.bool_))
 
 
 def _looking_ahead(plan: Plan, table: Table, rows: range, returns: Float64 | None) -> list[Fault]:

@@ -6,10 +6,9 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from barlens.compute.devices import usable_cores
-from barlens.compute.threads import one_blas_thread
 from barlens.models.stages.fitting import StageProgress
 from barlens.models.training.examples import Material
+from barlens.threads import one_blas_thread, usable_cores
 
 Result = TypeVar("Result")
 

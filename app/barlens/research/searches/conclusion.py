@@ -8,7 +8,6 @@ import numpy as np
 
 from barlens.arrays import Float64
 from barlens.compute.backend import Compute
-from barlens.compute.threads import one_blas_thread
 from barlens.errors import InvalidInputError, LimitError
 from barlens.market.series import Series
 from barlens.market.times import in_microseconds, iso_times
@@ -29,6 +28,7 @@ from barlens.research.searches.request import SearchRequest
 from barlens.research.searches.result import LuckyBest, SearchResult, TrialResult
 from barlens.research.searches.trials import Evidence, unlocked
 from barlens.research.searches.verdict import gains, passes_luck, verdict
+from barlens.threads import one_blas_thread
 
 # With fewer, the blocks that the bootstrap draws are too few to stand for luck.
 _FEWEST_DAYS = 20

@@ -11,7 +11,6 @@ import safetensors.numpy
 
 from barlens.arrays import Float64, concatenated
 from barlens.compute.backend import Compute
-from barlens.compute.threads import one_blas_thread
 from barlens.errors import InvalidInputError
 from barlens.market.series import Series
 from barlens.market.times import in_microseconds
@@ -27,6 +26,7 @@ from barlens.research.searches.luck import scores
 from barlens.research.searches.plan import Fit, before
 from barlens.research.searches.request import SearchRequest
 from barlens.research.searches.result import TrialResult
+from barlens.threads import one_blas_thread
 
 
 class Evidence(NamedTuple):

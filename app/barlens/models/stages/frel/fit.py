@@ -10,7 +10,6 @@ import numpy as np
 
 from barlens.arrays import Flags, Float64, Indices, Rows
 from barlens.compute.backend import Compute
-from barlens.compute.devices import usable_cores
 from barlens.compute.neighbours import LabelledPoints
 from barlens.errors import InvalidInputError
 from barlens.models.memo import digest
@@ -35,6 +34,7 @@ from barlens.models.stages.frel.stage import (
     Selection,
 )
 from barlens.models.statistics import even_steps
+from barlens.threads import usable_cores
 
 # Enough to keep a device busy while the host prepares the next pass.
 _MOST_THREADS = 4

@@ -8,7 +8,6 @@ import numpy as np
 from barlens.arrays import Flags, Float64, Indices, Rows, blocks
 from barlens.compute.backend import Compute
 from barlens.compute.network import CODE_STEP, Codes
-from barlens.compute.threads import one_blas_thread
 from barlens.models.stages.fitting import Fitting, Progress, Validated
 from barlens.models.stages.perceptron.inputs import encode_all, fit_inputs
 from barlens.models.stages.perceptron.learner import Learner
@@ -21,6 +20,7 @@ from barlens.models.stages.perceptron.stage import (
     logits,
 )
 from barlens.models.statistics import spread_split
+from barlens.threads import one_blas_thread
 
 _HELD_SHARE = 0.15
 _PATIENCE = 5

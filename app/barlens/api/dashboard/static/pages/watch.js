@@ -93,7 +93,6 @@ function resultCards({ report, dataset }, journal) {
       "Nothing is settled yet",
       `Add each bar to ${dataset} as it closes. A forecast is scored once its horizon has passed.`,
     );
-  // Late bars make no signals in the report, whose verdict would then blame the threshold.
   if (journal.every(({ late, buy_label }) => late || buy_label === null))
     return card(
       "No trades yet",
