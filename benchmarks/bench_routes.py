@@ -1,5 +1,6 @@
 """Every other route, on small and large inputs, with the client's time to receive the reply."""
 
+import io
 from collections.abc import Iterator
 
 import orjson
@@ -46,16 +47,16 @@ def run(bench: Bench) -> Iterator[Result]:
             ),
         ]:
             content = orjson.dumps(body) if isinstance(body, dict) else body
-            yield Result(
-                job, _seconds(service, "POST" if body else "GET", path, lambda c=content: c)
-            )
+            yield Result(job, _seconds(service, path, content))
 
 
-def _seconds(service: Service, method: str, path: str, body, repeats: int = 5) -> float:
+def _seconds(service: Service, path: str, body: bytes | None) -> float:
     def call() -> None:
-        with service.http.stream(method, path, content=body()) as response:
+        # As a file, since httpx copies all the rest of a bytes body after each send.
+        method, content = ("POST", io.BytesIO(body)) if body else ("GET", None)
+        with service.http.stream(method, path, content=content) as response:
             response.raise_for_status()
             for _ in response.iter_raw():
                 pass
 
-    return timed(call, repeats).seconds
+    return timed(call).seconds

@@ -110,6 +110,9 @@ class _ApiProcess:
     has_trainer: bool
 
     def __call__(self) -> "ASGIApp":
+        # The default starts a collection for every 700 lists, which is one request's bars.
+        # Set before the imports, it also shortens the start.
+        gc.set_threshold(10_000)
         from barlens.api.app import create_app
 
         stop_uvicorn = signal.getsignal(signal.SIGTERM)
@@ -124,8 +127,6 @@ class _ApiProcess:
         app = create_app(self.settings, self.choice, self.has_trainer, _stopping)
         # A full collection would otherwise walk every imported module, in mid-request.
         gc.freeze()
-        # The default starts a collection for every 700 lists, which is one request's bars.
-        gc.set_threshold(10_000)
         # A prediction takes the interpreter's lock many times, and waits this long for each.
         sys.setswitchinterval(0.0005)
         return app

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.stats import rankdata
+import polars as pl
 
 from barlens.arrays import ChosenRows, Flags, Rows, blocks, spread_sample
 from barlens.market.column_names import list_names, plain_name
@@ -141,7 +141,10 @@ def _gives_answer_away(examples: Examples, features: Rows) -> Flags:
         target = examples.target[sample]
         outcomes += [target > np.median(target), target >= np.median(target)]
     leaks = np.zeros(features.shape[1], np.bool_)
-    ranks = rankdata(features[sample], axis=0) if outcomes else np.empty(0)
+    if not outcomes:
+        return leaks
+    # Not SciPy's `rankdata`, whose module would add a third to the start of every training process.
+    ranks = pl.DataFrame(features[sample], orient="row").select(pl.all().rank()).to_numpy()
     for holds in outcomes:
         positives, negatives = holds.sum(), (~holds).sum()
         if min(positives, negatives) >= _LEAK_CLASS_ROWS:
